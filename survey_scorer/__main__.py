@@ -1,0 +1,4 @@
+from survey_scorer.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""A bundle: a folder of ONNX files and the manifest that describes them."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from survey_scorer.errors import UsageError
+from survey_scorer.model.manifest import FORMAT_VERSION, Manifest
+
+MANIFEST_FILE = "manifest.json"
+ENSEMBLE_FILE = "ensemble.onnx"
+DOMAIN_FILE = "domain.npz"
+STARTER = Path(__file__).with_name("starter")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """All that scoring needs, in memory, so that it can be sent to workers."""
+
+    model_id: str
+    """The bundle's name, and a digest that changes with its manifest and its weights."""
+    manifest: Manifest = field(repr=False)
+    files: Mapping[str, bytes] = field(repr=False)
+
+
+def load_bundle(folder: str | Path | None = None) -> Bundle:
+    """Read a bundle, or the starter, and check its files against their hashes."""
+    folder = STARTER if folder is None else Path(folder)
+    try:
+        values = json.loads((folder / MANIFEST_FILE).read_bytes())
+        if values["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"{folder} was made by a later survey-scorer; upgrade to read it")
+        manifest = Manifest.parse(values, origin=folder / MANIFEST_FILE)
+        files = {name: (folder / name).read_bytes() for name in {ENSEMBLE_FILE, *manifest.files}}
+    except OSError as error:
+        raise UsageError(f"{folder} is not a bundle: {error.filename}: {error.strerror}") from None
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        raise UsageError(f"{folder / MANIFEST_FILE} is not a manifest: {error!r}") from None
+    for name, content in files.items():
+        if _sha256(content) != manifest.files.get(name):
+            raise UsageError(f"{folder / name} does not match its hash; copy the bundle again")
+    digest = _sha256(json.dumps(values, sort_keys=True).encode())
+    return Bundle(f"{manifest.name}-{digest[:12]}", manifest, files)
+
+
+def seal_bundle(folder: Path, manifest: Manifest) -> Bundle:
+    """Hash the files that scoring reads and write the manifest, which makes `folder` a bundle."""
+    names = [name for name in (ENSEMBLE_FILE, DOMAIN_FILE) if (folder / name).exists()]
+    hashes = {name: _sha256((folder / name).read_bytes()) for name in names}
+    sealed = manifest.model_copy(update={"files": hashes})
+    (folder / MANIFEST_FILE).write_text(sealed.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    return load_bundle(folder)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

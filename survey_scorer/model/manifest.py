@@ -1,0 +1,100 @@
+"""What a bundle says about itself, in `manifest.json`."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, model_validator
+
+from survey_scorer.settings import Settings
+from survey_scorer.spectra.preprocessing import Preprocessing
+
+FORMAT_VERSION = 1
+
+Parameter = Literal["teff", "logg", "feh"]
+
+
+class Calibration(Settings):
+    """Platt scaling: the score is ``sigmoid(slope * logit(probability) + intercept)``."""
+
+    kind: Literal["calibrated"] = "calibrated"
+    slope: float = 1.0
+    intercept: float = 0.0
+    logit_error: float | None = None
+    """The model's own 1-sigma error in the logit of a score, from stars it did not train on."""
+
+    def __call__(self, probability: ArrayLike) -> NDArray[np.float64]:
+        clipped = np.clip(np.asarray(probability, dtype=np.float64), 1e-7, 1 - 1e-7)
+        logit = self.slope * np.log(clipped / (1 - clipped)) + self.intercept
+        return 0.5 + 0.5 * np.tanh(logit / 2)
+
+
+class OccurrenceLaw(Settings):
+    """The occurrence of giant planets at a given [Fe/H], after Fischer & Valenti 2005."""
+
+    kind: Literal["occurrence"] = "occurrence"
+    feh_error: float
+    """The model's own 1-sigma error in [Fe/H], in dex, from stars it did not train on."""
+
+    def __call__(self, feh: ArrayLike) -> NDArray[np.float64]:
+        # The law was fitted up to +0.5 and is held flat beyond it.
+        return 0.03 * 10 ** (2 * np.minimum(np.asarray(feh, dtype=np.float64), 0.5))
+
+
+class TrainingStar(Settings):
+    name: str
+    ra: float | None = None
+    dec: float | None = None
+
+
+class Manifest(Settings):
+    """The contract of `ensemble.onnx`, and the meaning of what it gives.
+
+    The graph takes `flux`, float32 of shape (batch, pixels). It gives `votes` (batch, voters),
+    `probability` (batch,) where the score is calibrated, and `parameters` (batch, parameters)
+    where there are any, in K and dex.
+    """
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    meaning: str
+    """What a score means, in a sentence or two. Every run prints it."""
+    trained_on: Literal["real", "simulated", "nothing"]
+    preprocessing: Preprocessing
+    voters: tuple[int, ...] = Field(min_length=1)
+    """The bin of each vote, counted from 0."""
+    parameters: tuple[Parameter, ...] = ()
+    score: Annotated[Calibration | OccurrenceLaw, Field(discriminator="kind")] = Calibration()
+    has_skill: bool = True
+    """False when no voter responded in training."""
+    threshold: float | None = None
+    """The score at which precision equals recall."""
+    base_rate: float | None = None
+    """The share of hosts among the stars that the score was calibrated on."""
+    parameter_limits: dict[Parameter, tuple[float, float]] = Field(default_factory=dict)
+    """A spectrum whose parameters fall outside these is flagged `out_of_domain`."""
+    training_stars: tuple[TrainingStar, ...] = ()
+    files: dict[str, str] = Field(default_factory=dict)
+    """SHA-256 of each file that scoring reads. `seal_bundle` fills it in."""
+
+    @model_validator(mode="after")
+    def _check_outputs(self) -> Self:
+        if not all(0 <= voter < self.preprocessing.bins for voter in self.voters):
+            raise ValueError(f"voters must be bins from 0 to {self.preprocessing.bins - 1}")
+        if isinstance(self.score, OccurrenceLaw) and "feh" not in self.parameters:
+            raise ValueError("the occurrence law needs `feh` among the parameters")
+        if unknown := set(self.parameter_limits) - set(self.parameters):
+            raise ValueError(f"limits on {sorted(unknown)}, which the model does not give")
+        return self
+
+    @property
+    def caveats(self) -> list[str]:
+        """What anyone must be told who is shown this model's scores."""
+        caveats = []
+        if self.trained_on == "simulated":
+            caveats.append("Trained on simulated spectra: its scores say nothing of real stars.")
+        if self.trained_on == "nothing":
+            caveats.append("Its weights are untrained: its scores mean nothing.")
+        if not self.has_skill:
+            caveats.append("No voter responded in training: this model has no skill.")
+        return caveats

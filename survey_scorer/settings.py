@@ -1,0 +1,40 @@
+"""The base of every settings class: frozen, validated, and strict about unknown keys."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from survey_scorer.errors import UsageError
+
+
+class Settings(BaseModel):
+    """Document each field with a docstring under its declaration."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], *, origin: object = "settings") -> Self:
+        """Validate `values`, or raise a `UsageError` that names `origin` and each bad key."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors():
+                key = ".".join(map(str, problem["loc"]))
+                unknown = problem["type"] == "extra_forbidden"
+                text = "unknown key" if unknown else problem["msg"].removeprefix("Value error, ")
+                problems.append(f"{key}: {text}" if key else text)
+            raise UsageError(f"{origin}: {'; '.join(problems)}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file, or raise a `UsageError` that names it."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid UTF-8 TOML: {error}") from None

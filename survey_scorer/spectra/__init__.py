@@ -1,0 +1,1 @@
+"""One spectrum in memory: readers, the grid, numba kernels and measurements."""

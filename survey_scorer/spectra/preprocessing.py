@@ -1,0 +1,63 @@
+"""The description of a model's input. `normalise` carries it out, for training and scoring."""
+
+from typing import Any, Literal, Self
+
+from pydantic import PositiveFloat, PositiveInt, model_validator
+
+from survey_scorer.settings import Settings
+from survey_scorer.spectra.grid import PAPER_GRID, STORE_GRID, Grid
+
+#: Each band is widened by 500 km/s on both sides. A band moves in the rest frame, so a mask
+#: that followed it would show the model the star's velocity.
+BLANKED_BANDS = (
+    (3700.0, 3790.0),  # where HARPS begins
+    (5295.0, 5347.0),  # the gap between the HARPS detectors
+    (6264.0, 6326.0),  # telluric oxygen, gamma band
+    (6855.0, 7000.0),  # telluric oxygen, B band
+)
+
+
+class Preprocessing(Settings):
+    """The defaults remove what identifies a star or an instrument, but not its chemistry."""
+
+    steps: Literal["default", "paper"] = "default"
+    """`paper` only resamples and divides by a cubic; it uses `grid` and `bins` alone."""
+    grid: Grid = PAPER_GRID
+    bins: PositiveInt = 25
+    """Equal parts of the grid, one for each voter."""
+    resolving_power: PositiveFloat = 48_000
+    """What spectra are blurred to, at 5500 A. See `resolution.fwhm_angstrom` for elsewhere."""
+    continuum: Literal["percentile", "gaussian"] = "percentile"
+    """The 90th percentile in windows, or a Gaussian-weighted mean for low resolution."""
+    continuum_width: PositiveFloat = 6.0
+    """The width of a window, or the sigma of the Gaussian, in Angstrom."""
+    blank: tuple[tuple[float, float], ...] = BLANKED_BANDS
+    """Ranges of rest wavelength that are set to 1 in every spectrum."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"steps": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check_grid(self) -> Self:
+        if self.grid.pixels % self.bins:
+            raise ValueError(f"{self.grid.pixels} pixels do not divide into {self.bins} bins")
+        if self.grid.start < STORE_GRID.start or self.grid.end > STORE_GRID.end:
+            raise ValueError(f"the grid must lie within {STORE_GRID.start}-{STORE_GRID.end} A")
+        if self.grid.step < STORE_GRID.step:
+            raise ValueError(f"pixels cannot be finer than the store's {STORE_GRID.step} A")
+        return self
+
+    @property
+    def bin_pixels(self) -> int:
+        return self.grid.pixels // self.bins
+
+    def bin_slice(self, index: int) -> slice:
+        """The pixels of a bin, counted from 0."""
+        return slice(index * self.bin_pixels, (index + 1) * self.bin_pixels)
+
+    def bin_range(self, index: int) -> tuple[float, float]:
+        """The blue and red edges of a bin, in Angstrom."""
+        width = self.bin_pixels * self.grid.step
+        return self.grid.start + index * width, self.grid.start + (index + 1) * width

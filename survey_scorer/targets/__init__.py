@@ -1,0 +1,1 @@
+"""From scores to stars: names, known planets, candidates, explanations and the report."""

@@ -1,0 +1,1 @@
+"""Keras networks, labels, splits, evaluation and ONNX export."""
