@@ -1,5 +1,7 @@
 """Evenly spaced grids of air wavelength, in Angstrom."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat, PositiveInt
@@ -28,17 +30,24 @@ class Grid(Settings):
 
     @property
     def edges(self) -> Wavelengths:
-        return self.start + self.step * np.arange(self.pixels + 1, dtype=np.float64)
+        return _positions(self.start, self.step, self.pixels + 1)
 
     @property
     def centres(self) -> Wavelengths:
-        return self.start + self.step * (np.arange(self.pixels, dtype=np.float64) + 0.5)
+        return _positions(self.start + self.step / 2, self.step, self.pixels)
 
     def between(self, blue: float, red: float) -> slice:
         """The pixels that overlap a range of wavelength."""
         first = int(np.floor((blue - self.start) / self.step))
         last = int(np.ceil((red - self.start) / self.step))
         return slice(max(first, 0), max(min(last, self.pixels), 0))
+
+
+@lru_cache(maxsize=16)
+def _positions(first: float, step: float, count: int) -> Wavelengths:
+    positions = first + step * np.arange(count, dtype=np.float64)
+    positions.flags.writeable = False  # every caller gets this same array
+    return positions
 
 
 #: Section 3.6 of the paper.

@@ -1,0 +1,57 @@
+"""From what a file calls its spectral axis to air wavelengths in Angstrom."""
+
+import numpy as np
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra.grid import STORE_GRID, Wavelengths
+from survey_scorer.spectra.header import Header
+
+ANGSTROMS_PER_UNIT = {"angstrom": 1.0, "nm": 10.0, "um": 1e4, "micron": 1e4, "m": 1e10}
+
+
+def image_axis(header: Header, pixels: int) -> Wavelengths:
+    """The axis of a 1-D image, in the file's own unit and medium."""
+    kind = (header.text("CTYPE1") or "").upper()
+    start, step = header.number("CRVAL1"), header.number("CD1_1")
+    if not step:
+        step = (header.number("CDELT1") or 0) * (header.number("PC1_1") or 1)
+    if start is None or not step or kind.startswith("MULTISPE") or kind.endswith("-TAB"):
+        raise UnusableSpectrumError(
+            "no wavelengths", "the image has no linear or logarithmic axis in CRVAL1 and CDELT1"
+        )
+    reference = header.number("CRPIX1")
+    axis = np.arange(pixels, dtype=np.float64)
+    axis -= 0 if reference is None else reference - 1
+    axis *= step
+    with np.errstate(all="ignore"):
+        if header.number("DC-FLAG") == 1 or kind.startswith("LOG") or 3.3 < start < 4.1:
+            # IRAF's convention: the cards hold the logarithm, usually to base 10.
+            return 10 ** (start + axis) if start < 5 else np.exp(start + axis)
+        if kind.endswith("-LOG"):  # the FITS standard's: the cards hold wavelengths
+            return start * np.exp(axis / start)
+    axis += start
+    return axis
+
+
+def to_air_angstrom(axis: Wavelengths, unit: str | None, *, vacuum: bool) -> Wavelengths:
+    """Convert a rising axis. Unit cards are often wrong, so one that puts the spectrum outside
+    the optical gives way to a unit that puts it inside."""
+    stated = ANGSTROMS_PER_UNIT.get((unit or "").lower(), 1.0)
+    optical = (
+        factor
+        for factor in (stated, *ANGSTROMS_PER_UNIT.values())
+        if axis.size and axis[0] * factor < STORE_GRID.end and axis[-1] * factor > STORE_GRID.start
+    )
+    factor = next(optical, stated)
+    wavelength = axis if factor == 1 else axis * factor
+    return vacuum_to_air(wavelength) if vacuum else wavelength
+
+
+def vacuum_to_air(wavelength: Wavelengths) -> Wavelengths:
+    """Morton 2000, the IAU standard. It has poles in the far ultraviolet, which stays as it is."""
+    wavenumber_squared = (1e4 / np.maximum(wavelength, 2000.0)) ** 2
+    return wavelength / (
+        1.0000834254
+        + 0.02406147 / (130 - wavenumber_squared)
+        + 0.00015998 / (38.9 - wavenumber_squared)
+    )

@@ -1,0 +1,46 @@
+"""Local levels of the flux: the continuum, and the limits beyond which a pixel is a spike."""
+
+import numpy as np
+
+from survey_scorer.spectra import kernels
+from survey_scorer.spectra.grid import Flux
+
+CONTINUUM_QUANTILE = 0.9
+#: 6 A of the store's grid.
+SPIKE_WINDOW = 200
+
+
+def percentile_continuum(flux: Flux, width: int) -> Flux:
+    """A line through the 90th percentile of each `width` pixels."""
+    return _spread(kernels.window_quantiles(flux, width, CONTINUUM_QUANTILE), width, flux.size)
+
+
+def gaussian_continuum(flux: Flux, sigma: float) -> Flux:
+    """The Gaussian-weighted mean: at low resolution no pixel shows the true continuum."""
+    return kernels.blur(flux, np.full(flux.size, sigma))
+
+
+def divide(flux: Flux, continuum: Flux) -> Flux:
+    """Flux over continuum, and NaN where the continuum is not above zero."""
+    return flux / np.where(continuum > 0, continuum, np.float32(np.nan))
+
+
+def mask_spikes(flux: Flux) -> Flux:
+    """Mask what stands far above the pixels around it, or far below zero.
+
+    "Far" follows the local scatter, from noise and from lines alike, so that neither is clipped:
+    in pure noise the upper limit is over 6 sigma.
+    """
+    top = kernels.window_quantiles(flux, SPIKE_WINDOW, CONTINUUM_QUANTILE)
+    margin = 4 * (top - kernels.window_quantiles(flux, SPIKE_WINDOW, 0.5)) + 0.1 * np.abs(top)
+    highest = _spread(top + margin, SPIKE_WINDOW, flux.size)
+    lowest = _spread(-margin, SPIKE_WINDOW, flux.size)
+    return np.where((flux > highest) | (flux < lowest), np.float32(np.nan), flux)
+
+
+def _spread(levels: Flux, width: int, pixels: int) -> Flux:
+    """One level a window to one a pixel, bridging the windows that have none."""
+    (known,) = np.nonzero(~np.isnan(levels))
+    if 0 < known.size < levels.size:
+        levels = np.interp(np.arange(levels.size), known, levels[known]).astype(np.float32)
+    return kernels.spread(levels, width, pixels)

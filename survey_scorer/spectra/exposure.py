@@ -1,0 +1,67 @@
+"""A spectrum as its file gives it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra.grid import Wavelengths
+
+#: 16 times a HARPS spectrum.
+MAX_PIXELS = 5_000_000
+MIN_PIXELS = 100
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What was observed, and when. None where the file does not say."""
+
+    star: str | None = None
+    ra: float | None = None
+    dec: float | None = None
+    mjd: float | None = None
+    instrument: str | None = None
+    barycentric: bool | None = None
+    """Whether the Earth's motion has been taken out of the wavelengths."""
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Exposure:
+    wavelength_air: Wavelengths
+    """Centres of the pixels in Angstrom, strictly rising."""
+    flux: NDArray[np.floating]
+    """At any scale. NaN, or a run of one value, where there is a gap."""
+    resolving_power: float | None = None
+    """At 5500 A, if known."""
+    observation: Observation = field(default_factory=Observation)
+
+    def __post_init__(self) -> None:
+        check_pixels(self.flux.size)
+        if self.flux.ndim != 1 or self.flux.shape != self.wavelength_air.shape:
+            raise UnusableSpectrumError(
+                "no spectrum",
+                f"the flux has shape {self.flux.shape}, the axis {self.wavelength_air.shape}",
+            )
+        if self.flux.size < MIN_PIXELS:
+            raise UnusableSpectrumError("no spectrum", f"only {self.flux.size} pixels")
+        if not (self.wavelength_air[1:] > self.wavelength_air[:-1]).all():
+            raise UnusableSpectrumError(
+                "unmerged orders", "the wavelengths turn back or repeat; merge the orders first"
+            )
+
+
+def check_pixels(count: int) -> None:
+    if count > MAX_PIXELS:
+        raise UnusableSpectrumError("too large", f"{count:,} pixels; the limit is {MAX_PIXELS:,}")
+
+
+def rising(wavelength: Wavelengths, flux: NDArray) -> tuple[Wavelengths, NDArray]:
+    """Drop pixels that have no wavelength, and turn round a spectrum that runs from red to blue."""
+    placed = (wavelength > 0) & (wavelength < np.inf)
+    if flux.shape == wavelength.shape and not placed.all():
+        wavelength, flux = wavelength[placed], flux[placed]
+    if wavelength.size and wavelength[0] > wavelength[-1]:
+        return wavelength[::-1].copy(), flux[::-1]
+    return wavelength, flux

@@ -1,0 +1,210 @@
+"""The numba kernels. Arrays in, arrays out; NaN marks a missing pixel throughout.
+
+Inner loops run over slices from index 0, without branches, which is what lets LLVM vectorise them.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from survey_scorer.spectra.grid import Flux, Wavelengths
+
+F = TypeVar("F", bound=Callable)
+
+#: This many equal values in a row are a filled gap: measured flux never repeats so.
+CONSTANT_RUN = 10
+#: A step in wavelength this many times the one beside it is a gap with no rows.
+WAVELENGTH_JUMP = 5.0
+#: `blur` holds its width constant over this many pixels.
+BLUR_BLOCK = 256
+
+
+def kernel(function: F) -> F:
+    # The full set of fast-math flags would assume that there are no NaNs.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the install nor the home folder can hold a cache
+        return numba.njit(**options)(function)
+
+
+@kernel
+def mask_gaps(wavelength: Wavelengths, flux: Flux) -> Flux:
+    """Mask infinities, runs of one value, and the two pixels beside a jump in wavelength."""
+    masked = np.empty_like(flux)
+    for i in range(flux.size):
+        masked[i] = flux[i] if np.isfinite(flux[i]) else np.nan
+    run_start = 0
+    for i in range(1, flux.size + 1):
+        if i == flux.size or flux[i] != flux[run_start]:
+            if i - run_start >= CONSTANT_RUN:
+                masked[run_start:i] = np.nan
+            run_start = i
+    blue, centre, red, inner = wavelength[:-2], wavelength[1:-1], wavelength[2:], masked[1:-1]
+    for i in range(inner.size):
+        before, after = centre[i] - blue[i], red[i] - centre[i]
+        jump = max(before, after) > WAVELENGTH_JUMP * min(before, after)
+        inner[i] = np.nan if jump else inner[i]
+    return masked
+
+
+@kernel
+def rebin(wavelength: Wavelengths, flux: Flux, edges: Wavelengths) -> Flux:
+    """Resample, conserving flux: the mean of `flux` between each pair of `edges`.
+
+    An input pixel reaches halfway to its neighbours. An output pixel is NaN if it overlaps a
+    missing one or the end of the spectrum. Both axes must rise.
+    """
+    rebinned = np.full(edges.size - 1, np.nan, dtype=np.float32)
+    last = wavelength.size - 1
+    bounds = np.empty(last + 2)
+    bounds[0] = 1.5 * wavelength[0] - 0.5 * wavelength[1]
+    blue, red, inner = wavelength[:-1], wavelength[1:], bounds[1:-1]
+    for i in range(last):
+        inner[i] = 0.5 * (blue[i] + red[i])
+    bounds[-1] = 1.5 * wavelength[last] - 0.5 * wavelength[last - 1]
+
+    first_edge = np.searchsorted(edges, bounds[0])
+    last_edge = np.searchsorted(edges, bounds[-1], side="right") - 1
+    one = np.uint64(1)  # unsigned indices spare numba its test for negative ones
+    pixel = np.uint64(0)
+    for output in range(first_edge, last_edge):
+        left, right = edges[output], edges[output + 1]
+        while bounds[pixel + one] <= left:
+            pixel += one
+        total, reached = 0.0, left
+        while bounds[pixel + one] < right:
+            total += flux[pixel] * (bounds[pixel + one] - reached)
+            pixel += one
+            reached = bounds[pixel]
+        rebinned[output] = (total + flux[pixel] * (right - reached)) / (right - left)
+    return rebinned
+
+
+@kernel
+def blur(flux: Flux, sigma: NDArray[np.float64]) -> Flux:
+    """Convolve with a Gaussian whose `sigma`, in pixels, is given for each pixel.
+
+    Missing pixels get no weight, and the result is NaN where they would have had half of it.
+    """
+    margin = int(4 * sigma.max() + 0.5)
+    values = np.zeros(flux.size + 2 * margin, dtype=np.float32)
+    present = np.zeros_like(values)
+    inner_values, inner_present = values[margin:], present[margin:]
+    for i in range(flux.size):
+        missing = np.isnan(flux[i])
+        inner_values[i] = 0 if missing else flux[i]
+        inner_present[i] = 0 if missing else 1
+
+    blurred = np.zeros_like(flux)
+    weight_present = np.empty(BLUR_BLOCK, dtype=np.float32)
+    for start in range(0, flux.size, BLUR_BLOCK):
+        block = blurred[start : start + BLUR_BLOCK]
+        width = sigma[start + block.size // 2]
+        reach = int(4 * width + 0.5)
+        weight_present[:] = 0
+        weight_in_all = np.float32(0)
+        for offset in range(-reach, reach + 1):
+            weight = np.float32(np.exp(-0.5 * (offset / width) ** 2) if offset else 1)
+            weight_in_all += weight
+            shifted_values = values[margin + start + offset :]
+            shifted_present = present[margin + start + offset :]
+            for i in range(block.size):
+                block[i] += weight * shifted_values[i]
+                weight_present[i] += weight * shifted_present[i]
+        for i in range(block.size):
+            enough = 2 * weight_present[i] > weight_in_all
+            block[i] = block[i] / weight_present[i] if enough else np.nan
+    return blurred
+
+
+@kernel
+def window_quantiles(flux: Flux, width: int, quantile: float) -> Flux:
+    """A quantile (NumPy's `lower`) of each `width` pixels; NaN if under a quarter are present.
+
+    It bisects on the value and counts, which vectorises where sorting does not.
+    """
+    quantiles = np.full(-(-flux.size // width), np.nan, dtype=np.float32)
+    for index in range(quantiles.size):
+        window = flux[index * width : (index + 1) * width]
+        present = _count_up_to(window, np.float32(np.inf))
+        if 4 * present < width:
+            continue
+        rank = int(quantile * (present - 1)) + 1
+        low, high = np.float32(np.inf), np.float32(-np.inf)
+        for value in window[:: max(width // 8, 1)]:
+            low, high = (value if value < low else low), (value if value > high else high)
+        # Invariant: fewer than `rank` values lie up to `low`, and at least `rank` up to `high`.
+        under, over = _count_up_to(window, low), _count_up_to(window, high)
+        if over < rank:
+            low, under, high, over = high, over, np.nanmax(window), present
+        if under >= rank:
+            low, under = np.nextafter(np.nanmin(window), np.float32(-np.inf)), 0
+        while over > rank:
+            middle = np.float32(0.5) * low + np.float32(0.5) * high
+            if not low < middle < high:
+                break
+            count = _count_up_to(window, middle)
+            if count < rank:
+                low = middle
+            else:
+                high, over = middle, count
+        for value in window:
+            if low < value <= high:
+                low = value
+        quantiles[index] = low
+    return quantiles
+
+
+@kernel
+def _count_up_to(values: Flux, limit: np.float32) -> int:
+    count = np.float32(0)  # as wide as the values, so that it fills the same vectors
+    for i in range(values.size):
+        count += np.float32(1) if values[i] <= limit else np.float32(0)
+    return int(count)
+
+
+@kernel
+def spread(levels: Flux, width: int, pixels: int) -> Flux:
+    """Interpolate linearly between the centres of windows, holding the level beyond the ends."""
+    curve = np.full(pixels, levels[-1], dtype=np.float32)
+    first = width // 2
+    curve[:first] = levels[0]
+    phase = np.float32(first - (width - 1) / 2)
+    for index in range(levels.size - 1):
+        segment = curve[first + index * width : first + (index + 1) * width]
+        level, slope = levels[index], (levels[index + 1] - levels[index]) / np.float32(width)
+        for i in range(segment.size):
+            segment[i] = level + slope * (np.float32(i) + phase)
+    return curve
+
+
+@kernel
+def cross_correlate(depth: Flux, lines: NDArray[np.int64], weights: Flux, reach: int) -> Flux:
+    """The weighted sum of `depth` at the pixels `lines`, for each lag from -reach to +reach."""
+    correlation = np.zeros(2 * reach + 1, dtype=np.float32)
+    for index in range(lines.size):
+        around, weight = depth[lines[index] - reach :], weights[index]
+        for lag in range(correlation.size):
+            correlation[lag] += weight * around[lag]
+    return correlation
+
+
+@kernel
+def cubic_continuum(flux: Flux) -> Flux:
+    """specutils' generic continuum: a least-squares cubic through a 3-pixel median filter."""
+    padded = np.zeros(flux.size + 2, dtype=np.float32)
+    padded[1:-1] = flux
+    # Polynomials that are orthogonal over evenly spaced pixels need no system of equations.
+    size = float(flux.size)
+    x = (np.arange(flux.size) - (size - 1) / 2) / size
+    quadratic, cubic = (1 - 1 / size**2) / 12, (3 - 7 / size**2) / 20
+    blue, red = padded[:-2], padded[2:]
+    median = np.maximum(np.minimum(blue, flux), np.minimum(np.maximum(blue, flux), red))
+    continuum = np.zeros(flux.size)
+    for basis in (np.ones(flux.size), x, x * x - quadratic, x * (x * x - cubic)):
+        continuum += basis * ((basis * median).sum() / (basis * basis).sum())
+    return continuum.astype(np.float32)

@@ -1,0 +1,62 @@
+"""The table of solar lines that velocities are measured with, and its measurement.
+
+    python -m survey_scorer.spectra.lines SUN.fits ANOTHER_SUN.fits
+
+rebuilds it from two solar spectra at rest, taken at different barycentric velocities.
+"""
+
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from survey_scorer.spectra import continuum, kernels
+from survey_scorer.spectra.exposure import Exposure
+from survey_scorer.spectra.grid import Flux, Grid, Wavelengths
+from survey_scorer.spectra.reading import read_spectrum
+
+TABLE = Path(__file__).with_name("solar_lines.csv")
+CREDIT = (
+    "Measured by survey_scorer.spectra.lines from two HARPS spectra of reflected sunlight\n"
+    "(Ganymede, 2007-04-13; Vesta, 2011-09-29), based on data from the ESO Science Archive.\n"
+    "wavelength_air,depth"
+)
+GRID = Grid(start=3790.0, step=0.01, pixels=307_000)
+SHALLOWEST = 0.05
+
+
+@cache
+def solar_lines() -> tuple[Wavelengths, Flux]:
+    """The air wavelength, in Angstrom, and the central depth of each line."""
+    wavelength, depth = np.loadtxt(TABLE, delimiter=",", unpack=True)
+    return wavelength.copy(), depth.astype(np.float32)
+
+
+def measure_lines(exposure: Exposure) -> tuple[Wavelengths, Flux]:
+    """Place each local minimum of the normalised flux with a parabola."""
+    flux = kernels.mask_gaps(exposure.wavelength_air, exposure.flux.astype(np.float32))
+    flux = kernels.rebin(exposure.wavelength_air, flux, GRID.edges)
+    flux = kernels.blur(flux, np.full(flux.size, 1.0))
+    depth = 1 - continuum.divide(flux, continuum.percentile_continuum(flux, 600))
+    around = np.lib.stride_tricks.sliding_window_view(depth, 11)
+    blue, centre, red = around[:, 4], around[:, 5], around[:, 6]
+    sharp = centre - (around[:, 0] + around[:, -1]) / 2 > 0.01
+    found = (centre == around.max(axis=1)) & (centre > SHALLOWEST) & sharp
+    blue, centre, red = blue[found], centre[found], red[found]
+    offset = 0.5 * (blue - red) / (blue - 2 * centre + red)
+    return GRID.centres[5:-5][found] + offset * GRID.step, centre
+
+
+def common_lines(first: Exposure, second: Exposure) -> tuple[Wavelengths, Flux]:
+    """The lines of both spectra. Telluric ones move between the two, and so drop out."""
+    wavelength, depth = measure_lines(first)
+    other, other_depth = measure_lines(second)
+    nearest = np.searchsorted((other[1:] + other[:-1]) / 2, wavelength)
+    same = np.abs(other[nearest] - wavelength) < 0.015
+    return ((wavelength + other[nearest]) / 2)[same], ((depth + other_depth[nearest]) / 2)[same]
+
+
+if __name__ == "__main__":
+    lines = common_lines(read_spectrum(sys.argv[1]), read_spectrum(sys.argv[2]))
+    np.savetxt(TABLE, np.column_stack(lines), fmt="%.3f", delimiter=",", header=CREDIT)

@@ -1,0 +1,79 @@
+"""What is measured from a spectrum itself, whichever model scores it later."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Wavelengths
+from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
+from survey_scorer.spectra.velocity import Peak
+
+CA_K, CA_H = 3933.664, 3968.470
+#: Below this the cores of H and K are filled in by the instrument.
+LOWEST_POWER_FOR_CA_HK = 20_000
+#: Lines wider than this are not those of a slowly rotating star, seen sharply.
+WIDEST_SHARP_LINES_KMS = 30.0
+
+
+@dataclass(frozen=True)
+class Measurements:
+    snr: float
+    """For one pixel of the file."""
+    resolving_power: float
+    rv_kms: float | None = None
+    """Relative to the Sun's spectrum. None, like the two below, if no lines were recognised."""
+    line_fwhm_kms: float | None = None
+    ca_hk_index: float | None = None
+    double_lined: bool = False
+
+
+def estimate_snr(wavelength: Wavelengths, flux: Flux) -> float:
+    """DER_SNR (Stoehr et al. 2008) over the store's range, from about 4,000 pixels."""
+    first, last = np.searchsorted(wavelength, (STORE_GRID.start, STORE_GRID.end))
+    flux = flux[first:last]
+    stride = max(flux.size // 4000, 1)
+    signal = flux[2:-2:stride]
+    noise = np.abs(2 * signal - flux[:-4:stride] - flux[4::stride])
+    present = ~np.isnan(noise)
+    if not present.any():
+        return 0.0
+    sigma = 1.482602 / np.sqrt(6) * float(np.median(noise[present]))
+    # Noise below float32's rounding cannot be measured.
+    return float(np.median(signal[present])) / max(sigma, 1e-7)
+
+
+def estimate_resolving_power(wavelength: Wavelengths, peak: Peak | None) -> float:
+    """For a file that states none: three pixels to a resolution element, up to that of HARPS.
+
+    A finely sampled spectrum with broad lines may be of a fast rotator, but it may as well
+    have been interpolated from a coarse one, so it is taken to be no sharper than its lines.
+    """
+    middle = np.clip(np.searchsorted(wavelength, REFERENCE_WAVELENGTH), 25, wavelength.size - 25)
+    pixel = float(np.median(np.diff(wavelength[middle - 25 : middle + 25])))
+    power = min(REFERENCE_WAVELENGTH / (3 * pixel), RESOLVING_POWER["HARPS"])
+    if peak and peak.fwhm_kms > max(WIDEST_SHARP_LINES_KMS, 2 * SPEED_OF_LIGHT_KMS / power):
+        return SPEED_OF_LIGHT_KMS / peak.fwhm_kms
+    return power
+
+
+def measure_ca_hk(flux: Flux, rv_kms: float) -> float | None:
+    """Mean flux in the cores of Ca II H and K over that in the reference bands beside them.
+
+    The bands are Mount Wilson's: triangles of 1.09 A FWHM, and 20 A at 3901 and 4001 A.
+    """
+    doppler = 1 + rv_kms / SPEED_OF_LIGHT_KMS
+
+    def band(centre: float, half_width: float, *, triangle: bool) -> float:
+        pixels = STORE_GRID.between(
+            (centre - half_width) * doppler, (centre + half_width) * doppler
+        )
+        distance = np.abs(STORE_GRID.centres[pixels] / doppler - centre) / half_width
+        weights = np.maximum(1 - distance, 0) if triangle else np.ones_like(distance)
+        present = ~np.isnan(flux[pixels])
+        if present.mean() < 0.8:
+            return np.nan
+        return float(flux[pixels][present] @ weights[present] / weights[present].sum())
+
+    cores = band(CA_K, 1.09, triangle=True) + band(CA_H, 1.09, triangle=True)
+    reference = band(3901.07, 10, triangle=False) + band(4001.07, 10, triangle=False)
+    return cores / reference if cores > 0 and reference > 0 else None

@@ -1,0 +1,109 @@
+"""From a stored spectrum to a model's input. Training and scoring both come through here."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra import continuum, kernels
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.spectra.resolution import FWHM_PER_SIGMA, REFERENCE_WAVELENGTH, fwhm_angstrom
+from survey_scorer.spectra.stored import StoredSpectrum
+
+MIN_COVERAGE = 0.8
+#: The least resolving power that is scored, as a share of the model's.
+MIN_RESOLUTION = 0.8
+#: The paper's cubic is safely above zero at this share of the median flux.
+SAFE_CONTINUUM = 0.05
+#: Noise in a faint continuum can put normalised flux anywhere; it is clipped to this range.
+FLUX_RANGE = (0.0, 3.0)
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    flux: Flux
+    """On the model's grid, about 1 in the continuum, and finite everywhere."""
+    coverage: float
+    """The share of the model's pixels, blanked ones aside, that the spectrum has."""
+
+
+def normalise(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelInput:
+    """Raises `UnusableSpectrumError` if the spectrum is too short or too coarse for the model."""
+    steps = _paper_steps if preprocessing.steps == "paper" else _default_steps
+    normalised = steps(spectrum, preprocessing)
+    if normalised.coverage < MIN_COVERAGE:
+        grid = preprocessing.grid
+        raise UnusableSpectrumError(
+            "too little coverage",
+            f"{np.floor(100 * normalised.coverage):.0f}% of the model's range, "
+            f"{grid.start:.0f}-{grid.end:.0f} A; it needs {MIN_COVERAGE:.0%}",
+        )
+    power = spectrum.measured.resolving_power
+    if power < MIN_RESOLUTION * preprocessing.resolving_power:
+        raise UnusableSpectrumError(
+            "resolution too low",
+            f"resolving power {power:,.0f}; the model works at {preprocessing.resolving_power:,.0f}",
+        )
+    return normalised
+
+
+def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelInput:
+    grid, fine = preprocessing.grid, _fine_grid(preprocessing)
+    doppler = 1 + (spectrum.measured.rv_kms or 0) / SPEED_OF_LIGHT_KMS
+    flux = continuum.mask_spikes(spectrum.flux)
+    flux = kernels.rebin(STORE_GRID.centres, flux, fine.edges * doppler)
+    flux[_blanked(fine, preprocessing.blank)] = np.nan
+    sigma = _blur_sigma(fine, spectrum.measured.resolving_power, preprocessing.resolving_power)
+    flux = kernels.blur(flux, sigma)
+    if fine != grid:
+        flux = flux.reshape(grid.pixels, -1).mean(axis=1)
+
+    blanked = _blanked(grid, preprocessing.blank)
+    flux[blanked] = np.nan
+    coverage = np.count_nonzero(~np.isnan(flux)) / np.count_nonzero(~blanked)
+    width = preprocessing.continuum_width / grid.step
+    if preprocessing.continuum == "percentile":
+        flux = continuum.divide(flux, continuum.percentile_continuum(flux, max(round(width), 1)))
+    else:
+        flux = continuum.divide(flux, continuum.gaussian_continuum(flux, width))
+    flux[np.isnan(flux)] = 1
+    return ModelInput(np.clip(flux, *FLUX_RANGE, out=flux), coverage)
+
+
+def _paper_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelInput:
+    """Section 3.6. Gaps are zeros, as in the archive's files, and enter the fit as such."""
+    # Pixels that coincide with the store's must not take in a neighbouring gap by rounding.
+    edges = preprocessing.grid.edges
+    flux = kernels.rebin(STORE_GRID.centres, np.nan_to_num(spectrum.flux), edges)
+    flux[np.isnan(flux)] = 0
+    coverage = 1 - np.isnan(spectrum.flux[STORE_GRID.between(edges[0], edges[-1])]).mean()
+    cubic = kernels.cubic_continuum(flux)
+    flux = np.divide(flux, cubic, out=np.zeros_like(flux), where=cubic > SAFE_CONTINUUM)
+    return ModelInput(flux, float(coverage))
+
+
+@lru_cache
+def _fine_grid(preprocessing: Preprocessing) -> Grid:
+    """The model's grid, subdivided so that blurring on it is exact enough but still cheap."""
+    grid = preprocessing.grid
+    wanted = round(8 * grid.step * preprocessing.resolving_power / REFERENCE_WAVELENGTH)
+    parts = max(min(wanted, int(grid.step / STORE_GRID.step)), 1)
+    return Grid(start=grid.start, step=grid.step / parts, pixels=grid.pixels * parts)
+
+
+@lru_cache
+def _blanked(grid: Grid, bands: tuple[tuple[float, float], ...]) -> NDArray[np.bool_]:
+    blanked = np.zeros(grid.pixels, dtype=bool)
+    for band in bands:
+        blanked[grid.between(*band)] = True
+    return blanked
+
+
+@lru_cache(maxsize=8)
+def _blur_sigma(grid: Grid, power: float, wanted_power: float) -> NDArray[np.float64]:
+    """In pixels. Gaussian widths add in quadrature."""
+    have, wanted = fwhm_angstrom(power, grid.centres), fwhm_angstrom(wanted_power, grid.centres)
+    return np.sqrt(np.maximum(wanted**2 - have**2, 0)) / (FWHM_PER_SIGMA * grid.step)

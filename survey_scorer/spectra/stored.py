@@ -1,0 +1,83 @@
+"""A spectrum as the store holds it: on one grid, measured, and the same for every model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra import kernels
+from survey_scorer.spectra.continuum import mask_spikes
+from survey_scorer.spectra.exposure import Exposure
+from survey_scorer.spectra.grid import STORE_GRID, Flux
+from survey_scorer.spectra.measurements import (
+    LOWEST_POWER_FOR_CA_HK,
+    Measurements,
+    estimate_resolving_power,
+    estimate_snr,
+    measure_ca_hk,
+)
+from survey_scorer.spectra.velocity import find_peak
+
+#: Real spikes reach thousands of times the median, but in a few pixels of 10,000.
+WILD_FLUX, WILD_SHARE = 300.0, 0.01
+LOWEST_SNR = 1.0
+
+
+@dataclass(frozen=True)
+class StoredSpectrum:
+    flux: Flux
+    """On `STORE_GRID` in the file's frame, over its median, with its spikes, and NaN in gaps."""
+    measured: Measurements
+
+
+def to_stored(exposure: Exposure) -> StoredSpectrum:
+    """Resample and measure. Raises `UnusableSpectrumError` if no model could use the result."""
+    wavelength = np.ascontiguousarray(exposure.wavelength_air, dtype=np.float64)
+    native = kernels.mask_gaps(wavelength, _rescale(exposure))
+    flux = kernels.rebin(wavelength, native, STORE_GRID.edges)
+
+    present = np.count_nonzero(~np.isnan(flux))
+    wild = np.count_nonzero(np.abs(flux) > WILD_FLUX)
+    if wild > WILD_SHARE * present:
+        raise UnusableSpectrumError(
+            "corrupt flux",
+            f"{wild / present:.0%} of the pixels are beyond {WILD_FLUX:.0f} times the median",
+        )
+    if not present:
+        raise UnusableSpectrumError("no signal", "the flux is constant")
+    snr = estimate_snr(wavelength, native)
+    if snr < LOWEST_SNR:
+        raise UnusableSpectrumError("no signal", f"the S/N is {snr:.1f}")
+
+    peak = find_peak(mask_spikes(flux))
+    power = exposure.resolving_power or estimate_resolving_power(wavelength, peak)
+    measured = Measurements(snr=snr, resolving_power=power)
+    if peak:
+        # Emission in H and K is what the index measures, so it sees the flux with its spikes.
+        ca_hk = measure_ca_hk(flux, peak.rv_kms) if power >= LOWEST_POWER_FOR_CA_HK else None
+        measured = replace(
+            measured,
+            rv_kms=peak.rv_kms,
+            line_fwhm_kms=peak.fwhm_kms,
+            ca_hk_index=ca_hk,
+            double_lined=peak.double,
+        )
+    return StoredSpectrum(flux, measured)
+
+
+def _rescale(exposure: Exposure) -> Flux:
+    """Divide by the median, so that any unit of flux fits in float32."""
+    wavelength = exposure.wavelength_air
+    first, last = np.searchsorted(wavelength, (STORE_GRID.start, STORE_GRID.end))
+    if last - first < 2:
+        raise UnusableSpectrumError(
+            "too little coverage",
+            f"{wavelength[0]:.0f}-{wavelength[-1]:.0f} A lies outside "
+            f"{STORE_GRID.start:.0f}-{STORE_GRID.end:.0f} A",
+        )
+    sample = np.abs(exposure.flux[first : last : max((last - first) // 2000, 1)].astype(float))
+    sample = sample[(sample > 0) & (sample < np.inf)]
+    if not sample.size:
+        raise UnusableSpectrumError("no signal", "the flux is all zero or NaN")
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (exposure.flux / float(np.median(sample))).astype(np.float32, copy=False)

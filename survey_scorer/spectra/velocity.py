@@ -1,0 +1,99 @@
+"""Radial velocity and line width, by cross-correlation with the Sun's lines."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from survey_scorer.spectra import continuum, kernels
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Wavelengths
+from survey_scorer.spectra.lines import solar_lines
+from survey_scorer.spectra.preprocessing import BLANKED_BANDS
+
+MAX_VELOCITY_KMS = 500.0
+#: Lags beyond the search show what no match looks like, even beside a very broad peak.
+REACH_KMS = 1000.0
+STEP_KMS = 2.0
+#: Bluer lines are too blended, and cool stars too faint there.
+BLUE, RED = 4400.0, 6800.0
+#: A peak counts when it stands this many times the scatter above the rest.
+MIN_SIGNIFICANCE = 5.0
+#: The least height of a companion's peak, as a share of the star's.
+MIN_COMPANION = 0.15
+
+
+@dataclass(frozen=True)
+class Peak:
+    rv_kms: float
+    fwhm_kms: float
+    double: bool
+    """Whether there is a second set of lines."""
+
+
+def find_peak(flux: Flux) -> Peak | None:
+    """Correlate a spectrum on the store's grid, spikes masked. None if nothing stands out."""
+    correlation = correlate(flux)
+    reach = correlation.size // 2
+    search = round(MAX_VELOCITY_KMS / STEP_KMS) + 1
+    top = reach - search + int(np.argmax(correlation[reach - search : reach + search + 1]))
+    correlation -= np.median(correlation)
+    height = correlation[top]
+    scatter = 1.4826 * np.median(np.abs(correlation))
+    if height < correlation.max() or not height > MIN_SIGNIFICANCE * scatter:
+        return None
+
+    blue, red = correlation[top::-1], correlation[top:]
+    half_widths = _distance_to(blue, height / 2), _distance_to(red, height / 2)
+    # The middle of a chord is steadier than the top of a broad or noisy peak.
+    offset = (_distance_to(red, 0.7 * height) - _distance_to(blue, 0.7 * height)) / 2
+    companion = max(_second_peak(blue), _second_peak(red))
+    return Peak(
+        rv_kms=SPEED_OF_LIGHT_KMS
+        * float(np.expm1((top + offset - reach) * STEP_KMS / SPEED_OF_LIGHT_KMS)),
+        fwhm_kms=sum(half_widths) * STEP_KMS,
+        double=bool(companion > max(MIN_COMPANION * height, MIN_SIGNIFICANCE * scatter)),
+    )
+
+
+def correlate(flux: Flux) -> Flux:
+    """The cross-correlation function, in steps of `STEP_KMS` about zero velocity."""
+    edges, lines, weights = _template()
+    flux = kernels.rebin(STORE_GRID.centres, flux, edges)
+    depth = 1 - continuum.divide(flux, continuum.percentile_continuum(flux, 512))
+    np.clip(depth, -1, 1, out=depth)
+    # Without its local mean, the crowding of lines in the blue would tilt the correlation.
+    missing = np.isnan(depth)
+    depth[missing] = 0
+    windows = depth.reshape(-1, 512).sum(axis=1) / (513 - missing.reshape(-1, 512).sum(axis=1))
+    depth -= kernels.spread(windows.astype(np.float32), 512, depth.size)
+    depth[missing] = 0
+    return kernels.cross_correlate(depth, lines, weights, round(REACH_KMS / STEP_KMS))
+
+
+@cache
+def _template() -> tuple[Wavelengths, NDArray[np.int64], Flux]:
+    """Edges evenly spaced in velocity, the pixel of each line among them, and its weight."""
+    step = STEP_KMS / SPEED_OF_LIGHT_KMS
+    margin = round(REACH_KMS / STEP_KMS) + 1
+    pixels = -(-(int(np.log(RED / BLUE) / step) + 2 * margin) // 512) * 512
+    edges = BLUE * np.exp(step * (np.arange(pixels + 1) - margin))
+    wavelength, depth = solar_lines()
+    used = (wavelength > BLUE) & (wavelength < RED) & (depth > 0.1)
+    for blue, red in BLANKED_BANDS:
+        used &= (wavelength < blue) | (wavelength > red)
+    return edges, np.searchsorted(edges, wavelength[used]) - 1, depth[used] / depth[used].sum()
+
+
+def _distance_to(flank: Flux, level: float) -> float:
+    """How many pixels from its top a flank first falls to `level`."""
+    (below,) = np.nonzero(flank <= level)
+    if not below.size:
+        return float(flank.size)
+    after = below[0]
+    return float(after - (level - flank[after]) / (flank[after - 1] - flank[after]))
+
+
+def _second_peak(flank: Flux) -> float:
+    """The most that a flank climbs again, above both its lowest point so far and zero."""
+    return float((flank - np.maximum(np.minimum.accumulate(flank), 0)).max())
