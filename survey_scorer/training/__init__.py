@@ -1,1 +1,11 @@
 """Keras networks, labels, splits, evaluation and ONNX export."""
+
+import os
+
+# TensorFlow reads these once, so they are set before any module here imports it. Work is spread
+# by Dask, and one thread a process also keeps sums in one order, which makes a seed repeatable.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["KERAS_BACKEND"] = "tensorflow"

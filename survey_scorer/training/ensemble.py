@@ -1,0 +1,45 @@
+"""Voters and their meta-learner, wired together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.training.targets import Targets
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    preprocessing: Preprocessing
+    targets: Targets
+    voters: dict[int, keras.Model]
+    """By bin."""
+    meta: keras.Model
+
+    def __call__(
+        self, flux: Any, run: Callable[[keras.Model, Any], Any] = keras.Model.__call__
+    ) -> dict[str, Any]:
+        """The outputs that `Manifest` describes, with each network evaluated by `run`."""
+        targets, bin_slice = self.targets, self.preprocessing.bin_slice
+        said = [run(voter, flux[:, bin_slice(index)]) for index, voter in self.voters.items()]
+        opinions = targets.opinions(
+            ops.reshape(ops.concatenate(said, axis=1), (-1, len(said), len(targets)))
+        )
+        verdict = run(self.meta, ops.reshape(opinions, (-1, len(said) * len(targets))))
+        if targets.host:
+            outputs = {"votes": opinions[:, :, 0], "probability": ops.sigmoid(verdict[:, 0])}
+        else:
+            # `OccurrenceLaw`, on each voter's own [Fe/H].
+            feh = targets.physical(opinions)[:, :, targets.parameters.index("feh")]
+            outputs = {"votes": 0.03 * ops.exp(2 * float(np.log(10)) * ops.minimum(feh, 0.5))}
+        if targets.parameters:
+            outputs["parameters"] = targets.physical(verdict)
+        return outputs
+
+    def as_keras(self) -> keras.Model:
+        flux = keras.Input((self.preprocessing.grid.pixels,), name="flux")
+        return keras.Model(flux, self(flux))

@@ -1,0 +1,173 @@
+"""The Keras networks. Each ends in one linear unit per target; see `targets.Targets`."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import KerasTensor, layers
+from numpy.typing import NDArray
+
+from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
+
+KERNEL = 5  # section 5.2.2
+ENCODER_BLOCKS = 4
+KEPT_BLOCKS = 3  # section 5.2.3 drops the fourth block and the latent one
+
+
+class Standardise(layers.Layer):
+    """``(x - mean) / scale`` for each feature. It starts as the depth below the continuum."""
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self.mean = self.add_weight(shape=input_shape[1:], initializer="ones", trainable=False)
+        self.scale = self.add_weight(shape=input_shape[1:], initializer="ones", trainable=False)
+
+    def call(self, x: Any) -> Any:
+        return (x - self.mean) / self.scale
+
+    def adapt(self, x: NDArray[np.float32], *, each: bool) -> None:
+        """Take the mean of `x`, and the scatter of `each` feature or of all together."""
+        scatter = x.std(axis=0) if each else np.full(x.shape[1:], np.sqrt(x.var(axis=0).mean()))
+        self.mean.assign(x.mean(axis=0))
+        self.scale.assign(np.where(scatter > 1e-6, scatter, 1))
+
+
+class Projection(layers.Conv1D):
+    """The kernel-1 convolution of a residual path, taken at every `step`-th pixel.
+
+    A stride would be the same function, but training it corrupts the heap under oneDNN.
+    """
+
+    def __init__(self, filters: int, step: int, **options: Any) -> None:
+        super().__init__(filters, 1, **options)
+        self.step = step
+
+    def call(self, x: Any) -> Any:
+        return super().call(x[:, :: self.step] if self.step > 1 else x)
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return input_shape[0], -(-input_shape[1] // self.step), self.filters
+
+
+def basic_voter(design: BasicVoter, pixels: int, targets: int) -> keras.Model:
+    flux = keras.Input((pixels,))
+    x = layers.Reshape((pixels, 1))(Standardise(name="centre")(flux) if design.compact else flux)
+    for filters in (design.filters_1, design.filters_2):
+        for _ in range(design.convolutions - 1):
+            x = _convolution(x, filters, design.kernel)
+        if design.compact:
+            # The field of a convolution and its pooling, in one step that does far less work.
+            x = _convolution(x, filters, design.kernel + design.pool - 1, design.pool)
+            x = _dropout(x, design.dropout)
+        else:
+            x = _dropout(_convolution(x, filters, design.kernel), design.dropout)
+            x = layers.MaxPooling1D(design.pool)(x)
+    x = _flatten(x)
+    for units in _halving(design):
+        x = layers.ReLU()(_normalise(layers.Dense(units, use_bias=False)(x)))
+    return keras.Model(flux, layers.Dense(targets)(x))
+
+
+def autoencoder(design: Autoencoder, pixels: int) -> keras.Model:
+    """From flux to flux."""
+    penalty = _penalty(design.l1, design.l2)
+    flux = keras.Input((pixels,))
+    x = _base(layers.Reshape((pixels, 1))(flux), design.filters, penalty)
+    x = _residual(x, design.filters << KEPT_BLOCKS, 2, penalty)
+    x = layers.Identity(name="latent")(_residual(x, design.filters << ENCODER_BLOCKS, 1, penalty))
+    for block in reversed(range(ENCODER_BLOCKS)):
+        filters = design.filters << block
+        main = layers.Conv1DTranspose(
+            filters, KERNEL, strides=2, padding="same", use_bias=False, kernel_regularizer=penalty
+        )(x)
+        bypass = layers.UpSampling1D(2)(Projection(filters, 1, kernel_regularizer=penalty)(x))
+        x = layers.Add()([layers.ReLU()(_normalise(main)), bypass])
+        if excess := x.shape[1] + (-pixels // 2**block):
+            x = layers.Cropping1D((0, excess))(x)
+    # It starts at the continuum: below zero the logarithmic loss has no gradient.
+    x = Projection(1, 1, kernel_initializer="zeros", bias_initializer="ones")(x)
+    return keras.Model(flux, layers.Reshape((pixels,))(x))
+
+
+def encoder_base(network: keras.Model) -> keras.Model:
+    """The layers that an autoencoder hands to a pretrained voter, as a view of either."""
+    return keras.Model(network.inputs[0], network.get_layer("base").output)
+
+
+def pretrained_voter(
+    design: PretrainedVoter, encoder: Autoencoder, pixels: int, targets: int
+) -> keras.Model:
+    """Its `encoder_base` is to take the weights of the autoencoder's, and never changes them."""
+    penalty = _penalty(design.convolution_l1, design.convolution_l2)
+    flux = keras.Input((pixels,))
+    spectrum = layers.Reshape((pixels, 1))(flux)
+    x = _base(spectrum, encoder.filters, None)
+    # This also holds batch normalisation at its stored statistics.
+    keras.Model(flux, x).trainable = False
+    x = layers.Add()(
+        [x, Projection(x.shape[-1], 2**KEPT_BLOCKS, kernel_regularizer=penalty)(spectrum)]
+    )
+    for filters, convolutions in ((design.filters_1, 2), (design.filters_2, 1)):
+        for _ in range(convolutions):
+            x = _residual(x, filters, 1, penalty)
+        x = layers.AveragePooling1D(2)(layers.Dropout(0.1)(x))
+    x = _flatten(x)
+    for units in (64, 32):
+        x = layers.Dense(units, kernel_regularizer=_penalty(design.l1, design.l2))(x)
+        x = layers.Dropout(0.05)(layers.Activation("softsign")(x))
+    return keras.Model(flux, layers.Dense(targets)(x))
+
+
+def meta_learner(design: MetaLearner, voters: int, targets: int) -> keras.Model:
+    """From what each voter says of each target, flattened, to the ensemble's own word."""
+    penalty = _penalty(design.l1, design.l2)
+    opinions = keras.Input((voters * targets,))
+    x = _dropout(Standardise(name="standardise")(opinions), design.input_dropout)
+    for units in _halving(design):
+        x = layers.Dense(units, kernel_regularizer=penalty)(x)
+        x = layers.Activation(design.activation)(x)
+    if design.dense_layers:
+        return keras.Model(opinions, layers.Dense(targets)(x))
+    linear = layers.Dense(targets, kernel_initializer="zeros", kernel_regularizer=penalty)
+    return keras.Model(opinions, linear(x))
+
+
+def _base(x: KerasTensor, filters: int, penalty: Any) -> KerasTensor:
+    for block in range(KEPT_BLOCKS):
+        x = _residual(x, filters << block, 2, penalty)
+    return layers.Identity(name="base")(x)
+
+
+def _convolution(
+    x: KerasTensor, filters: int, kernel: int, stride: int = 1, penalty: Any = None
+) -> KerasTensor:
+    convolution = layers.Conv1D(
+        filters, kernel, strides=stride, padding="same", use_bias=False, kernel_regularizer=penalty
+    )
+    return layers.ReLU()(_normalise(convolution(x)))
+
+
+def _residual(x: KerasTensor, filters: int, stride: int, penalty: Any) -> KerasTensor:
+    bypass = Projection(filters, stride, kernel_regularizer=penalty)(x)
+    return layers.Add()([_convolution(x, filters, KERNEL, stride, penalty), bypass])
+
+
+def _normalise(x: KerasTensor) -> KerasTensor:
+    # Keras's momentum of 0.99 needs a thousand steps to settle, more than a small set gives.
+    return layers.BatchNormalization(momentum=0.9)(x)
+
+
+def _dropout(x: KerasTensor, rate: float) -> KerasTensor:
+    return layers.Dropout(rate)(x) if rate else x
+
+
+def _flatten(x: KerasTensor) -> KerasTensor:
+    # Filter by filter, the order in which the exported graph holds them already.
+    return layers.Flatten()(layers.Permute((2, 1))(x))
+
+
+def _halving(design: BasicVoter | MetaLearner) -> list[int]:
+    return [max(design.dense_units >> layer, 1) for layer in range(design.dense_layers)]
+
+
+def _penalty(l1: float, l2: float) -> keras.Regularizer | None:
+    return keras.regularizers.L1L2(l1, l2) if l1 or l2 else None

@@ -1,0 +1,65 @@
+"""What the networks predict, and the loss that they are fitted by."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from keras import ops
+from numpy.typing import NDArray
+
+from survey_scorer.model.manifest import Parameter
+
+#: In standard deviations of a parameter. Published values have outliers, which beyond this
+#: pull no harder.
+HUBER_DELTA = 0.2
+
+
+@dataclass(frozen=True)
+class Targets:
+    """A network's outputs: the logit of being a host, if any, then standardised parameters."""
+
+    host: bool = True
+    parameters: tuple[Parameter, ...] = ()
+    mean: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, parameters: tuple[Parameter, ...]) -> Self:
+        """The label if `rows` has one, and those of `parameters` that it gives."""
+        given = tuple(name for name in parameters if name in rows and rows[name].nunique() > 1)
+        values = rows[list(given)]
+        return cls("host" in rows, given, tuple(values.mean()), tuple(values.std()))
+
+    def __len__(self) -> int:
+        return self.host + len(self.parameters)
+
+    def encode(self, rows: pd.DataFrame) -> NDArray[np.float32]:
+        """The truth, of shape (rows, targets), with NaN where it is unknown."""
+        values = (rows[list(self.parameters)].to_numpy(float) - self.mean) / self.scale
+        columns = [rows["host"].to_numpy(float), values] if self.host else [values]
+        return np.column_stack(columns).astype(np.float32)
+
+    def opinions(self, outputs: Any) -> Any:
+        """What a meta-learner is shown: outputs (..., targets), with the logit as a vote."""
+        if not self.parameters:
+            return ops.sigmoid(outputs)
+        if not self.host:
+            return outputs
+        return ops.concatenate([ops.sigmoid(outputs[..., :1]), outputs[..., 1:]], axis=-1)
+
+    def physical(self, outputs: Any) -> Any:
+        """The parameters among outputs (..., targets), in K and dex."""
+        mean, scale = np.array([self.mean, self.scale], dtype=np.float32)
+        return outputs[..., int(self.host) :] * scale + mean
+
+    def loss(self, truth: Any, outputs: Any) -> Any:
+        """For each row, binary cross-entropy plus the Huber loss of each known parameter."""
+        first = int(self.host)
+        known = ops.logical_not(ops.isnan(truth[:, first:]))
+        error = ops.abs(ops.where(known, outputs[:, first:] - truth[:, first:], 0.0))
+        near = ops.minimum(error, HUBER_DELTA)
+        loss = ops.sum(near * near / (2 * HUBER_DELTA) + error - near, axis=1)
+        if self.host:
+            loss += ops.binary_crossentropy(truth[:, 0], outputs[:, 0], from_logits=True)
+        return loss
