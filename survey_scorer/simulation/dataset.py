@@ -1,0 +1,79 @@
+"""A simulated survey on disk: spectra, and the table of what is true of them."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.simulation.layouts import Layout, write_fits
+from survey_scorer.simulation.photosphere import planted_lines
+from survey_scorer.simulation.population import Population, draw_stars
+from survey_scorer.simulation.spectrographs import observe
+
+_OUTPUTS = ("spectra", "unlabelled", "labels.csv", "planted_lines.csv")
+_TRUTHS = ("instrument", "teff", "logg", "feh", "host_probability", "rv_kms", "vsini_kms")
+_SMALLEST_FILE_BYTES = 3_000_000  # the mean size is larger, whatever the mix of instruments
+
+
+def simulate(
+    folder: str | Path, population: Population, *, advance: Callable[[], object] = lambda: None
+) -> pd.DataFrame:
+    """Write `spectra/` and `labels.csv`, and return that table. `advance` is called per file.
+
+    Where the population asks for them, `unlabelled/` and `planted_lines.csv` are written too.
+    """
+    folder = Path(folder)
+    if present := [name for name in _OUTPUTS if (folder / name).exists()]:
+        raise UsageError(f"{folder / present[0]} exists already; remove it or name a new folder")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        needed = (population.stars * population.per_star + population.unlabelled) * (
+            _SMALLEST_FILE_BYTES
+        )
+        if needed > shutil.disk_usage(folder).free:
+            raise UsageError(f"{folder} has no room for {needed / 1e9:,.1f} GB of spectra")
+        labels = pd.DataFrame(_write_spectra(folder, population, advance, labelled=True))
+        for _ in _write_spectra(folder, population, advance, labelled=False):
+            pass
+        if population.planted_bins:
+            planted_lines(population.planted_bins).to_csv(folder / "planted_lines.csv", index=False)
+        labels.to_csv(folder / "labels.csv", index=False, float_format="%.6g")
+    except OSError as error:
+        raise SurveyScorerError(f"cannot write to {folder}: {error.strerror or error}") from None
+    return labels
+
+
+def best_auc(labels: pd.DataFrame) -> float:
+    """The ROC AUC of the true host probability over the stars of these rows.
+
+    No model can expect to do better on them.
+    """
+    stars = labels.drop_duplicates("star")
+    host = stars["host"].astype(bool)
+    if host.nunique() < 2:
+        raise UsageError("an AUC needs both hosts and other stars")
+    ranks = stars["host_probability"].rank()
+    return float(0.5 + (ranks[host].mean() - ranks[~host].mean()) / len(stars))
+
+
+def _write_spectra(
+    folder: Path, population: Population, advance: Callable[[], object], *, labelled: bool
+) -> Iterator[dict[str, object]]:
+    subfolder = "spectra" if labelled else "unlabelled"
+    for index, star in enumerate(draw_stars(population, labelled=labelled)):
+        (folder / subfolder).mkdir(exist_ok=True)
+        for visit in range(population.per_star if labelled else 1):
+            rng = np.random.default_rng([population.seed, labelled, index, visit + 1])
+            snr = float(np.exp(rng.uniform(*np.log(population.snr))))
+            exposure = observe(star, snr=snr, seed=rng, mjd=rng.uniform(53_000, 60_000))
+            layout: Layout = "phase3"
+            if star.instrument == "HARPS" and rng.random() < 0.5:
+                layout = "s1d"
+            path = f"{subfolder}/{star.name.replace(' ', '_')}_{visit}_{layout}.fits"
+            write_fits(exposure, folder / path, layout)
+            advance()
+            truths = {name: getattr(star, name) for name in _TRUTHS}
+            yield {"path": path, "star": star.name, "host": int(star.host), **truths, "snr": snr}

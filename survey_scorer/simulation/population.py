@@ -1,0 +1,124 @@
+"""Which stars there are, and what decides whether each is a host."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
+
+from survey_scorer.settings import Settings
+
+Instrument = Literal["HARPS", "FEROS"]
+
+FEH_MEAN, FEH_SIGMA = -0.05, 0.22  # like the FGK dwarfs near the Sun
+PLANTED_SIGMA = 0.25
+
+
+class Population(Settings):
+    """A simulated survey."""
+
+    stars: int = Field(default=100, ge=1, le=1_000_000)
+    per_star: int = Field(default=4, ge=1, le=10_000)
+    """Spectra of each labelled star."""
+    signal: float = Field(default=1.0, ge=0, le=1)
+    """The correlation of the cause with the variable that is cut to give the label."""
+    seed: NonNegativeInt = 0
+    host_fraction: float = Field(default=0.35, gt=0, lt=1)
+    feros_fraction: float = Field(default=0.2, ge=0, le=1)
+    """The share of stars observed with FEROS, unless the instrument decides the label."""
+    snr: tuple[PositiveFloat, PositiveFloat] = (80.0, 250.0)
+    """The range of S/N per 0.03 A at 5500 A, the same for both instruments."""
+    planted_bins: tuple[Annotated[int, Field(ge=0, lt=25)], ...] = ()
+    """The cause is an invented element with lines only in these bins of the paper's grid."""
+    label_by: Literal["chemistry", "instrument"] = "chemistry"
+    """With `instrument`, FEROS observes the likely hosts and chemistry plays no part."""
+    unlabelled: int = Field(default=0, ge=0, le=1_000_000)
+    """Other stars, with one spectrum each and no label."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.planted_bins and self.label_by == "instrument":
+            raise ValueError("planted bins cannot decide labels that the instrument decides")
+        if self.snr[0] > self.snr[1]:
+            raise ValueError("give the lower S/N first")
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Star:
+    """A single star; by default a copy of the Sun. Abundances are in dex."""
+
+    name: str = "SIM J000000.0-300000"
+    ra: float = 0.0
+    dec: float = -30.0
+    teff: float = 5772.0
+    logg: float = 4.44
+    feh: float = 0.0
+    alpha_fe: float = 0.0
+    rv_kms: float = 0.0
+    vsini_kms: float = 2.0
+    activity: float = 0.0
+    """Height of the emission in the cores of Ca II H and K, where the continuum is 1."""
+    planted_bins: tuple[int, ...] = ()
+    planted_abundance: float = 0.0
+    instrument: Instrument = "HARPS"
+    host: bool = False
+    host_probability: float = 0.0
+
+
+def draw_stars(population: Population, *, labelled: bool = True) -> list[Star]:
+    """The labelled stars, or the others. Asking for more leaves the first ones as they were."""
+    count = population.stars if labelled else population.unlabelled
+    return [
+        _draw_star(population, np.random.default_rng([population.seed, labelled, index]))
+        for index in range(count)
+    ]
+
+
+def _draw_star(population: Population, rng: np.random.Generator) -> Star:
+    iron, planted, telescope = map(float, rng.standard_normal(3))
+    by_instrument = population.label_by == "instrument"
+    cause = telescope if by_instrument else planted if population.planted_bins else iron
+    feros_fraction = population.host_fraction if by_instrument else population.feros_fraction
+    probability = _host_probability(cause, population)
+    feh = FEH_MEAN + FEH_SIGMA * iron
+    teff = rng.uniform(4900, 6300)
+    ra, dec = rng.uniform(0, 360), float(np.degrees(np.arcsin(rng.uniform(-1, 0.35))))
+    return Star(
+        name=_designation(ra, dec),
+        ra=ra,
+        dec=dec,
+        teff=teff,
+        logg=4.42 - 0.00025 * (teff - 5772) + rng.normal(0, 0.1),
+        feh=feh,
+        alpha_fe=rng.normal(0.03, 0.04),
+        rv_kms=rng.normal(0, 30),
+        vsini_kms=rng.lognormal(np.log(2.2) + (teff - 5600) / 1500, 0.35),
+        activity=rng.lognormal(np.log(0.05), 0.8),
+        planted_bins=population.planted_bins,
+        planted_abundance=PLANTED_SIGMA * planted,
+        instrument="FEROS" if NormalDist().cdf(-telescope) < feros_fraction else "HARPS",
+        host=bool(rng.random() < probability),
+        host_probability=probability,
+    )
+
+
+def _host_probability(cause: float, population: Population) -> float:
+    """The chance that ``signal * cause + sqrt(1 - signal**2) * luck`` is in the top fraction.
+
+    Both are standard normal, so the share of hosts is the same at every signal.
+    """
+    margin = population.signal * cause - NormalDist().inv_cdf(1 - population.host_fraction)
+    luck = (1 - population.signal**2) ** 0.5
+    return NormalDist().cdf(margin / luck) if luck else float(margin > 0)
+
+
+def _designation(ra: float, dec: float) -> str:
+    """A name made from the position, so that no two seeds share one."""
+    minutes, tenths = divmod(int(ra * 2400), 600)
+    arcminutes, arcseconds = divmod(int(abs(dec) * 3600), 60)
+    return (
+        f"SIM J{minutes // 60:02}{minutes % 60:02}{tenths / 10:04.1f}"
+        f"{'-' if dec < 0 else '+'}{arcminutes // 60:02}{arcminutes % 60:02}{arcseconds:02}"
+    )

@@ -1,0 +1,99 @@
+"""What HARPS and FEROS do to starlight: resolution, response, blaze, noise and gaps."""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+
+from survey_scorer.simulation.photosphere import WAVELENGTH, broadened_spectrum
+from survey_scorer.simulation.population import Instrument, Star
+from survey_scorer.spectra.exposure import Exposure, Observation
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, Flux, Wavelengths
+
+
+@dataclass(frozen=True)
+class Spectrograph:
+    resolving_power: float
+    blue: float
+    red: float
+    step: float
+    """Of the merged spectrum, in Angstrom."""
+    pixel_kms: float
+    """Of the detector, where the noise arises."""
+    grating: float
+    """An order's number times its central wavelength."""
+    gaps: tuple[tuple[float, float], ...]
+    """Ranges that the pipeline fills with zeros."""
+
+
+SPECTROGRAPHS: dict[Instrument, Spectrograph] = {
+    "HARPS": Spectrograph(115_000, 3781.7, 6912.9, 0.01, 0.82, 612_000, ((5304.3, 5337.3),)),
+    "FEROS": Spectrograph(
+        48_000, 3527.4, 9216.6, 0.03, 2.7, 226_000, ((0, 3562), (8534, 8541), (8862, 8876))
+    ),
+}
+
+#: Bands of oxygen: the head, the width in Angstrom and the depth of the strongest line.
+_TELLURIC_BANDS = ((6276.5, 36.0, 0.25), (6867.5, 60.0, 0.9), (7594.0, 90.0, 0.98))
+
+_starlight = lru_cache(maxsize=2)(broadened_spectrum)
+
+
+def observe(
+    star: Star, *, snr: float = 150.0, seed: int | np.random.Generator = 0, mjd: float = 58_000.0
+) -> Exposure:
+    """One exposure in the barycentric frame. `snr` is per 0.03 A of continuum at 5500 A."""
+    rng = np.random.default_rng(seed)
+    spectrograph = SPECTROGRAPHS[star.instrument]
+    detector, throughput, blaze = _detector(spectrograph)
+    barycentric = 1 + rng.uniform(-25, 25) / SPEED_OF_LIGHT_KMS
+    rest = detector * (barycentric / (1 + star.rv_kms / SPEED_OF_LIGHT_KMS))
+    lines = np.interp(rest, WAVELENGTH, _starlight(star, spectrograph.resolving_power))
+
+    # The star's colour in Wien's limit, and the night's extinction and guiding.
+    tilt = 1.4388e8 / 5500 * (1 / star.teff - 1 / 5772) + rng.normal(0.2, 0.3)
+    signal = lines * throughput * np.exp(tilt * (1 - 5500 / detector))
+    photons = snr**2 * spectrograph.pixel_kms / SPEED_OF_LIGHT_KMS * 5500 / 0.03
+    variance = (np.maximum(signal, 0) + 25 / photons) / (photons * blaze)  # 5 electrons a read
+    signal += np.sqrt(variance) * rng.standard_normal(detector.size, np.float32)
+    signal *= 1 + rng.normal(0, 0.04) * (blaze - 1)  # the blaze is never removed exactly
+
+    blue, red = spectrograph.blue * barycentric, spectrograph.red * barycentric
+    pixels = int((red - blue) / spectrograph.step)
+    wavelength = round(blue, 2) + spectrograph.step * np.arange(pixels)
+    flux = np.interp(wavelength, detector * barycentric, signal).astype(np.float32)
+    flux *= photons if star.instrument == "HARPS" else 10 ** rng.uniform(-2, 0)
+    for gap in spectrograph.gaps:
+        flux[slice(*np.searchsorted(wavelength, np.multiply(gap, barycentric)))] = 0
+    observation = Observation(
+        star=star.name,
+        ra=(star.ra + rng.normal(0, 3 / 3600)) % 360,
+        dec=max(star.dec + rng.normal(0, 3 / 3600), -90),
+        mjd=mjd,
+        instrument=star.instrument,
+        barycentric=True,
+        simulated=True,
+    )
+    return Exposure(
+        wavelength_air=wavelength,
+        flux=flux,
+        resolving_power=spectrograph.resolving_power,
+        observation=observation,
+    )
+
+
+@cache
+def _detector(spectrograph: Spectrograph) -> tuple[Wavelengths, Flux, Flux]:
+    """The detector's wavelengths, the light that reaches them, and the blaze about its mean."""
+    step = spectrograph.pixel_kms / SPEED_OF_LIGHT_KMS
+    wavelength = np.exp(np.arange(np.log(spectrograph.blue - 1), np.log(spectrograph.red), step))
+    throughput = np.exp(-0.5 * (np.log(wavelength / 6000) / 0.22) ** 2)
+    throughput /= np.interp(5500, wavelength, throughput)
+    sigma = np.hypot(1 / spectrograph.resolving_power / 2.3548, 2e-6)
+    for head, width, depth in _TELLURIC_BANDS:
+        band = slice(*np.searchsorted(wavelength, [head - 1, head + width + 1]))
+        for along in np.linspace(0, 1, 24):
+            offset = wavelength[band] / (head + width * along**1.5) - 1
+            throughput[band] *= 1 - depth * (1 - along) * np.exp(-0.5 * (offset / sigma) ** 2)
+    blaze = 1 + 0.3 * np.cos(2 * np.pi * spectrograph.grating / wavelength)
+    return wavelength, throughput.astype(np.float32), blaze.astype(np.float32)
