@@ -64,6 +64,8 @@ def read_table(
     words = [name for name in table if name in text or _holds_text(table[name])]
     for name in words:
         cells = table[name].astype("string").str.strip()
+        if name != "path":
+            cells = cells.str.replace("\N{NO-BREAK SPACE}", " ")
         table[name] = cells.mask(cells == "")
     table = table.dropna(how="all")
     table.attrs["path"] = str(path)
@@ -166,7 +168,7 @@ def _read_delimited(
     lines = io.StringIO(_decode(content, path).replace("\0", ""), newline=None).readlines()
     start, separator = _find_header(lines, path, required, aliases)
     header = _split(lines[start], separator)
-    body = ["\n" if line.startswith("#") else line for line in lines[start + 1 :]]
+    body = ["\n" if line.startswith(("#", "```")) else line for line in lines[start + 1 :]]
     if separator == " ":
         body = [line.replace("\t", " ") for line in body]
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
