@@ -9,6 +9,10 @@ class UsageError(SurveyScorerError, ValueError):
     """A setting or an input table is wrong. Exit status 2."""
 
 
+class NotAvailableError(SurveyScorerError):
+    """A file cannot be had yet, and nobody needs to act. In a run it becomes a `deferred` row."""
+
+
 class UnusableSpectrumError(SurveyScorerError, ValueError):
     """A spectrum cannot be scored, by its own fault. In a run it becomes a `rejected` row.
 

@@ -15,11 +15,14 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def _root() -> None:
     """Rank the stars of a spectroscopic archive by how likely they are to host a giant planet."""
+    from survey_scorer.cli.progress import show_logs
+
+    show_logs()
 
 
 for _module in pkgutil.iter_modules(__path__):
     _command = getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name, None)
-    if _command:
+    if callable(_command):
         app.command()(_command)
 
 

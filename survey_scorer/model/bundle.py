@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,22 +27,28 @@ class Bundle:
 
 def load_bundle(folder: str | Path | None = None) -> Bundle:
     """Read a bundle, or the starter, and check its files against their hashes."""
-    folder = STARTER if folder is None else Path(folder)
+    path = STARTER if folder is None else Path(folder)
+    return read_bundle(lambda name: (path / name).read_bytes(), origin=str(path))
+
+
+def read_bundle(read: Callable[[str], bytes], *, origin: str) -> Bundle:
+    """Read a bundle from wherever `read` finds the content of a file, given its name."""
     try:
-        values = json.loads((folder / MANIFEST_FILE).read_bytes())
+        text = read(MANIFEST_FILE)
+        values = json.loads(text)
         if values["format_version"] > FORMAT_VERSION:
-            raise UsageError(f"{folder} was made by a later survey-scorer; upgrade to read it")
-        manifest = Manifest.parse(values, origin=folder / MANIFEST_FILE)
-        files = {name: (folder / name).read_bytes() for name in {ENSEMBLE_FILE, *manifest.files}}
+            raise UsageError(f"{origin} was made by a later survey-scorer; upgrade to read it")
+        manifest = Manifest.parse(values, origin=f"{origin}/{MANIFEST_FILE}")
+        files = {name: read(name) for name in {ENSEMBLE_FILE, *manifest.files}}
     except OSError as error:
-        raise UsageError(f"{folder} is not a bundle: {error.filename}: {error.strerror}") from None
+        raise UsageError(f"{origin} is not a bundle: {error}") from None
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-        raise UsageError(f"{folder / MANIFEST_FILE} is not a manifest: {error!r}") from None
+        raise UsageError(f"{origin}/{MANIFEST_FILE} is not a manifest: {error!r}") from None
     for name, content in files.items():
         if _sha256(content) != manifest.files.get(name):
-            raise UsageError(f"{folder / name} does not match its hash; copy the bundle again")
+            raise UsageError(f"{origin}/{name} does not match its hash; copy the bundle again")
     digest = _sha256(json.dumps(values, sort_keys=True).encode())
-    return Bundle(f"{manifest.name}-{digest[:12]}", manifest, files)
+    return Bundle(f"{manifest.name}-{digest[:12]}", manifest, files | {MANIFEST_FILE: text})
 
 
 def seal_bundle(folder: Path, manifest: Manifest) -> Bundle:

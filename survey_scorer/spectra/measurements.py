@@ -8,6 +8,7 @@ from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Wav
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
 from survey_scorer.spectra.velocity import Peak
 
+SIXTH_DIFFERENCE = np.array([1, -6, 15, -20, 15, -6, 1], dtype=np.float32)
 CA_K, CA_H = 3933.664, 3968.470
 #: Below this the cores of H and K are filled in by the instrument.
 LOWEST_POWER_FOR_CA_HK = 20_000
@@ -28,18 +29,23 @@ class Measurements:
 
 
 def estimate_snr(wavelength: Wavelengths, flux: Flux) -> float:
-    """DER_SNR (Stoehr et al. 2008) over the store's range, from about 4,000 pixels."""
+    """Median flux over median noise in the store's range, from about 4,000 pixels.
+
+    Like DER_SNR (Stoehr et al. 2008) it takes differences of every other pixel, since neighbours
+    are correlated. It takes the sixth and not the second, which mistakes lines for noise.
+    """
     first, last = np.searchsorted(wavelength, (STORE_GRID.start, STORE_GRID.end))
-    flux = flux[first:last]
-    stride = max(flux.size // 4000, 1)
-    signal = flux[2:-2:stride]
-    noise = np.abs(2 * signal - flux[:-4:stride] - flux[4::stride])
+    if last - first < 13:
+        return 0.0
+    stride = max((last - first) // 4000, 1)
+    around = np.lib.stride_tricks.sliding_window_view(flux[first:last], 13)[::stride, ::2]
+    noise = np.abs((around * SIXTH_DIFFERENCE).sum(axis=1))
     present = ~np.isnan(noise)
     if not present.any():
         return 0.0
-    sigma = 1.482602 / np.sqrt(6) * float(np.median(noise[present]))
+    sigma = 1.4826 * float(np.median(noise[present]) / np.linalg.norm(SIXTH_DIFFERENCE))
     # Noise below float32's rounding cannot be measured.
-    return float(np.median(signal[present])) / max(sigma, 1e-7)
+    return float(np.median(around[present, 3])) / max(sigma, 1e-7)
 
 
 def estimate_resolving_power(wavelength: Wavelengths, peak: Peak | None) -> float:

@@ -45,20 +45,20 @@ def normalise(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelIn
     if power < MIN_RESOLUTION * preprocessing.resolving_power:
         raise UnusableSpectrumError(
             "resolution too low",
-            f"resolving power {power:,.0f}; the model works at {preprocessing.resolving_power:,.0f}",
+            f"resolving power {power:,.0f}; the model's is {preprocessing.resolving_power:,.0f}",
         )
     return normalised
 
 
 def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelInput:
-    grid, fine = preprocessing.grid, _fine_grid(preprocessing)
+    grid = preprocessing.grid
+    fine, margin = _fine_grid(preprocessing)
     doppler = 1 + (spectrum.measured.rv_kms or 0) / SPEED_OF_LIGHT_KMS
     flux = continuum.mask_spikes(spectrum.flux)
     flux = kernels.rebin(STORE_GRID.centres, flux, fine.edges * doppler)
-    flux[_blanked(fine, preprocessing.blank)] = np.nan
     sigma = _blur_sigma(fine, spectrum.measured.resolving_power, preprocessing.resolving_power)
-    flux = kernels.blur(flux, sigma)
-    if fine != grid:
+    flux = kernels.blur(flux, sigma)[margin:-margin]
+    if flux.size > grid.pixels:
         flux = flux.reshape(grid.pixels, -1).mean(axis=1)
 
     blanked = _blanked(grid, preprocessing.blank)
@@ -86,12 +86,17 @@ def _paper_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> Mode
 
 
 @lru_cache
-def _fine_grid(preprocessing: Preprocessing) -> Grid:
-    """The model's grid, subdivided so that blurring on it is exact enough but still cheap."""
-    grid = preprocessing.grid
-    wanted = round(8 * grid.step * preprocessing.resolving_power / REFERENCE_WAVELENGTH)
-    parts = max(min(wanted, int(grid.step / STORE_GRID.step)), 1)
-    return Grid(start=grid.start, step=grid.step / parts, pixels=grid.pixels * parts)
+def _fine_grid(preprocessing: Preprocessing) -> tuple[Grid, int]:
+    """The grid to blur on, and the pixels by which it passes each end of the model's.
+
+    It divides the model's pixels, to about 8 in a resolution element: exact enough, and cheap.
+    """
+    grid, fwhm = preprocessing.grid, REFERENCE_WAVELENGTH / preprocessing.resolving_power
+    parts = max(min(round(8 * grid.step / fwhm), int(grid.step / STORE_GRID.step)), 1)
+    step = grid.step / parts
+    margin = int(2.5 * fwhm / step) + 1
+    pixels = grid.pixels * parts + 2 * margin
+    return Grid(start=grid.start - margin * step, step=step, pixels=pixels), margin
 
 
 @lru_cache

@@ -1,0 +1,94 @@
+"""From the SOURCEs that a user names to files, and from a file to its content."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from survey_scorer.archives import files
+from survey_scorer.archives.source import MISSING, Listing, SourceFile
+from survey_scorer.errors import UsageError
+from survey_scorer.locations import is_url
+
+
+def list_sources(
+    sources: Sequence[str], *, skip: str | None = None, cursors: Mapping[str, str] | None = None
+) -> Listing:
+    """List files, folders, globs, manifests and URLs, passing over the folder `skip`.
+
+    A source that cannot be reached becomes a problem of the listing, and does not stop it.
+    """
+    listing = Listing(cursors=dict(cursors or {}))
+    found: dict[str, SourceFile] = {}
+
+    def note(error: OSError) -> None:
+        listing.problems.append(f"{error.filename}: {error.strerror}")
+
+    for source in sources:
+        try:
+            for file in _list_source(source, skip, note):
+                if not _is_unicode(file.source):
+                    listing.problems.append(f"{file.source!a}: the name is not UTF-8; rename it")
+                elif file.star or file.source not in found:
+                    found[file.source] = file
+        except UsageError:
+            raise
+        except Exception as error:  # each fsspec backend has errors of its own
+            listing.problems.append(f"{source}: {getattr(error, 'strerror', None) or error}")
+    listing.files = list(found.values())
+    return listing
+
+
+def locate(source: str, star: str | None = None) -> SourceFile:
+    """One file as it is now, with the fingerprint `MISSING` if it is not there."""
+    source = files.canonical(source)
+    try:
+        return SourceFile(source, files.fingerprint(source), star)
+    except (FileNotFoundError, NotADirectoryError):
+        return SourceFile(source, MISSING, star)
+
+
+def is_throttled(source: str) -> bool:
+    """Whether the file is on someone else's server, which allows few downloads at a time."""
+    return source.startswith("eso:")
+
+
+def superseded(sources: Sequence[str], exposures: Sequence[Hashable]) -> dict[str, str]:
+    """Among throttled files, each that a later reduction of its exposure replaces, and by which."""
+    latest = {exposure: source for source, exposure in sorted(zip(sources, exposures, strict=True))}
+    pairs = zip(sources, exposures, strict=True)
+    return {source: latest[exposure] for source, exposure in pairs if latest[exposure] != source}
+
+
+def fetch(file: SourceFile, *, limit: int, keep: str | None = None) -> bytes:
+    """Up to `limit` bytes of a file. Raises `NotAvailableError` if it cannot be had yet."""
+    return files.read_file(file, limit=limit)
+
+
+def check_settled(file: SourceFile) -> None:
+    """Before a file is blamed for its content: raises `NotAvailableError` if it is growing."""
+    files.check_settled(file)
+
+
+def _list_source(source: str, skip: str | None, note: files.OnError) -> Iterator[SourceFile]:
+    from survey_scorer.tables import TABLE_SUFFIXES  # pandas is slow to import; workers need none
+
+    if not is_url(source):
+        source = str(Path(source.removeprefix("file://")).expanduser())
+    if source.lower().endswith(TABLE_SUFFIXES) and not Path(source).is_dir():
+        return _list_manifest(source)
+    return files.find_files(source.rstrip("/") or "/", skip=skip, on_error=note)
+
+
+def _list_manifest(manifest: str) -> Iterator[SourceFile]:
+    from survey_scorer.tables import read_table
+
+    files.fingerprint(manifest)  # a manifest that is not there is unreachable, not malformed
+    table = read_table(manifest, required=("path",))
+    folder = files.canonical(manifest).rpartition("/")[0]
+    stars = table["star"].fillna("") if "star" in table else [""] * len(table)
+    for path, star in zip(table["path"], stars, strict=True):
+        absolute = is_url(path) or Path(path).is_absolute() or path.startswith(("~", "file://"))
+        yield locate(path if absolute else f"{folder}/{path}", star or None)
+
+
+def _is_unicode(text: str) -> bool:
+    return text.isascii() or not any("\ud800" <= character <= "\udfff" for character in text)

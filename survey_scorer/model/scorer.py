@@ -1,0 +1,105 @@
+"""Scoring with a bundle: from stored spectra to scores, parameters and flags."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.model.bundle import DOMAIN_FILE, ENSEMBLE_FILE, Bundle
+from survey_scorer.model.domain import Domain
+from survey_scorer.model.manifest import OccurrenceLaw
+from survey_scorer.model.session import Device, open_session
+from survey_scorer.spectra.flags import quality_flags
+from survey_scorer.spectra.normalise import normalise
+from survey_scorer.spectra.stored import StoredSpectrum
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The model's outputs, with a row for each spectrum."""
+
+    score: NDArray[np.float64]
+    votes: NDArray[np.float32]
+    parameters: dict[str, NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a model makes of one spectrum."""
+
+    score: float
+    votes: list[float]
+    quality_flags: list[str]
+    coverage: float
+    teff: float | None = None
+    logg: float | None = None
+    feh: float | None = None
+
+
+class Scorer:
+    """A bundle, loaded. Threads may share one."""
+
+    def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
+        self.model_id = bundle.model_id
+        self.manifest = bundle.manifest
+        self._session = open_session(bundle.files[ENSEMBLE_FILE], device, threads=threads)
+        domain = bundle.files.get(DOMAIN_FILE)
+        self._domain = Domain.from_bytes(domain) if domain else None
+
+    @property
+    def provider(self) -> str:
+        return self._session.provider
+
+    def predict(self, flux: NDArray[np.float32]) -> Prediction:
+        """Run the model on normalised flux of shape (spectra, pixels)."""
+        outputs = self._session.run(flux)
+        names: Sequence[str] = self.manifest.parameters
+        parameters = {name: outputs["parameters"][:, i] for i, name in enumerate(names)}
+        to_score = self.manifest.score
+        raw = parameters["feh"] if isinstance(to_score, OccurrenceLaw) else outputs["probability"]
+        return Prediction(to_score(raw), outputs["votes"], parameters)
+
+    def judge(self, spectra: Sequence[StoredSpectrum]) -> list[Verdict | UnusableSpectrumError]:
+        """Normalise, score and flag. A spectrum that the model cannot take gets the reason."""
+        preprocessing = self.manifest.preprocessing
+        flux = np.empty((len(spectra), preprocessing.grid.pixels), dtype=np.float32)
+        results: dict[int, Verdict | UnusableSpectrumError] = {}
+        coverage: dict[int, float] = {}
+        for index, spectrum in enumerate(spectra):
+            try:
+                normalised = normalise(spectrum, preprocessing)
+            except UnusableSpectrumError as error:
+                results[index] = error
+            else:
+                flux[len(coverage)] = normalised.flux
+                coverage[index] = normalised.coverage
+        if coverage:
+            flux = flux[: len(coverage)]
+            prediction = self.predict(flux)
+            outside = self._outside(flux, prediction)
+            for row, (index, covered) in enumerate(coverage.items()):
+                results[index] = _verdict(prediction, row, spectra[index], covered, outside[row])
+        return [results[index] for index in range(len(spectra))]
+
+    def _outside(self, flux: NDArray[np.float32], prediction: Prediction) -> NDArray[np.bool_]:
+        outside = self._domain.outside(flux) if self._domain else np.zeros(len(flux), dtype=bool)
+        for name, (lowest, highest) in self.manifest.parameter_limits.items():
+            values = prediction.parameters[name]
+            outside = outside | (values < lowest) | (values > highest)
+        return outside
+
+
+def _verdict(
+    prediction: Prediction, row: int, spectrum: StoredSpectrum, coverage: float, outside: bool
+) -> Verdict | UnusableSpectrumError:
+    if not np.isfinite(prediction.score[row]):
+        return UnusableSpectrumError("no score", "the model gives no number for this spectrum")
+    return Verdict(
+        score=float(prediction.score[row]),
+        votes=prediction.votes[row].tolist(),
+        quality_flags=quality_flags(spectrum.measured, coverage=coverage, out_of_domain=outside),
+        coverage=coverage,
+        **{name: float(values[row]) for name, values in prediction.parameters.items()},
+    )

@@ -1,0 +1,105 @@
+"""Getting a Dask client: of an existing scheduler, or of a cluster on this machine's loopback."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Nanny
+from distributed.system import MEMORY_LIMIT
+
+from survey_scorer.errors import SurveyScorerError, UsageError
+
+#: The Dask resource that marks a worker as having a GPU to itself.
+GPU = "GPU"
+BYTES_PER_WORKER = 2**30
+
+LOCAL_CONFIG = {
+    # The runner isolates what kills a worker; Dask's own retries would only kill more of them.
+    "distributed.scheduler.allowed-failures": 0,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.diagnostics.nvml": False,
+    "distributed.logging.distributed": "critical",
+}
+
+
+def default_workers() -> int:
+    """One for each core that affinity and cgroups allow, if there is the memory."""
+    return max(min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER), 1)
+
+
+@contextlib.contextmanager
+def connect(
+    workers: int | None = None, scheduler: str | None = None, *, gpus: int = 0
+) -> Iterator[Client]:
+    """Connect to `scheduler`, or start single-threaded `workers` and one more for each GPU."""
+    if scheduler:
+        try:
+            client = Client(scheduler, set_as_default=False)
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"--scheduler {scheduler}: {error}") from error
+        except (OSError, RuntimeError) as error:
+            cause = error.__cause__ or error
+            raise SurveyScorerError(f"cannot reach the scheduler {scheduler}: {cause}") from error
+        with client:
+            yield client
+        return
+    with (
+        dask.config.set(LOCAL_CONFIG),
+        _main_script_hidden(),
+        _local_cluster(workers or default_workers(), gpus) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def gpu_worker_specs(gpus: int, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each sees one GPU, and has two threads: one loads a batch while the other's is scored."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    devices = visible.split(",")[:gpus] if visible else map(str, range(gpus))
+    shared = options | {"nthreads": 2, "resources": {GPU: 1}}
+    return {
+        f"gpu-{device}": {
+            "cls": Nanny,
+            "options": shared | {"env": {"CUDA_VISIBLE_DEVICES": device}},
+        }
+        for device in devices
+    }
+
+
+def _local_cluster(workers: int, gpus: int) -> LocalCluster:
+    try:
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,  # a paused worker would wait for ever: it holds nothing to spill
+            silence_logs=logging.CRITICAL,
+        )
+    except (OSError, RuntimeError) as error:
+        cause = error.__cause__ or error
+        raise SurveyScorerError(f"cannot start {workers} workers: {cause}. Try fewer.") from error
+    if gpus:
+        cluster.worker_spec.update(gpu_worker_specs(gpus, cluster.new_spec["options"]))
+        cluster.scale(workers + gpus)
+        cluster.wait_for_workers(workers + gpus)
+    return cluster
+
+
+@contextlib.contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """Keep new processes from running the caller's script, which then needs no `__main__` guard."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec

@@ -1,0 +1,122 @@
+"""A run's output folder, on a disk or in a bucket."""
+
+import contextlib
+import io
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from survey_scorer.errors import SurveyScorerError
+from survey_scorer.locations import filesystem, is_url
+from survey_scorer.model.bundle import MANIFEST_FILE, Bundle, read_bundle
+
+SCORES = "scores.parquet"
+CANDIDATES = "candidates.parquet"
+STORE = "store.zarr"
+LEDGER = "ledger"
+CURSORS = f"{LEDGER}/cursors.json"
+MODELS = "models"
+RUNS = "runs"
+#: The candidates as they stood before the last run, for the report to compare with.
+PREVIOUS_CANDIDATES = f"{RUNS}/previous_candidates.parquet"
+DRAFT_SUFFIX = ".draft"
+
+
+class Output:
+    """Files are named relative to the folder, and appear whole or not at all."""
+
+    def __init__(self, location: str | Path) -> None:
+        location = str(location)
+        self.is_local = not is_url(location)
+        if self.is_local:
+            location = str(Path(location.removeprefix("file://")).expanduser().resolve())
+        self.location = location.rstrip("/")
+        self.fs, self._root = filesystem(self.location)
+
+    def __str__(self) -> str:
+        return self.location
+
+    def url(self, name: str) -> str:
+        """The path or URL of a file."""
+        return f"{self.location}/{name}"
+
+    def path(self, name: str) -> str:
+        """The path of a file on `fs`."""
+        return f"{self._root}/{name}"
+
+    def exists(self, name: str) -> bool:
+        with self.explaining("read", name):
+            return self.fs.exists(self.path(name))
+
+    def names(self, folder: str) -> list[str]:
+        """What a folder holds, in order, without hidden files."""
+        with self.explaining("list", folder), contextlib.suppress(FileNotFoundError):
+            paths = self.fs.ls(self.path(folder), detail=False)
+            names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+            return sorted(name for name in names if not name.startswith("."))
+        return []
+
+    def read(self, name: str) -> bytes:
+        with self.explaining("read", name):
+            return self.fs.cat_file(self.path(name))
+
+    def read_table(self, name: str) -> pa.Table:
+        with self.explaining("read", name):
+            return pq.ParquetFile(pa.BufferReader(self.read(name))).read()
+
+    def write(self, name: str, content: bytes) -> None:
+        with self.explaining("write", name):
+            if not self.is_local:
+                self.fs.pipe_file(self.path(name), content)  # an object appears whole
+                return
+            path = Path(self.path(name))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
+            try:
+                with draft.open("wb") as stream:
+                    stream.write(content)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def publish(self, name: str, table: pa.Table) -> None:
+        content = io.BytesIO()
+        pq.write_table(table, content, write_page_checksum=True)
+        self.write(name, content.getvalue())
+
+    def remove(self, name: str) -> None:
+        """Delete a file, or a folder and all in it."""
+        with self.explaining("delete", name), contextlib.suppress(FileNotFoundError):
+            if self.is_local:
+                self.fs.rm(self.path(name), recursive=True)
+            else:  # `rm` would read brackets in the path as a glob
+                for path in self.fs.find(self.path(name)):
+                    self.fs.rm_file(path)
+
+    def keep_bundle(self, bundle: Bundle) -> None:
+        """Copy a bundle here, so that scores can be explained and verified without it."""
+        folder = f"{MODELS}/{bundle.model_id}"
+        if not self.exists(f"{folder}/{MANIFEST_FILE}"):
+            for name in sorted(bundle.files, key=lambda name: name == MANIFEST_FILE):
+                self.write(f"{folder}/{name}", bundle.files[name])
+
+    def load_bundle(self, model_id: str) -> Bundle:
+        folder = f"{MODELS}/{model_id}"
+        return read_bundle(lambda name: self.read(f"{folder}/{name}"), origin=self.url(folder))
+
+    @contextlib.contextmanager
+    def explaining(self, verb: str, name: str) -> Iterator[None]:
+        """Turn a failure of the storage, whose type depends on its backend, into a message."""
+        try:
+            yield
+        except SurveyScorerError:
+            raise
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or error
+            raise SurveyScorerError(f"cannot {verb} {self.url(name)}: {cause}") from error

@@ -1,0 +1,78 @@
+"""The record that each run leaves in `runs/`, as JSON."""
+
+import importlib.metadata
+import platform
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from typing import Any
+
+import onnxruntime
+import pyarrow as pa
+from pydantic import BaseModel, Field
+
+from survey_scorer.survey.output import RUNS, Output
+
+FORMAT_VERSION = 1
+PACKAGES = ("survey-scorer", "distributed", "zarr", "numba", "numpy", "pyarrow", "rustfits")
+
+
+def _versions() -> dict[str, str]:
+    versions = {name: importlib.metadata.version(name) for name in PACKAGES}
+    return versions | {"onnxruntime": onnxruntime.__version__, "python": platform.python_version()}
+
+
+class RunRecord(BaseModel):
+    """Filled in as the run goes, and written however it ends, unless it is killed."""
+
+    format_version: int = FORMAT_VERSION
+    started: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    settings: dict[str, Any]
+    versions: dict[str, str] = Field(default_factory=_versions)
+    model_id: str
+    caveats: list[str]
+    devices: dict[str, int] = {}
+    """Spectra scored in this run, by ONNX Runtime provider."""
+    listed: int = 0
+    read: int = 0
+    """Files that were new, changed or still owed."""
+    rescored: int = 0
+    counts: dict[str, int] = {}
+    """Rows of the whole table of scores, by status."""
+    reasons: dict[str, dict[str, int]] = {}
+    """The same, by status and cause."""
+    stars: int = 0
+    problems: list[str] = []
+    """Sources that could not be reached."""
+    error: str | None = None
+    """Why the run ended without publishing."""
+    seconds: dict[str, float] = {}
+    """Wall time of each phase."""
+    worker_seconds: dict[str, float] = {}
+    """Time of each stage, summed over workers."""
+    most_tasks_in_flight: int = 0
+
+    @property
+    def exit_status(self) -> int:
+        """1 if something needs a person, and otherwise 0."""
+        broken = self.error or self.problems or self.counts.get("failed")
+        return int(bool(broken) or not self.counts.get("scored"))
+
+    def count(self, scores: pa.Table) -> None:
+        """Fill in `counts` and `reasons` from the table of scores."""
+        statuses, reasons = scores["status"].to_pylist(), scores["reason"].to_pylist()
+        self.counts = dict(Counter(statuses))
+        causes: defaultdict[str, Counter] = defaultdict(Counter)
+        for status, reason in zip(statuses, reasons, strict=True):
+            if reason:
+                causes[status][reason.partition(":")[0]] += 1
+        self.reasons = {status: dict(found.most_common()) for status, found in causes.items()}
+
+    def save(self, output: Output) -> None:
+        name = f"{RUNS}/{self.started:%Y%m%dT%H%M%S.%f}Z.json"
+        output.write(name, self.model_dump_json(indent=1).encode())
+
+
+def read_records(output: Output, *, last: int) -> list[RunRecord]:
+    """The records of the latest runs, oldest first."""
+    names = [name for name in output.names(RUNS) if name.endswith(".json")][-last:]
+    return [RunRecord.model_validate_json(output.read(f"{RUNS}/{name}")) for name in names]

@@ -1,0 +1,71 @@
+"""The settings of a run, which are also the keys of its configuration file."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from survey_scorer.locations import is_url
+from survey_scorer.settings import Settings, read_toml
+
+DOWNLOADS = 4
+WORKER_TIMEOUT_SECONDS = 600.0
+
+Location = Annotated[
+    str,
+    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
+    Field(min_length=1),
+]
+
+
+class RunSettings(Settings):
+    sources: tuple[Location, ...] = Field(min_length=1)
+    """Files, folders, globs, manifests and URLs."""
+    out: Location
+    """The output folder, or an s3:// URL."""
+    model: Location | None = None
+    """The folder of a bundle. By default, the starter."""
+    planets: Location | None = None
+    """An export of the NASA Exoplanet Archive or of exoplanet.eu."""
+    workers: PositiveInt | None = None
+    """For a cluster on this machine. By default, one for each core."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler to use instead."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    downloads: PositiveInt = DOWNLOADS
+    """Downloads from ESO at one time, across the whole cluster."""
+    keep_fits: Location | None = None
+    """A folder or URL in which to keep the files downloaded from ESO."""
+    worker_timeout: PositiveFloat = WORKER_TIMEOUT_SECONDS
+    """Seconds for which a cluster may have no worker before the run gives up."""
+
+    @model_validator(mode="after")
+    def _check_cluster(self) -> Self:
+        if self.workers and self.scheduler:
+            raise ValueError("give workers or scheduler, not both")
+        return self
+
+    @classmethod
+    def load(cls, config: str | Path | None, **given: Any) -> Self:
+        """Read a TOML file, whose paths are relative to it. What is `given` overrules it."""
+        given = {key: value for key, value in given.items() if value is not None and value != []}
+        values = _anchored(read_toml(Path(config)), Path(config).parent) if config else {}
+        if "workers" in given or "scheduler" in given:
+            values = {k: v for k, v in values.items() if k not in ("workers", "scheduler")}
+        values |= given
+        if isinstance(values.get("sources"), str | os.PathLike):
+            values["sources"] = [values["sources"]]
+        return cls.parse(values, origin=config or "run")
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        if not isinstance(value, str) or is_url(value) or value.startswith(("eso:", "file://")):
+            return value
+        return str(folder / Path(value).expanduser())
+
+    paths = ("sources", "out", "model", "planets", "keep_fits")
+    return {key: anchor(value) if key in paths else value for key, value in values.items()}

@@ -1,0 +1,102 @@
+"""The Zarr store: a group with one array of shape (spectra, pixels) for each batch.
+
+An array has a random name, is written once by one task, and counts only when the ledger refers
+to it. So tasks need no coordination, and one that is killed or repeated can damage nothing.
+"""
+
+import uuid
+from collections.abc import Sequence
+
+import numpy as np
+import xxhash
+import zarr
+from numpy.typing import NDArray
+from zarr.abc.store import Store as ZarrStore
+from zarr.codecs import BloscCodec
+
+from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.locations import is_url
+from survey_scorer.spectra.grid import STORE_GRID, Flux
+
+FORMAT_VERSION = 1
+#: Three times as fast as Zarr's default on spectra, and smaller.
+CODEC = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=4)
+ATTRIBUTES = {"format_version": FORMAT_VERSION, "grid": STORE_GRID.model_dump()}
+
+
+def flux_digest(flux: Flux) -> str:
+    """Tells copies of one exposure, and shows whether the store gives back what it was given."""
+    return xxhash.xxh3_64_hexdigest(flux.data)
+
+
+class Store:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._store = open_zarr(location)
+
+    def create(self) -> None:
+        """Start the store if there is none, and `check` it."""
+        if self._attributes() is None:
+            zarr.create_group(self._store, attributes=ATTRIBUTES)
+        self.check()
+
+    def check(self) -> None:
+        attributes = self._attributes()
+        if attributes is None:
+            raise SurveyScorerError(
+                f"there is no store at {self.location}. Every worker must see the output folder "
+                "at the same path as the client: use a shared file system or s3://"
+            )
+        if attributes != ATTRIBUTES:
+            raise UsageError(
+                f"{self.location} has another format or grid than this survey-scorer writes "
+                f"({attributes}); upgrade, or use a new output folder"
+            )
+
+    def write(self, flux: NDArray[np.float32]) -> str:
+        """Store a batch, and give its name."""
+        batch = uuid.uuid4().hex[:16]
+        try:
+            array = zarr.create_array(
+                self._store,
+                name=batch,
+                shape=flux.shape,
+                chunks=flux.shape,
+                dtype="float32",
+                fill_value=np.nan,
+                compressors=CODEC,
+                dimension_names=("spectrum", "pixel"),
+                chunk_key_encoding={"name": "default", "separator": "."},
+                config={"write_empty_chunks": True},  # spares a pass over the data
+            )
+            array[:] = flux
+        except OSError as error:
+            cause = error.strerror or error
+            raise SurveyScorerError(f"cannot write to {self.location}: {cause}") from error
+        return batch
+
+    def read(self, batch: str, rows: Sequence[int], digests: Sequence[str]) -> list[Flux | None]:
+        """Rows of a batch, with None for any that is lost or does not match its digest."""
+        try:
+            flux = np.asarray(zarr.open_array(self._store, path=batch, mode="r", zarr_format=3)[:])
+        except (FileNotFoundError, ValueError, RuntimeError):  # from Zarr, JSON and Blosc
+            return [None] * len(rows)
+        return [
+            flux[row] if row < len(flux) and flux_digest(flux[row]) == digest else None
+            for row, digest in zip(rows, digests, strict=True)
+        ]
+
+    def count_rows(self, batch: str) -> int:
+        return zarr.open_array(self._store, path=batch, mode="r", zarr_format=3).shape[0]
+
+    def _attributes(self) -> dict | None:
+        try:
+            return dict(zarr.open_group(self._store, mode="r", zarr_format=3).attrs)
+        except FileNotFoundError:
+            return None
+
+
+def open_zarr(location: str) -> ZarrStore:
+    if is_url(location):
+        return zarr.storage.FsspecStore.from_url(location)
+    return zarr.storage.LocalStore(location)
