@@ -1,0 +1,192 @@
+"""`candidates.parquet`: one row for each star, best first."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from survey_scorer.model.manifest import Manifest, OccurrenceLaw
+from survey_scorer.survey.catalogue import provenance, read_published
+from survey_scorer.survey.output import CANDIDATES, Output
+from survey_scorer.targets.exposures import gather_exposures
+from survey_scorer.targets.matching import match_stars
+from survey_scorer.targets.planets import match_planets
+from survey_scorer.targets.schema import CANDIDATES_SCHEMA, STAR_FLAGS
+
+_SIGMAS_OF_95 = 1.96
+#: The standard error of a median over that of a mean.
+_MEDIAN_ERROR = np.sqrt(np.pi / 2)
+#: Spectra of one star disagree if their standard deviation is above one of these.
+DISAGREEMENT = {"feh": 0.1, "teff": 150.0, "logit": 1.0}
+#: Beyond what a planet, or the offset between two spectrographs, does to a velocity.
+BINARY_RANGE_KMS = 1.5
+#: Coarser spectra have velocity errors of km/s.
+LOWEST_POWER_FOR_VELOCITY = 20_000
+#: Exposures further apart than this are of two nights, wherever the telescope stands.
+_NIGHT_GAP_DAYS = 0.5
+_MJD_1970 = 40587
+
+
+def build_candidates(
+    scores: pd.DataFrame, manifest: Manifest, hosts: pd.DataFrame | None = None
+) -> pa.Table:
+    """Combine the rows of `scores.parquet` into stars. `hosts` is from `read_planets`.
+
+    A star is ranked on its unflagged spectra. One that has none is scored on the others, and
+    follows the ranked stars with no rank.
+    """
+    if not (scores["status"] == "scored").any():
+        return CANDIDATES_SCHEMA.empty_table()
+    spectra, stars = gather_exposures(scores)
+    spectra["night"] = _nights(spectra)
+    clean = spectra.groupby("group")["clean"].any()
+    used = spectra[spectra["clean"] | ~clean.to_numpy()[spectra["group"]]]
+    table = pd.concat(
+        [
+            stars[["star", "names", "ra", "dec"]],
+            _scores(used, manifest),
+            _history(spectra),
+            _motion_and_activity(spectra),
+            _known(stars, manifest, hosts),
+        ],
+        axis=1,
+    )
+    table["doubtful_identity"] = stars["doubtful"]
+    table["mostly_flagged"] = table["n_used"] < table["n_spectra"] / 2
+    table["quality_flags"] = _flags(table, used)
+    table["clean"] = clean
+    table = table.sort_values(["clean", "merit", "star"], ascending=[False, False, True])
+    table["rank"] = table["clean"].cumsum().where(table["clean"])
+    columns = [pa.array(table[f.name], from_pandas=True).cast(f.type) for f in CANDIDATES_SCHEMA]
+    return pa.table(columns, schema=CANDIDATES_SCHEMA)
+
+
+def read_candidates(out: str | Path) -> pd.DataFrame:
+    """The candidates of a run's output folder, with their provenance in `attrs`."""
+    return to_frame(read_published(Output(out), CANDIDATES))
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """A table in pandas, where whole numbers and truth values keep their type beside nulls."""
+    types = {
+        pa.int32(): pd.Int32Dtype(),
+        pa.int64(): pd.Int64Dtype(),
+        pa.bool_(): pd.BooleanDtype(),
+    }
+    frame = table.to_pandas(types_mapper=types.get)
+    frame.attrs = provenance(table)
+    return frame
+
+
+def _nights(spectra: pd.DataFrame) -> pd.Series:
+    """A number for each star's each night; NaN for an exposure with no date."""
+    same = (spectra["mjd"].diff() <= _NIGHT_GAP_DAYS) & (spectra["group"].diff() == 0)
+    return (~same).cumsum().where(spectra["mjd"].notna())
+
+
+def _scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """The score and its interval, taken on the scale where the model's error is Gaussian.
+
+    More nights shrink the scatter between spectra, but not the model's error on this star.
+    """
+    law = manifest.score
+    score = used["score"].clip(1e-15, 1 - 1e-15)
+    used = used.assign(logit=np.log(score / (1 - score)))
+    star = used.groupby("group")
+    table = star[["teff", "logg", "feh", "logit"]].median()
+    scatter = star[list(DISAGREEMENT)].std().fillna(0)
+    if isinstance(law, OccurrenceLaw):
+        scale, model_error, to_score = "feh", law.feh_error, law.__call__
+    else:
+        scale, to_score = "logit", lambda logit: 0.5 + 0.5 * np.tanh(np.asarray(logit) / 2)
+        model_error = np.inf if law.logit_error is None else law.logit_error
+    nights = star["night"].nunique().clip(lower=1)
+    error = _SIGMAS_OF_95 * np.hypot(model_error, _MEDIAN_ERROR * scatter[scale] / np.sqrt(nights))
+    best = used.sort_values("snr", ascending=False, kind="stable").drop_duplicates("group")
+    return table.assign(
+        merit=table[scale],
+        score=to_score(table[scale]),
+        score_low=to_score(table[scale] - error),
+        score_high=to_score(table[scale] + error),
+        spectra_disagree=(scatter > pd.Series(DISAGREEMENT)).any(axis=1),
+        n_used=star.size(),
+        snr=star["snr"].max(),
+        best_source=best.set_index("group")["source"],
+    )
+
+
+def _history(spectra: pd.DataFrame) -> pd.DataFrame:
+    star = spectra.groupby("group")
+    first, last = star["mjd"].min(), star["mjd"].max()
+    added = pd.to_datetime(spectra["added"]).groupby(spectra["group"]).min()
+    return pd.DataFrame(
+        {
+            "n_spectra": star.size(),
+            "n_nights": star["night"].nunique().where(first.notna()),
+            "first_observed": _day(first),
+            "last_observed": _day(last),
+            "baseline_years": (last - first) / 365.25,
+            "instruments": _sorted_sets(spectra["instrument"], spectra["group"], len(first)),
+            "simulated": spectra["simulated"].eq(True).groupby(spectra["group"]).any(),
+            "added": added,
+        }
+    )
+
+
+def _day(mjd: pd.Series) -> pd.Series:
+    """The date, or nothing where a header's is not one at which a spectrum can have been taken."""
+    return pd.to_datetime(np.floor(mjd.where(mjd.between(0, 100_000))) - _MJD_1970, unit="D")
+
+
+def _motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
+    """From flagged spectra too, since a binary's are often double-lined; noisy ones come last."""
+    flags = spectra.loc[~spectra["clean"], "quality_flags"].explode()
+    group = spectra["group"]
+    noisy = pd.Series(spectra.index.isin(flags.index[flags == "low_snr"]))
+    good = ~noisy | noisy.groupby(group).transform("all")
+    power = spectra["resolving_power"].where(good)
+    sharpest = power >= 0.9 * power.groupby(group).transform("max")
+    rv = spectra["rv_kms"].where(spectra["barycentric"].eq(True) & good)
+    precise = rv.where(~noisy & (power >= LOWEST_POWER_FOR_VELOCITY)).groupby(group)
+    span = precise.quantile(0.95, "higher") - precise.quantile(0.05, "lower")
+    return pd.DataFrame(
+        {
+            "rv_kms": precise.median().fillna(rv.groupby(group).median()),
+            "rv_range_kms": span.where(precise.count() > 1),
+            "variable_velocity": span > BINARY_RANGE_KMS,
+            "line_fwhm_kms": spectra["line_fwhm_kms"].where(sharpest).groupby(group).median(),
+            "ca_hk_index": spectra["ca_hk_index"].where(good).groupby(group).median(),
+        }
+    )
+
+
+def _known(stars: pd.DataFrame, manifest: Manifest, hosts: pd.DataFrame | None) -> pd.DataFrame:
+    if hosts is None:
+        unknown = dict.fromkeys(["known_host", "known_giant", "host_name"])
+        known = pd.DataFrame(unknown | {"doubtful_match": False}, index=stars.index)
+    else:
+        known = match_planets(stars, hosts)
+    trained = pd.DataFrame(
+        [(star.name, star.ra, star.dec) for star in manifest.training_stars],
+        columns=["star", "ra", "dec"],
+    )
+    return known.assign(in_training=len(trained) > 0 and match_stars(stars, trained)["match"] >= 0)
+
+
+def _flags(table: pd.DataFrame, used: pd.DataFrame) -> list[list[str]]:
+    raised = used.loc[~used["clean"], ["group", "quality_flags"]].explode("quality_flags")
+    flags = _sorted_sets(raised["quality_flags"], raised["group"], len(table))
+    for name in STAR_FLAGS:
+        for star in table.index[table[name]]:
+            flags[star].append(name)
+    return [flags[star] for star in table.index]
+
+
+def _sorted_sets(values: pd.Series, group: pd.Series, stars: int) -> list[list[str]]:
+    """The distinct values of each star."""
+    pairs = pd.DataFrame({"group": group, "value": values}).dropna().drop_duplicates()
+    sets: list[list[str]] = [[] for _ in range(stars)]
+    for star, value in pairs.sort_values("value").itertuples(index=False):
+        sets[star].append(value)
+    return sets
