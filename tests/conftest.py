@@ -34,3 +34,13 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="session")
+def depth_model(tmp_path_factory):
+    """The folder of a bundle on the paper's grid that needs no training."""
+    from tests.bundles import write_depth_bundle
+
+    folder = tmp_path_factory.mktemp("depth")
+    write_depth_bundle(folder)
+    return folder
