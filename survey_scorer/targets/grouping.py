@@ -140,7 +140,11 @@ def group_stars(spectra: pd.DataFrame) -> Stars:
 def _group_names(spellings: list[str], groups: _Groups) -> NDArray[np.intp]:
     """The group of each spelling, then -1 for rows that have none."""
     by_identity: dict[str, int] = defaultdict(groups.add)
-    keys = [names.star_keys(spelling) for spelling in spellings]
+    # Where the names in a list contradict each other, the first one written decides.
+    keys = [
+        [key for name in spelling.split(" = ") for key in names.star_keys(name)]
+        for spelling in spellings
+    ]
     for key in sorted(set().union(*keys)):
         groups.keys[by_identity[names.identity(key)]].add(key)
     for first, *others in sorted(filter(None, keys)):
@@ -245,7 +249,8 @@ def _as_written(spellings: list[str], spelling: NDArray[np.intp]) -> dict[str, s
     counts = np.bincount(spelling[spelling >= 0], minlength=len(spellings))
     return {
         keys[0]: text.strip()
-        for _, text in sorted(zip(counts.tolist(), spellings, strict=True))
+        for _, listed in sorted(zip(counts.tolist(), spellings, strict=True))
+        for text in listed.split(" = ")
         if len(keys := names.star_keys(text)) == 1 and not names.is_designation(keys[0])
     }
 

@@ -36,7 +36,8 @@ def read_planets(path: str | Path, *, giant_mass: tuple[float, float] = GIANT_MA
 
     `giant` is true for a detected mass, or minimum mass, within `giant_mass`. An upper limit is
     not a detection. It is missing where no giant is known but a planet of a giant's size has no
-    measured mass. Candidates and retracted planets are left out.
+    measured mass, and `upper_limit` marks a host whose limits leave room for a giant.
+    Candidates and retracted planets are left out.
     """
     low, high = giant_mass
     if not 0 <= low < high:
@@ -66,6 +67,7 @@ def read_planets(path: str | Path, *, giant_mass: tuple[float, float] = GIANT_MA
             "distance": _optional(table, "distance"),
             "planet": table["planet"],
             "giant": giant,
+            "upper_limit": upper_limit & (mass >= low) & ~(radius < _SMALLEST_GIANT),
             "may_be_giant": ~weighed & ~(mass < low) & (radius >= _SMALLEST_GIANT),
         }
     )
@@ -78,8 +80,10 @@ def read_planets(path: str | Path, *, giant_mass: tuple[float, float] = GIANT_MA
         distance=("distance", "min"),
         n_planets=("planet", "nunique"),
         giant=("giant", "any"),
+        upper_limit=("upper_limit", "any"),
         may_be_giant=("may_be_giant", "any"),
     )
+    hosts["upper_limit"] &= ~hosts["giant"]
     unsure = hosts.pop("may_be_giant") & ~hosts["giant"]
     hosts["giant"] = hosts["giant"].astype("boolean").mask(unsure)
     hosts["max_motion"] = np.minimum(_FASTEST_AT_1_PC / hosts.pop("distance"), FASTEST_MOTION)
@@ -87,7 +91,7 @@ def read_planets(path: str | Path, *, giant_mass: tuple[float, float] = GIANT_MA
 
 
 def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
-    """`known_host`, `known_giant`, `host_name`, `separation_arcsec` and `doubtful_match` by star.
+    """What `hosts` says of each star, from `known_host` and `known_giant` to `doubtful_match`.
 
     `stars` is the table of `group_stars`, and `match_stars` states the radius.
     """
@@ -98,6 +102,7 @@ def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
         {
             "known_host": known,
             "known_giant": host["giant"].astype("boolean").where(known, False),
+            "upper_limit": host["upper_limit"].eq(True),
             "host_name": host["star"].astype("string"),
             "separation_arcsec": found["separation_arcsec"],
             "doubtful_match": found["doubtful"],

@@ -1,0 +1,142 @@
+"""Testing any bundle on any label table. This needs neither TensorFlow nor scikit-learn."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import median_abs_deviation
+
+from survey_scorer import pipeline
+from survey_scorer.errors import UsageError
+from survey_scorer.model.bundle import Bundle, load_bundle
+from survey_scorer.survey.catalogue import read_scores
+from survey_scorer.survey.runner import Progress
+from survey_scorer.training.evaluation import METRICS_VERSION, measure_part
+from survey_scorer.training.labels import read_labels
+from survey_scorer.training.metrics_text import summary_lines
+from survey_scorer.training.sample import Sample, may_be_among, settle_labels
+from survey_scorer.training.splits import check_enough, star_weights
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, Any]
+    """Laid out as a bundle's `metrics.json`."""
+    sample: Sample
+    scores: pd.DataFrame
+    """The rows of `scores.parquet`, one for each row of the label table."""
+
+    def summary(self) -> list[str]:
+        metrics = self.metrics
+        verb = "Left out" if metrics["split"] == "star" else "Included"
+        lines = [*self.sample.summary(), f"{verb} {metrics['training_stars']:,} training stars."]
+        if flagged := metrics["flagged_spectra"]:
+            lines.append(f"{flagged:,} spectra have quality flags, and are tested like the rest.")
+        lines += summary_lines(metrics)
+        lines += [
+            f"{name} less the table's: median {found['median']:+.3g}, scatter (1.48 x MAD) "
+            f"{found['scatter']:.3g}, over {found['n_stars']:,} stars."
+            for name, found in metrics["parameters"].items()
+        ]
+        return lines
+
+
+def evaluate(
+    model: str | Path | None,
+    labels: str | Path,
+    *,
+    spectra: str | Path | None = None,
+    keep_training_stars: bool = False,
+    work: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: "Client | None" = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Score a label table's spectra as `run` would, with a bundle or else the starter.
+
+    Stars that the bundle was trained on are left out, under any name and even on a doubtful match.
+    The run is kept in the folder `work`, if one is given, and a later call reads no file again.
+    """
+    bundle, table = load_bundle(model), read_labels(labels, spectra)
+    if scheduler and not work:
+        raise UsageError("with a scheduler, give --work a folder that its workers can reach")
+    with tempfile.TemporaryDirectory() as scratch:
+        manifest, out = Path(scratch) / "spectra.csv", work or Path(scratch) / "run"
+        table[["source"]].set_axis(["path"], axis=1).to_csv(manifest, index=False)
+        pipeline.run(
+            manifest, out, model=model, workers=workers, scheduler=scheduler, client=client,
+            progress=progress,
+        )  # fmt: skip
+        scores = table[["source"]].merge(read_scores(out), on="source", how="left")
+    scores["status"] = scores["status"].astype("string").fillna("failed")
+    return evaluate_scores(
+        bundle, table, scores, keep_training_stars=keep_training_stars, seed=seed
+    )
+
+
+def evaluate_scores(
+    bundle: Bundle,
+    labels: pd.DataFrame,
+    scores: pd.DataFrame,
+    *,
+    keep_training_stars: bool = False,
+    seed: int = 0,
+) -> Evaluation:
+    """As `evaluate`, given the row of `scores.parquet` for each row of `labels`."""
+    manifest, sample = bundle.manifest, settle_labels(labels, scores)
+    trained = pd.DataFrame(
+        [(star.name, star.ra, star.dec) for star in manifest.training_stars],
+        columns=["star", "ra", "dec"],
+    )
+    seen = pd.Series(may_be_among(sample.stars, trained)[sample.rows["group"]], sample.rows.index)
+    training_stars = sample.rows["group"][seen].nunique()
+    if not keep_training_stars:
+        sample = sample.without(pd.Series("its star was trained on", seen.index[seen]))
+    rows = sample.rows
+    try:
+        check_enough(rows, 1)
+    except UsageError as error:
+        left_out = f"Left out {training_stars:,} training stars." * (not keep_training_stars)
+        raise UsageError(" ".join([f"{error}.", *sample.summary()[1:], left_out])) from None
+
+    used = scores.loc[rows.index]
+    controls = {}
+    if seen[rows.index].any():
+        controls["name_lookup"] = (np.where(seen, rows["host"], 0.5), 0.75)
+    test = measure_part(
+        rows, used["score"].to_numpy(float), star_weights(rows), threshold=manifest.threshold,
+        controls=controls, seed=seed,
+    )  # fmt: skip
+    test["share_of_seen_stars"] = float(seen[rows.index].mean())
+    errors = {
+        name: (used[name].astype(float) - rows[name]).groupby(rows["group"]).mean().dropna()
+        for name in manifest.parameters
+    }
+    metrics = {
+        "format_version": METRICS_VERSION,
+        "model_id": bundle.model_id,
+        "caveats": manifest.caveats,
+        "split": "none" if keep_training_stars else "star",
+        "seed": seed,
+        "training_stars": training_stars,
+        "flagged_spectra": int((used["quality_flags"].map(len) > 0).sum()),
+        "test": test,
+        "parameters": {
+            name: {
+                "median": error.median(),
+                "scatter": median_abs_deviation(error, scale="normal"),
+                "n_stars": len(error),
+            }
+            for name, error in errors.items()
+            if len(error)
+        },
+    }
+    return Evaluation(metrics, sample, scores)

@@ -1,0 +1,212 @@
+"""Making a label table from spectra and a table of known planets."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from survey_scorer.archives import listing
+from survey_scorer.errors import NotAvailableError, UnusableSpectrumError, UsageError
+from survey_scorer.locations import is_url
+from survey_scorer.spectra.flags import is_sunlight
+from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
+from survey_scorer.spectra.stored import to_stored
+from survey_scorer.survey.catalogue import read_scores
+from survey_scorer.survey.output import SCORES
+from survey_scorer.survey.store import flux_digest
+from survey_scorer.tables import TABLE_SUFFIXES
+from survey_scorer.targets.planets import GIANT_MASS, match_planets, read_planets
+from survey_scorer.training.labels import PARAMETERS, read_spectrum_list
+from survey_scorer.training.sample import Sample, abridge, all_names, identify_stars
+
+#: Section 3.4.1.
+MOST_PER_STAR = 25
+
+
+@dataclass(frozen=True)
+class Labelling:
+    sample: Sample
+    changed: pd.DataFrame
+    """The stars whose label in the input the planet table changes: `star`, and the new `host`."""
+    notes: list[str]
+
+    def summary(self) -> list[str]:
+        return [*self.sample.summary(), *self.notes]
+
+    def write(self, out: str | Path) -> Path:
+        """Write the labels as CSV, and beside them what was dropped, whose path is returned."""
+        out = Path(out)
+        dropped = out.with_name(f"{out.stem}.dropped.csv")
+        given = [name for name in PARAMETERS if self.sample.rows[name].notna().any()]
+        columns = ["host", "basis", "instrument", "ra", "dec", "snr", *given]
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            self._save(self.sample.dropped, ["reason"], dropped)
+            self._save(self.sample.rows, columns, out)
+        except OSError as error:
+            raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+        return dropped
+
+    def _save(self, rows: pd.DataFrame, columns: list[str], path: Path) -> None:
+        stars = self.sample.stars
+        named = [
+            all_names(*star) if star[1] else ""
+            for star in zip(stars["star"], stars["names"], strict=True)
+        ]
+        table = rows[columns].copy()
+        table.insert(0, "star", [named[group] for group in rows["group"]])
+        # A spreadsheet would run a cell that begins like a formula. Star names ignore the quote.
+        for name in {"star", "basis", "instrument", "reason"} & set(table):
+            table[name] = (
+                table[name].astype("string").str.replace(r"^([=+\-@])", r"'\1", regex=True)
+            )
+        table.insert(0, "path", [_relative(source, path.parent) for source in rows["source"]])
+        table.to_csv(path, index=False, float_format="%.10g")
+
+
+def make_labels(
+    sources: str | Path | Sequence[str | Path],
+    planets: str | Path,
+    *,
+    spectra: str | Path | None = None,
+    giant_mass: tuple[float, float] = GIANT_MASS,
+    select: bool | None = None,
+    most_per_star: int = MOST_PER_STAR,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Labelling:
+    """Label the stars of some spectra as hosts of a giant planet, or as not known to be.
+
+    A source is whatever `run` takes, a run's output folder, or a label table such as the paper's
+    (see `read_spectrum_list` for `spectra`). Nothing is downloaded from ESO: a spectrum that is
+    only there is known by its name alone. `select` keeps each star's upper half by S/N, up to
+    `most_per_star`; by default it does so unless the sources are labelled already.
+    """
+    hosts = read_planets(planets, giant_mass=giant_mass)
+    sources = [sources] if isinstance(sources, str | Path) else sources
+    parts = [_describe(str(source), spectra, progress) for source in sources]
+    labels, inputs = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
+    labels = labels.reindex(
+        columns=["source", "star", "host", "instrument", "ra", "dec", *PARAMETERS]
+    )
+    labels = labels.astype({"host": "boolean", "star": "string"})
+
+    # The planet table may know that two names are one star where no position can tell.
+    sample = identify_stars(labels, inputs)
+    found = match_planets(sample.stars, hosts)
+    sure = found["host_name"].mask(found["doubtful_match"]).dropna()
+    group = pd.concat([sample.rows, sample.dropped])["group"].sort_index()
+    alias = group.map(sure[sure.duplicated(keep=False)]).astype("string")
+    labels["star"] = (labels["star"].fillna("") + " = " + alias).fillna(labels["star"])
+    sample = identify_stars(labels, inputs)
+    sample, changed, notes = _label(sample, match_planets(sample.stars, hosts))
+    if labels["host"].notna().any():
+        notes = [*_change_notes(changed), *notes]
+    if labels["host"].isna().all() if select is None else select:
+        sample = sample.without(_paper_selection(sample.rows, most_per_star))
+    if sample.rows.empty:
+        raise UsageError(" ".join(["no spectrum can be labelled.", *sample.summary()[1:]]))
+    if sample.rows["host"].nunique() == 1:
+        notes.append("These labels are of one class only, so nothing can be trained on them.")
+    return Labelling(sample, changed, notes)
+
+
+def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, list[str]]:
+    rows = sample.rows
+    match = found.loc[rows["group"]].set_axis(rows.index)
+    stars = sample.stars.loc[rows["group"]].set_axis(rows.index)
+    given = rows.groupby("group")["host"].transform("first")
+    # Many hosts are listed under another name, so a miss by name alone overturns nothing.
+    by_name_only = ~match["known_host"] & stars["ra"].isna()
+    # Nor does an upper limit, which is all that some tables give for a known giant.
+    undecided = by_name_only | match["upper_limit"]
+    host = match["known_giant"].mask(undecided & given.notna(), given)
+    basis = ("planets of " + match["host_name"]).fillna("no planet listed")
+    basis[by_name_only] = "name not listed, and no position"
+    basis[match["upper_limit"]] = "upper limits for " + match["host_name"]
+    sample = Sample(rows.assign(host=host, basis=basis), sample.dropped, sample.stars)
+    titles = rows["star"].astype("string")
+    for condition, reason in (
+        (pd.Series(map(is_sunlight, titles.fillna(""), rows["source"]), rows.index), "sunlight"),
+        (titles.isna(), "no name or position"),
+        (match["doubtful_match"], "doubtful match: " + titles + " and " + match["host_name"]),
+        (host.isna(), "a planet of a giant's size has no measured mass: " + titles),
+    ):
+        sample = sample.without(pd.Series(reason, rows.index, dtype="string")[condition])
+
+    kept = sample.rows.drop_duplicates("group")
+    changed = kept[(kept["host"] != given[kept.index]).fillna(False)][["star", "host"]]
+    notes = []
+    for these, title in (
+        (by_name_only, "No position, and not in the planet table under this name"),
+        (match["upper_limit"], "Only an upper limit on a planet's mass, so no giant is detected"),
+    ):
+        if len(unsure := kept[these[kept.index]]):
+            notes.append(f"{title} ({len(unsure):,}): {abridge(unsure['star'], 5)}.")
+        if still := unsure["star"][unsure["host"]].tolist():
+            notes.append(f"Of those, kept as hosts because they came so: {abridge(still, 50)}.")
+    rows = sample.rows.astype({"host": bool})
+    return Sample(rows, sample.dropped, sample.stars), changed.sort_values("star"), notes
+
+
+def _change_notes(changed: pd.DataFrame) -> list[str]:
+    notes = [
+        f"{title} ({len(stars):,}): {'; '.join(stars)}."
+        for title, host in (("Now hosts of a giant", True), ("No longer hosts of a giant", False))
+        if (stars := changed["star"][changed["host"] == host].tolist())
+    ]
+    return notes or ["The planet table changes no label."]
+
+
+def _paper_selection(rows: pd.DataFrame, most: int) -> pd.Series:
+    """Why each spectrum is left out. One of unknown S/N can only be left out by the limit."""
+    snr = rows["snr"].groupby(rows["group"])
+    place = snr.rank(method="first", ascending=False, na_option="bottom")
+    reasons = pd.Series(pd.NA, rows.index, dtype="string")
+    reasons[place > most] = f"beyond its star's best {most}"
+    lower = rows["snr"].notna() & (place > np.ceil(snr.transform("count") / 2))
+    return reasons.mask(lower, "in its star's lower half by S/N")
+
+
+def _describe(
+    source: str, spectra: str | Path | None, progress: Callable[[int, int], None]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The spectra of a source: what a table says of each, and what its file holds."""
+    run = source.removesuffix(SCORES) or "."
+    if (Path(run) / SCORES).is_file():
+        scores = read_scores(run)
+        return scores[["source", "star"]], scores
+    if source.lower().endswith(TABLE_SUFFIXES):
+        labels = read_spectrum_list(source, spectra)
+    else:
+        found = listing.list_sources([source])
+        if found.problems or not found.files:
+            raise UsageError("; ".join(found.problems) or f"no FITS file was found in {source}")
+        labels = pd.DataFrame([(f.source, f.star) for f in found.files], columns=["source", "star"])
+    files = labels["source"][~labels["source"].map(listing.is_throttled)]
+    described = []
+    for file in files:
+        described.append(_read(file))
+        progress(len(described), len(files))
+    return labels, pd.DataFrame(described, index=files.index).reindex(labels.index)
+
+
+def _read(source: str) -> dict[str, object]:
+    try:
+        exposure = read_spectrum(listing.fetch(listing.locate(source), limit=MAX_BYTES + 1))
+        stored = to_stored(exposure)
+    except (UnusableSpectrumError, NotAvailableError) as error:
+        return {"status": "rejected", "reason": str(error)}
+    except OSError as error:
+        return {"status": "failed", "reason": f"unreadable: {source}: {error.strerror or error}"}
+    digest = flux_digest(stored.flux)
+    return asdict(exposure.observation) | {"snr": stored.measured.snr, "flux_digest": digest}
+
+
+def _relative(source: str, folder: Path) -> str:
+    if is_url(source) or source.startswith("eso:"):
+        return source
+    path = Path(os.path.relpath(source, folder.resolve())).as_posix()
+    return path if path[0].isalnum() or path[0] == "." else f"./{path}"

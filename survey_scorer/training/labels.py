@@ -1,0 +1,82 @@
+"""Reading a label table: ours, a user's, or the paper's list as it was published."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from survey_scorer.archives import files
+from survey_scorer.archives.listing import list_sources
+from survey_scorer.errors import UsageError
+from survey_scorer.locations import is_url
+from survey_scorer.tables import booleans, numbers, positions, read_table
+
+PARAMETERS = ("teff", "logg", "feh")
+_ALIASES = {
+    # The paper's lists.
+    "filename": "path",
+    "target": "star",
+    "jupiter_host": "host",
+    "facility": "instrument",
+    "fe_h": "feh",
+    "log_g": "logg",
+}
+#: ESO's `ADP.2014-09-17T11:21:36.277`, with any marks that a file system or a list allows.
+_ARCHIVE_ID = re.compile(r"ADP\D(\d{4})\D(\d\d)\D(\d\d)T(\d\d)\D(\d\d)\D(\d\d)\D(\d{3})")
+
+
+def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> pd.DataFrame:
+    """A table's `source`, `star`, `host`, `instrument`, `ra`, `dec`, `teff`, `logg` and `feh`.
+
+    Only `path` need be there; it is relative to the table. An ESO archive id in its place means
+    the file of that id under the folder `spectra`, or failing that the archive's.
+    """
+    given = read_table(table, ["path"], aliases=_ALIASES, text=("path", "star", "instrument"))
+    if given.empty:
+        raise UsageError(f"{table} lists no spectra")
+    folder, archived = files.canonical(str(table)).rpartition("/")[0], _archived_files(spectra)
+
+    def source(path: str) -> str:
+        if _ARCHIVE_ID.fullmatch(path):
+            return archived.get(exposure_id(path), f"eso:id={exposure_id(path)}")
+        if path.startswith("eso:"):
+            return path
+        absolute = is_url(path) or Path(path).is_absolute() or path.startswith(("~", "file://"))
+        return files.canonical(path if absolute else f"{folder}/{path}")
+
+    rows = given.reindex(columns=["star", "instrument"]).astype("string")
+    rows.insert(0, "source", given["path"].map(source))
+    rows["host"] = booleans(given, "host") if "host" in given else pd.NA
+    rows["ra"], rows["dec"] = positions(given)
+    for name in PARAMETERS:
+        values = numbers(given, name) if name in given else np.nan
+        rows[name] = np.where(np.isfinite(values), values, np.nan)
+    return rows.astype({"host": "boolean"}).reset_index(drop=True)
+
+
+def read_labels(table: str | Path, spectra: str | Path | None = None) -> pd.DataFrame:
+    """As `read_spectrum_list`, for a table that must label both hosts and other stars."""
+    labels = read_spectrum_list(table, spectra)
+    given = labels["host"].dropna()
+    if given.empty:
+        raise UsageError(f"{table} has no labels: it needs a column `host`, of yes and no")
+    if given.nunique() == 1:
+        kind = "hosts" if given.iloc[0] else "non-hosts"
+        raise UsageError(f"{table} has one class only: all its labelled spectra are of {kind}")
+    return labels
+
+
+def exposure_id(source: str) -> str:
+    """The archive's id for a file that is named after one, and else the source itself."""
+    match = _ARCHIVE_ID.search(source.rpartition("/")[2])
+    return "ADP.{}-{}-{}T{}:{}:{}.{}".format(*match.groups()) if match else source
+
+
+def _archived_files(folder: str | Path | None) -> dict[str, str]:
+    if folder is None:
+        return {}
+    listing = list_sources([str(folder)])
+    if listing.problems:
+        raise UsageError(f"cannot list the spectra in {listing.problems[0]}")
+    return {exposure_id(file.source): file.source for file in listing.files}

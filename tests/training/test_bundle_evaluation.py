@@ -1,0 +1,69 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from survey_scorer.errors import UsageError
+from survey_scorer.model.manifest import TrainingStar
+from survey_scorer.training.bundle_evaluation import evaluate
+from tests.bundles import write_depth_bundle
+from tests.files import write_star
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Nine stars of rising [Fe/H], whose richest three are hosts, and one file that is missing."""
+    folder = tmp_path_factory.mktemp("evaluate")
+    rows = [(write_star(folder / f"{n}.fits", n).name, n >= 6, n / 10 - 0.4) for n in range(9)]
+    table = pd.DataFrame([*rows, ("absent.fits", True, 0)], columns=["path", "host", "feh"])
+    table.to_csv(folder / "labels.csv", index=False)
+    return folder
+
+
+def evaluated(folder, client, *, options=None, **manifest):
+    write_depth_bundle(folder / "model", **manifest)
+    arguments = folder / "model", folder / "labels.csv"
+    return evaluate(*arguments, work=folder / "work", client=client, **options or {})
+
+
+def test_a_model_of_line_depth_finds_metal_rich_hosts_and_its_opposite_does_not(folder, client):
+    result = evaluated(folder, client)
+    test = result.metrics["test"]
+    assert (test["n_stars"], test["roc_auc"], test["controls"]["feh"]["auc_difference"]) == (
+        9,
+        1,
+        0,
+    )
+    assert result.sample.dropped["source"].tolist() == [str(folder / "absent.fits")]
+    assert evaluated(folder, client, gain=-10).metrics["test"]["roc_auc"] == 0
+
+
+def test_training_stars_are_left_out_under_any_name_and_counted(folder, client):
+    dec = evaluated(folder, client).sample.rows["dec"][8]
+    trained = (TrainingStar(name="GJ 1 = hd001000"), TrainingStar(name="HIP 5", ra=9.003, dec=dec))
+    result = evaluated(folder, client, training_stars=trained, threshold=0.5)
+    assert result.sample.rows.index.tolist() == list(range(1, 8))
+    assert "Left out 2 training stars." in result.summary()
+    kept = evaluated(folder, client, training_stars=trained, options={"keep_training_stars": True})
+    assert kept.metrics["test"]["n_stars"] == 9
+    assert "22% of the test spectra are of stars that the model was" in "".join(kept.summary())
+
+
+def test_a_table_of_training_stars_alone_is_refused(folder, client):
+    trained = [TrainingStar(name=f"HD {1000 + n}") for n in range(9)]
+    with pytest.raises(UsageError, match="Left out 9 training stars"):
+        evaluated(folder, client, training_stars=trained)
+
+
+def test_the_command_needs_no_training_extra(folder, depth_model):
+    program = (
+        "import sys; sys.modules.update(dict.fromkeys(['tensorflow', 'keras', 'sklearn', 'onnx']));"
+        "from survey_scorer.cli import main; main()"
+    )
+    options = ["--labels", folder / "labels.csv", "--out", folder / "found.json", "--workers", "1"]
+    command = [sys.executable, "-c", program, "evaluate", depth_model, *options]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "Left out 0 training stars." in result.stdout, result.stderr
+    assert json.loads((folder / "found.json").read_text())["test"]["roc_auc"] == 1

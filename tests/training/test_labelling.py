@@ -1,0 +1,91 @@
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from survey_scorer import pipeline
+from survey_scorer.cli import app
+from survey_scorer.simulation import Star, observe, write_fits
+from survey_scorer.training.labelling import make_labels
+from survey_scorer.training.labels import read_labels
+from tests.files import settle
+
+PLANETS = """pl_name,hostname,hd_name,pl_bmassj,pl_bmassjlim,ra,dec
+iot Hor b,iot Hor,,2.3,0,10,-30
+HD 2 b,HD 2,,8.6,1,20,-30
+GJ 86 b,GJ 86,HD 13445,4.4,0,30,-30
+HD 4 b,HD 4,,0.1,0,40,-30
+16 Cyg B b,16 Cyg B,,1.8,0,50,-30
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labelling")
+    (folder / "planets.csv").write_text(PLANETS)
+    (folder / "spectra").mkdir()
+    stars = [("HD17051", 10, snr) for snr in (60, 240, 30, 120, 90)]
+    stars += [("HD2", 20, 100), ("=1+1", 60, 100), ("HD186408", 50.005, 100), ("Vesta", 70, 100)]
+    for number, (name, ra, snr) in enumerate(stars):
+        path = folder / f"spectra/{number}.fits"
+        write_fits(observe(Star(name=name, ra=ra, dec=-30), snr=snr, seed=number), path, "s1d")
+        settle(path)
+    (folder / "spectra/empty.fits").touch()
+    settle(folder / "spectra/empty.fits")
+    return folder
+
+
+def labels_command(folder, out, *options):
+    arguments = [folder / "spectra", "--planets", folder / "planets.csv", "--out", out, *options]
+    return CliRunner().invoke(app, ["labels", *map(str, arguments)])
+
+
+def test_the_command_labels_the_best_spectra_and_lists_what_it_dropped(folder):
+    result = labels_command(folder, folder / "made/labels.csv")
+    assert "5 spectra of 3 stars, 1 of them hosts." in result.output
+    labels = read_labels(folder / "made/labels.csv")
+    assert labels["source"].tolist() == [str(folder / f"spectra/{n}.fits") for n in (1, 3, 4, 5, 6)]
+    assert labels["host"].tolist() == [True, True, True, False, False]
+    assert labels["star"].iloc[-1] == "'=1+1"
+    dropped = pd.read_csv(folder / "made/labels.dropped.csv")
+    assert dropped["reason"].tolist() == [
+        *["in its star's lower half by S/N"] * 2,
+        "doubtful match: HD 186408 and 16 Cyg B",
+        "sunlight",
+        "empty: the file has no content",
+    ]
+
+
+def test_the_command_does_not_replace_a_table_unasked(folder):
+    result = labels_command(folder, folder / "planets.csv")
+    assert "--overwrite" in str(result.exception)
+    assert (folder / "planets.csv").read_text() == PLANETS
+
+
+def test_a_runs_folder_gives_the_labels_of_its_spectra(folder, depth_model, client):
+    pipeline.run(folder / "spectra", folder / "run", model=depth_model, client=client)
+    options = {"planets": folder / "planets.csv", "most_per_star": 2, "giant_mass": (3, 13)}
+    from_run, from_files = (make_labels(folder / n, **options).sample for n in ("run", "spectra"))
+    assert from_run.rows["source"].tolist() == from_files.rows["source"].tolist()
+    assert from_run.rows["host"].tolist() == [False] * 4
+    assert "beyond its star's best 2" in from_run.dropped["reason"].tolist()
+
+
+def test_given_labels_change_only_on_evidence(folder, tmp_path):
+    given = {"GJ86": "N", "HD13445": "N", "HD 4": "Y", "HD 2": "Y", "HD 17051": "Y", "HD 9": "N"}
+    lines = [f"ADP_2014_09_17T11_21_36.27{n},{s},{given[s]}" for n, s in enumerate(given)]
+    (tmp_path / "old.csv").write_text("\n".join(["Filename,Target,Jupiter Host", *lines]))
+    made = make_labels(tmp_path / "old.csv", folder / "planets.csv")
+    assert made.changed.to_numpy().tolist() == [["HD 13445", True], ["HD 4", False]]
+    assert made.sample.rows["host"].tolist() == [True, True, False, True, True, False]
+    made.write(tmp_path / "new.csv")
+    again = read_labels(tmp_path / "new.csv").iloc[0]
+    assert (again.source, again.star) == ("eso:id=ADP.2014-09-17T11:21:36.270", "HD 13445 = GJ 86")
+
+
+def test_the_2026_table_changes_the_papers_labels(test_data):
+    planets = test_data / "catalogues/nasa_pscomppars_2026-04-22.csv"
+    made = make_labels(test_data / "paper/Labelled_Dataset.csv", planets)
+    changed = made.changed.set_index("star")["host"]
+    assert changed[["HD 100508", "HD 11505", "HD 140901", "HD 74698", "HD 80883"]].all()
+    assert not {"HD 10180", "HD 40307", "HD 160691", "HD 17051"} & set(changed.index)
+    assert len(made.sample.rows) == 5417
