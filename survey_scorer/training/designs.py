@@ -1,5 +1,6 @@
 """The hyperparameters of each network, and of its fitting. The defaults are the default recipe."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -24,6 +25,8 @@ class Design(Settings):
     schedule: Literal["constant", "cosine", "exponential"] = "cosine"
     """`cosine` falls to zero over `epochs`; `exponential`, tenfold every `decay_epochs`."""
     decay_epochs: PositiveInt = 300
+    weight_decay: NonNegativeFloat = 0.0
+    """The share of each kernel that a step takes away, in units of the learning rate."""
     epochs: PositiveInt = 20
     patience: PositiveInt | None = None
     """Stop after this many epochs with no lower validation loss, and keep the best weights."""
@@ -41,6 +44,18 @@ class Design(Settings):
             for value in values:
                 self.with_values({name: value})
         return self
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    def rate_at(self, epoch: int) -> float:
+        """The learning rate in an epoch, counted from 0."""
+        factors = {
+            "constant": 1.0,
+            "cosine": (1 + math.cos(math.pi * epoch / self.epochs)) / 2,
+            "exponential": 0.1 ** (epoch / self.decay_epochs),  # section 5.2.3
+        }
+        return self.learning_rate * factors[self.schedule]
 
     def with_values(self, values: dict[str, Any]) -> Self:
         """One point of the search."""

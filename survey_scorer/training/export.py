@@ -56,7 +56,8 @@ def _export(
     units: dict[str, Any],
     errors: list[float],
 ) -> dict[str, NDArray[np.float32]]:
-    expected = {key: np.asarray(value) for key, value in function(tf.constant(x)).items()}
+    with keras.device("cpu"):  # a GPU rounds its products to TF32
+        expected = {key: np.asarray(value) for key, value in function(tf.constant(x)).items()}
     traced = tf.function(lambda x: function(x, run_folded), autograph=False)
     model, _ = tf2onnx.convert.from_function(
         traced, [tf.TensorSpec((None, x.shape[1]), tf.float32, name)], opset=OPSET

@@ -1,5 +1,6 @@
 """The Keras networks. Each ends in one linear unit per target; see `targets.Targets`."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -7,7 +8,14 @@ import numpy as np
 from keras import KerasTensor, layers
 from numpy.typing import NDArray
 
-from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
+from survey_scorer.training.designs import (
+    Autoencoder,
+    BasicVoter,
+    Design,
+    MetaLearner,
+    PretrainedVoter,
+)
+from survey_scorer.training.targets import Targets
 
 KERNEL = 5  # section 5.2.2
 ENCODER_BLOCKS = 4
@@ -15,7 +23,11 @@ KEPT_BLOCKS = 3  # section 5.2.3 drops the fourth block and the latent one
 
 
 class Standardise(layers.Layer):
-    """``(x - mean) / scale`` for each feature. It starts as the depth below the continuum."""
+    """Subtracts each feature's mean, and divides by the scatter of `each` or of all together."""
+
+    def __init__(self, *, each: bool) -> None:
+        super().__init__()
+        self.each = each
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.mean = self.add_weight(shape=input_shape[1:], initializer="ones", trainable=False)
@@ -24,9 +36,9 @@ class Standardise(layers.Layer):
     def call(self, x: Any) -> Any:
         return (x - self.mean) / self.scale
 
-    def adapt(self, x: NDArray[np.float32], *, each: bool) -> None:
-        """Take the mean of `x`, and the scatter of `each` feature or of all together."""
-        scatter = x.std(axis=0) if each else np.full(x.shape[1:], np.sqrt(x.var(axis=0).mean()))
+    def adapt(self, x: NDArray[np.float32]) -> None:
+        variance = x.var(axis=0)
+        scatter = np.sqrt(variance if self.each else np.full_like(variance, variance.mean()))
         self.mean.assign(x.mean(axis=0))
         self.scale.assign(np.where(scatter > 1e-6, scatter, 1))
 
@@ -48,9 +60,34 @@ class Projection(layers.Conv1D):
         return input_shape[0], -(-input_shape[1] // self.step), self.filters
 
 
+@dataclass(frozen=True)
+class Blueprint:
+    """All that it takes to build a network, in any process."""
+
+    design: Design
+    inputs: int
+    targets: Targets
+    encoder: Autoencoder | None = None
+
+    def build(self, weights: list[NDArray[np.float32]] | None = None) -> keras.Model:
+        outputs = len(self.targets)
+        match self.design, self.encoder:
+            case BasicVoter() as design, _:
+                network = basic_voter(design, self.inputs, outputs)
+            case Autoencoder() as design, _:
+                network = autoencoder(design, self.inputs)
+            case PretrainedVoter() as design, Autoencoder() as encoder:
+                network = pretrained_voter(design, encoder, self.inputs, outputs)
+            case MetaLearner() as design, _:
+                network = meta_learner(design, self.inputs // outputs, outputs)
+        if weights:
+            network.set_weights(weights)
+        return network
+
+
 def basic_voter(design: BasicVoter, pixels: int, targets: int) -> keras.Model:
     flux = keras.Input((pixels,))
-    x = layers.Reshape((pixels, 1))(Standardise(name="centre")(flux) if design.compact else flux)
+    x = layers.Reshape((pixels, 1))(Standardise(each=False)(flux) if design.compact else flux)
     for filters in (design.filters_1, design.filters_2):
         for _ in range(design.convolutions - 1):
             x = _convolution(x, filters, design.kernel)
@@ -121,7 +158,7 @@ def meta_learner(design: MetaLearner, voters: int, targets: int) -> keras.Model:
     """From what each voter says of each target, flattened, to the ensemble's own word."""
     penalty = _penalty(design.l1, design.l2)
     opinions = keras.Input((voters * targets,))
-    x = _dropout(Standardise(name="standardise")(opinions), design.input_dropout)
+    x = _dropout(Standardise(each=True)(opinions), design.input_dropout)
     for units in _halving(design):
         x = layers.Dense(units, kernel_regularizer=penalty)(x)
         x = layers.Activation(design.activation)(x)

@@ -1,6 +1,6 @@
 """What the networks predict, and the loss that they are fitted by."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -21,8 +21,9 @@ class Targets:
 
     host: bool = True
     parameters: tuple[Parameter, ...] = ()
-    mean: tuple[float, ...] = ()
-    scale: tuple[float, ...] = ()
+    # No network depends on these, so one traced network serves any set of stars.
+    mean: tuple[float, ...] = field(default=(), compare=False)
+    scale: tuple[float, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(cls, rows: pd.DataFrame, parameters: tuple[Parameter, ...]) -> Self:

@@ -1,0 +1,149 @@
+"""The three things that are trained: an autoencoder, a voter and the meta-learner."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import zarr
+from numpy.typing import NDArray
+
+from survey_scorer.training.augmentation import augment
+from survey_scorer.training.checkpoints import Fitted
+from survey_scorer.training.designs import Design
+from survey_scorer.training.fitting import Array, Augment, Examples, History, Trainer, trainer_for
+from survey_scorer.training.networks import Blueprint, encoder_base
+from survey_scorer.training.recipe import Recipe
+from survey_scorer.training.search import SEARCH_FOLDS, Rows, search
+from survey_scorer.training.splits import Splits, star_folds
+from survey_scorer.training.targets import Targets
+from survey_scorer.training.unlabelled import Unlabelled
+
+STOPPING_FOLDS = 5  # one of them is set aside to stop on
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a task is sent. The spectra stay in `inputs`, a Zarr matrix that `rows` indexes."""
+
+    inputs: str
+    rows: pd.DataFrame
+    splits: Splits
+    recipe: Recipe
+    targets: Targets
+    seed: int
+
+    def voter_blueprint(self, design: Design) -> Blueprint:
+        pixels = self.recipe.preprocessing.bin_pixels
+        return Blueprint(design, pixels, self.targets, self.recipe.autoencoder)
+
+    def examples(self, x: Array) -> Examples:
+        return Examples(x, self.targets.encode(self.rows), self.splits.weight.astype(np.float32))
+
+
+def read_bin(inputs: str, rows: Any, pixels: slice) -> Array:
+    return np.asarray(zarr.open_array(inputs, mode="r").oindex[np.asarray(rows), pixels])
+
+
+def train_autoencoder(unlabelled: Unlabelled, recipe: Recipe, seed: int, index: int) -> Fitted:
+    """The autoencoder of one bin. Its `weights` are those of the part that voters keep."""
+
+    def read(rows: Rows) -> Examples:
+        flux = read_bin(unlabelled.inputs, rows, recipe.preprocessing.bin_slice(index))
+        return Examples(flux, flux, np.ones(len(flux), np.float32))
+
+    def fit(design: Design, *_: Rows) -> tuple[Trainer, History]:
+        trainer = trainer_for(Blueprint(design, recipe.preprocessing.bin_pixels, Targets()))
+        return trainer, trainer.fit(examples, validation, np.random.default_rng([seed, index]))
+
+    examples, validation = read(unlabelled.fit), read(unlabelled.validation)
+    design = recipe.autoencoder
+    if design.search:  # on the validation tenth, as in section 5.3.1
+        folds = [(unlabelled.fit, unlabelled.validation)]
+        design = search(design, lambda d, *_: fit(d)[0].loss(validation), folds, seed)
+    trainer, history = fit(design)
+    weights = encoder_base(trainer.network).get_weights()
+    return Fitted(design.model_dump(), weights, history, np.empty(0, np.float32))
+
+
+def train_voter(job: Job, index: int, base: list[Array] | None = None) -> Fitted:
+    """The voter of one bin, on the weights `base` if it is pretrained."""
+    preprocessing, settings = job.recipe.preprocessing, job.recipe.augmentation
+    pixels = preprocessing.bin_slice(index)
+    wavelength_air = preprocessing.grid.centres[pixels]
+    learner = _Learner(
+        job,
+        job.voter_blueprint(job.recipe.voter_design),
+        job.examples(read_bin(job.inputs, job.rows.index, pixels)),
+        np.random.default_rng([job.seed, index]),
+        settings and (lambda flux, rng: augment(flux, wavelength_air, settings, rng)),
+        base,
+    )
+    return learner.train(job.splits.folds[0][0] if job.splits.kind == "paper" else ~job.splits.test)
+
+
+def train_meta_learner(job: Job, opinions: Array) -> Fitted:
+    """The meta-learner, on what the voters said of rows that they had not been fitted on."""
+    blueprint = Blueprint(job.recipe.meta, opinions.shape[1], job.targets)
+    learner = _Learner(job, blueprint, job.examples(opinions), np.random.default_rng(job.seed))
+    return learner.train(job.splits.meta)
+
+
+@dataclass
+class _Learner:
+    job: Job
+    blueprint: Blueprint
+    examples: Examples
+    rng: np.random.Generator
+    augment: Augment | None = None
+    base: list[Array] | None = None
+
+    def train(self, allowed: NDArray[Any]) -> Fitted:
+        """Search, then fit on the `allowed` rows.
+
+        Under the `star` split a network is also fitted without each fold, to speak for it, so
+        that no output is of a star that its network has seen.
+        """
+        splits, design = self.job.splits, self.blueprint.design
+        rows = np.arange(len(self.job.rows))[allowed]
+        if design.search:
+            folds = self._star_folds(rows, SEARCH_FOLDS)
+            design = search(design, self._held_out_loss, folds, int(self.rng.integers(2**31)))
+        fit = partial(self._fit, design)
+        x = self.examples.x
+        if splits.kind == "paper":
+            trainer, history = fit(rows, splits.folds[0][1], may_stop=True)
+            outputs = trainer.predict(x)
+        else:
+            held_out, history = [], {}
+            for fitted, held in splits.folds:
+                # The curves on the model card are those of the first fold.
+                trainer, curves = fit(np.intersect1d(fitted, rows), None if history else held)
+                held_out.append((held, trainer.predict(x[held])))
+                history = history or curves
+            trainer, _ = fit(rows)
+            outputs = trainer.predict(x)
+            for held, said in held_out:
+                outputs[held] = said
+        return Fitted(design.model_dump(), trainer.network.get_weights(), history, outputs)
+
+    def _fit(
+        self, design: Design, rows: Rows, watched: Rows | None = None, *, may_stop: bool = False
+    ) -> tuple[Trainer, History]:
+        if design.patience and not may_stop:
+            # Stopping on the rows that the network is then judged by would flatter it.
+            rows, watched = self._star_folds(rows, STOPPING_FOLDS)[0]
+        trainer = trainer_for(replace(self.blueprint, design=design))
+        validation = None if watched is None else self.examples[watched]
+        history = trainer.fit(
+            self.examples[rows], validation, self.rng, augment=self.augment, base=self.base
+        )
+        return trainer, history
+
+    def _held_out_loss(self, design: Design, rows: Rows, held: Rows) -> float:
+        return self._fit(design, rows)[0].loss(self.examples[held])
+
+    def _star_folds(self, rows: Rows, count: int) -> list[tuple[Rows, Rows]]:
+        folds = star_folds(self.job.rows.iloc[rows], count, self.job.seed)
+        return [(rows[fitted], rows[held]) for fitted, held in folds]

@@ -1,0 +1,72 @@
+"""A recipe: every setting of `train`. The defaults here are the default recipe."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from survey_scorer.locations import is_url
+from survey_scorer.model.manifest import Parameter
+from survey_scorer.settings import Settings, read_toml
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.training.augmentation import Augmentation
+from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
+
+
+class Recipe(Settings):
+    labels: str | None = None
+    """The table to use if `--labels` is not given. A path is relative to the recipe."""
+    unlabelled: str | None = None
+    """Likewise for `--unlabelled`."""
+    ensemble: Literal["basic", "pretrained"] = "basic"
+    split: Literal["star", "paper"] = "star"
+    """`star` keeps each star on one side. `paper` splits spectra, and so can flatter."""
+    test_share: float = Field(default=0.25, gt=0, lt=1)
+    """Of the stars, under the `star` split."""
+    folds: int = Field(default=3, ge=2)
+    """For the out-of-fold votes of the `star` split."""
+    false_discovery_rate: float = Field(default=0.05, gt=0, le=1)
+    """The share of responsive voters that may be so by chance. At 1, every voter is kept."""
+    controls: bool = True
+    """Whether to fit the SVM and random-forest stacks of section 4.1.3."""
+    targets: tuple[Parameter, ...] = ("teff", "logg", "feh")
+    """What voters predict besides the label, where the label table gives it."""
+    preprocessing: Preprocessing = Preprocessing()
+    augmentation: Augmentation | None = Augmentation()
+    """`false` for none."""
+    voter: BasicVoter = BasicVoter()
+    autoencoder: Autoencoder = Autoencoder()
+    pretrained_voter: PretrainedVoter = PretrainedVoter()
+    meta: MetaLearner = MetaLearner()
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        recipe = cls.parse(read_toml(Path(path)), origin=path)
+        anchored = {
+            key: str(Path(path).parent / Path(value).expanduser())
+            for key in ("labels", "unlabelled")
+            if (value := getattr(recipe, key)) and not (is_url(value) or value.startswith("eso:"))
+        }
+        return recipe.model_copy(update=anchored)
+
+    @property
+    def voter_design(self) -> BasicVoter | PretrainedVoter:
+        return self.voter if self.ensemble == "basic" else self.pretrained_voter
+
+    @field_validator("augmentation", mode="before")
+    @classmethod
+    def _from_switch(cls, value: Any) -> Any:
+        return ({} if value else None) if isinstance(value, bool) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(set(self.targets)) < len(self.targets):
+            raise ValueError("targets: each may be named once")
+        pools = self.voter.search.get("pool", [self.voter.pool])
+        shrinking = max(map(int, pools)) ** 2 if self.ensemble == "basic" else 32
+        if self.preprocessing.bin_pixels < shrinking:
+            raise ValueError(
+                f"a voter shrinks its bin {shrinking} times, and a bin has only "
+                f"{self.preprocessing.bin_pixels} pixels; use fewer bins or a finer grid"
+            )
+        return self

@@ -1,0 +1,126 @@
+"""From a prepared matrix to a stacked ensemble: one Dask task a bin, then the meta-learner."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from survey_scorer import __version__
+from survey_scorer.errors import UsageError
+from survey_scorer.training.checkpoints import CHECKPOINT_VERSION, Fitted
+from survey_scorer.training.ensemble import Ensemble
+from survey_scorer.training.learners import (
+    Job,
+    train_autoencoder,
+    train_meta_learner,
+    train_voter,
+)
+from survey_scorer.training.networks import Blueprint
+from survey_scorer.training.recipe import Recipe
+from survey_scorer.training.responsive import response_p_values
+from survey_scorer.training.splits import Splits
+from survey_scorer.training.targets import Targets
+from survey_scorer.training.tasks import BinTasks
+from survey_scorer.training.unlabelled import Unlabelled
+
+
+@dataclass(frozen=True)
+class Stack:
+    ensemble: Ensemble
+    """The responsive voters, or the least unresponsive one, and their meta-learner."""
+    has_skill: bool
+    held_out: pd.DataFrame
+    """`probability` and parameters for each row. Under the `star` split, no row's networks saw
+    its star. On test rows they are the ensemble's."""
+    p_values: NDArray[np.float64]
+    """Of each bin; see `responsive.RULE`."""
+    autoencoders: list[Fitted]
+    voters: list[Fitted]
+    """Of every bin, responsive or not."""
+    meta: Fitted
+
+    @property
+    def importance(self) -> dict[int, float]:
+        """By bin, the mean size of the meta-learner's first weights on a voter's outputs."""
+        layers = [x for x in self.ensemble.meta.layers if isinstance(x, keras.layers.Dense)]
+        kernel = np.abs(layers[0].kernel.numpy())
+        if len(layers) == 1 and self.ensemble.targets.host:
+            kernel = kernel[:, 0]  # the other units give parameters, not the score
+        sizes = kernel.reshape(len(self.ensemble.voters), -1).mean(axis=1)
+        return dict(zip(self.ensemble.voters, sizes.tolist(), strict=True))
+
+
+def fit_stack(
+    inputs: str | Path,
+    rows: pd.DataFrame,
+    splits: Splits,
+    recipe: Recipe,
+    *,
+    tasks: BinTasks,
+    seed: int = 0,
+    unlabelled: Unlabelled | None = None,
+) -> Stack:
+    """Train every voter, choose the responsive ones, and fit the meta-learner on their votes.
+
+    `inputs` is a Zarr matrix of normalised spectra, and the index of `rows` points into it.
+    `rows` has `group`, a number for each star, and `host` or `feh`; see `Recipe.targets`.
+    A call with the same arguments resumes, and knows the spectra by `rows["flux_digest"]`, if
+    that is there, and the path of `inputs`.
+    """
+    targets = Targets.of(rows[~splits.test], recipe.targets)
+    if not targets.host and "feh" not in targets.parameters:
+        raise UsageError("without a `host` column, `feh` must be in the table and the targets")
+    job = Job(str(inputs), rows, splits, recipe, targets, seed)
+    bins = range(recipe.preprocessing.bins)
+
+    autoencoders: list[Fitted] = []
+    key = _digest(recipe.preprocessing, seed)
+    if recipe.ensemble == "pretrained":
+        if unlabelled is None:
+            raise UsageError("the pretrained ensemble needs unlabelled spectra")
+        key = _digest(key, recipe.autoencoder, *vars(unlabelled).values())
+        arguments = [(unlabelled, recipe, seed, index) for index in bins]
+        autoencoders = tasks.run("autoencoders", key, train_autoencoder, arguments)
+    key = _digest(
+        *(key, job.inputs, recipe.voter_design, recipe.augmentation, targets, targets.encode(rows)),
+        *(rows.index, rows["group"], splits.part, splits.weight, *(s[1] for s in splits.folds)),
+    )
+    key = _digest(key, rows.get("flux_digest"))
+    bases = [autoencoder.weights for autoencoder in autoencoders] or [None for _ in bins]
+    voters = tasks.run("voters", key, train_voter, [(job, i, bases[i]) for i in bins])
+
+    said = np.asarray(targets.opinions(np.stack([voter.outputs for voter in voters], axis=1)))
+    judged = said[splits.calibration, :, 0 if targets.host else targets.parameters.index("feh")]
+    p_values = response_p_values(rows[splits.calibration], judged)
+    responsive = np.flatnonzero(p_values <= recipe.false_discovery_rate).tolist()
+    kept = responsive or [int(p_values.argmin())]
+
+    opinions = said[:, kept].reshape(len(rows), -1)
+    with keras.device("cpu"):  # the GPUs are the workers'
+        meta = train_meta_learner(job, opinions)
+    held_out = pd.DataFrame(targets.physical(meta.outputs), rows.index, list(targets.parameters))
+    if targets.host:
+        held_out["probability"] = np.asarray(targets.opinions(meta.outputs))[:, 0]
+
+    def build_voter(voter: Fitted) -> keras.Model:
+        return job.voter_blueprint(recipe.voter_design.parse(voter.design)).build(voter.weights)
+
+    ensemble = Ensemble(
+        recipe.preprocessing,
+        targets,
+        {index: build_voter(voters[index]) for index in kept},
+        Blueprint(recipe.meta.parse(meta.design), opinions.shape[1], targets).build(meta.weights),
+    )
+    return Stack(ensemble, bool(responsive), held_out, p_values, autoencoders, voters, meta)
+
+
+def _digest(*parts: Any) -> str:
+    digest = hashlib.sha256(f"{CHECKPOINT_VERSION} {__version__}".encode())
+    for part in parts:
+        digest.update(repr(part.tolist() if hasattr(part, "tolist") else part).encode())
+    return digest.hexdigest()[:16]

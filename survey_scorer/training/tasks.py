@@ -1,0 +1,72 @@
+"""Running one Dask task for each bin, and keeping what is finished."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, KilledWorker, as_completed
+
+from survey_scorer.errors import SurveyScorerError
+from survey_scorer.survey.cluster import GPU
+from survey_scorer.training.checkpoints import Fitted
+
+logger = logging.getLogger(__name__)
+
+Progress = Callable[[str, int, int], None]
+"""Called with what is being made, the number done and the number to do."""
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """Shows nothing."""
+
+
+@dataclass(frozen=True)
+class BinTasks:
+    client: Client
+    work: Path
+    progress: Progress = no_progress
+
+    def run(
+        self, stage: str, key: str, train: Callable[..., Fitted], arguments: list[Any]
+    ) -> list[Fitted]:
+        """Train each bin that has no checkpoint under `key`, on GPU workers if there are any."""
+        folder = self.work / f"{stage}-{key}"
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = [folder / f"{index:02d}.npz" for index in range(len(arguments))]
+        wanted = {i: each for i, each in enumerate(arguments) if not paths[i].exists()}
+        if kept := len(paths) - len(wanted):
+            logger.info("%d of %d %s are trained already", kept, len(paths), stage)
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        resources = {GPU: 1} if any(worker["resources"].get(GPU) for worker in workers) else None
+        for index, fitted in self.each(stage, train, wanted, resources):
+            fitted.save(paths[index])
+        return [Fitted.load(path) for path in paths]
+
+    def each(
+        self,
+        stage: str,
+        function: Callable[..., Any],
+        arguments: Mapping[int, Any],
+        resources: dict[str, int] | None = None,
+    ) -> Iterator[tuple[int, Any]]:
+        """Each bin and its result, as they finish."""
+        pending = {
+            self.client.submit(function, *each, resources=resources, pure=False): index
+            for index, each in arguments.items()
+        }
+        if not pending:
+            return
+        try:
+            self.progress(stage, 0, len(arguments))
+            for future in as_completed(list(pending), loop=self.client.loop):
+                yield pending.pop(future), future.result()
+                self.progress(stage, len(arguments) - len(pending), len(arguments))
+        except KilledWorker:
+            raise SurveyScorerError(
+                f"a worker died while training {stage}, most likely for lack of memory. Run again "
+                "with fewer workers; those that finished are kept"
+            ) from None
+        finally:
+            self.client.cancel(list(pending))

@@ -1,0 +1,195 @@
+"""`train`: from a label table to a bundle."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from distributed import Client
+
+from survey_scorer.archives.eso.paper import local_table
+from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.model.bundle import Bundle
+from survey_scorer.model.session import count_gpus
+from survey_scorer.survey.cluster import connect
+from survey_scorer.survey.inputs import prepare_inputs
+from survey_scorer.survey.lock import locked
+from survey_scorer.survey.output import Output
+from survey_scorer.training.assembly import assemble_bundle
+from survey_scorer.training.controls import control_votes, stack_controls
+from survey_scorer.training.evaluation import Assessment, assess, cross_validate
+from survey_scorer.training.labels import read_labels
+from survey_scorer.training.learners import read_bin
+from survey_scorer.training.recipe import Recipe
+from survey_scorer.training.sample import settle_labels
+from survey_scorer.training.search import Rows
+from survey_scorer.training.splits import Splits, make_splits, star_folds, star_weights
+from survey_scorer.training.stacking import fit_stack
+from survey_scorer.training.tasks import BinTasks, Progress, no_progress
+from survey_scorer.training.unlabelled import choose_unlabelled, list_unlabelled
+
+logger = logging.getLogger(__name__)
+
+WORK_SUFFIX = ".training"
+OUTER_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Trained:
+    bundle: Bundle
+    assessment: Assessment
+
+
+def train(
+    labels: str | Path | None,
+    out: str | Path,
+    *,
+    recipe: Recipe | str | Path | None = None,
+    ensemble: str | None = None,
+    split: str | None = None,
+    unlabelled: str | Path | None = None,
+    spectra: str | Path | None = None,
+    seed: int = 0,
+    repeats: int = 0,
+    store: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Client | None = None,
+    progress: Progress = no_progress,
+) -> Trained:
+    """Train an ensemble on the table `labels`, test it, and write it as the bundle `out`.
+
+    The arguments are the options of `survey-scorer train`; `ensemble` and `split` overrule the
+    recipe's. Until it ends, work is kept in `out` + `.training`, and the same call resumes it.
+    """
+    recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe) if recipe else Recipe()
+    chosen = {key: value for key, value in {"ensemble": ensemble, "split": split}.items() if value}
+    recipe = Recipe.parse(recipe.model_dump() | chosen, origin="train")
+    out = Path(out).expanduser().resolve()
+    if not (labels := labels or recipe.labels):
+        raise UsageError("give --labels: a table of `path`, `star` and `host`")
+    if recipe.ensemble == "pretrained":
+        unlabelled = unlabelled or recipe.unlabelled
+    _check_arguments(recipe, out, unlabelled, seed, bool(workers and scheduler))
+    table = read_labels(local_table(str(labels)), spectra)
+    divide = partial(
+        make_splits, kind=recipe.split, seed=seed, folds=recipe.folds, test_share=recipe.test_share
+    )
+    if table["star"].notna().all():  # too few stars is found before a file is read
+        divide(settle_labels(table).rows)
+    others = list_unlabelled(local_table(str(unlabelled)), spectra) if unlabelled else None
+
+    gpus = 0 if scheduler or client else count_gpus()
+    with (
+        _workplace(out) as work,
+        nullcontext(client) if client else connect(workers, scheduler, gpus=gpus) as client,
+    ):
+
+        def prepare(table: pd.DataFrame, matrix: Path, what: str) -> pd.DataFrame:
+            sources, kept = table["source"].tolist(), store or work / "store"
+            shown = partial(progress, what)
+            inputs = prepare_inputs(
+                sources, recipe.preprocessing, matrix, client, store=kept, progress=shown
+            )
+            if len(failed := inputs[inputs["status"] == "failed"]):
+                source, reason = failed[["source", "reason"]].iloc[0]
+                raise SurveyScorerError(
+                    f"{len(failed):,} of the {what} could not be read, such as {source} "
+                    f"({reason}). Mend that, or take them off the list, and run again to resume"
+                )
+            return inputs
+
+        matrix = work / "labelled.zarr"
+        inputs = prepare(table, matrix, "labelled spectra")
+        sample = settle_labels(table, inputs)
+        rows, notes = sample.rows, sample.summary()
+        for note in notes:
+            logger.info(note)
+        splits = divide(rows)
+        pretraining = None
+        if others is not None:
+            found = prepare(others, work / "unlabelled.zarr", "unlabelled spectra")
+            pretraining = choose_unlabelled(work / "unlabelled.zarr", others, found, sample, seed)
+            notes.append(pretraining.summary)
+            logger.info(notes[-1])
+
+        tasks = BinTasks(client, work, progress)
+        fit = partial(fit_stack, matrix, rows, tasks=tasks, seed=seed, unlabelled=pretraining)
+        stack = fit(splits, recipe)
+        controls = None
+        if recipe.controls:
+            slices = {i: recipe.preprocessing.bin_slice(i) for i in stack.ensemble.voters}
+            arguments = {i: (str(matrix), each, rows, splits, seed) for i, each in slices.items()}
+            votes = dict(tasks.each("control voters", _control_voters, arguments))
+            controls = stack_controls([votes[index] for index in slices], rows, splits, seed=seed)
+        assessment = assess(
+            rows, splits, stack.held_out["probability"], controls=controls, seed=seed
+        )
+
+        def fit_predict(fitted: Rows, held: Rows) -> Any:
+            inner = _testing_on(rows, fitted, recipe.folds, seed)
+            return fit(inner, recipe).held_out["probability"].iloc[held]
+
+        if repeats:
+            assessment.metrics["cross_validation"] = cross_validate(
+                rows, fit_predict, folds=OUTER_FOLDS, repeats=repeats, seed=seed
+            )
+        logger.info("Exporting %d voters to ONNX", len(stack.ensemble.voters))
+        simulated = bool(inputs["simulated"][rows.index].any())
+        shutil.rmtree(work / "bundle", ignore_errors=True)
+        bundle = assemble_bundle(
+            work / "bundle", out.name, stack, recipe, sample, assessment, matrix,
+            simulated=simulated, notes=notes,
+        )  # fmt: skip
+        (work / "bundle").replace(out)
+    return Trained(bundle, assessment)
+
+
+def _check_arguments(
+    recipe: Recipe, out: Path, unlabelled: object, seed: int, two_clusters: bool
+) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UsageError(f"{out} exists already; remove it or name a new folder")
+    if recipe.ensemble == "pretrained" and not unlabelled:
+        raise UsageError("the pretrained ensemble needs --unlabelled: spectra of other stars")
+    if recipe.ensemble == "basic" and unlabelled:
+        raise UsageError("only --ensemble pretrained has a use for --unlabelled")
+    if not 0 <= seed < 2**31:
+        raise UsageError(f"--seed must be from 0 to {2**31 - 1}")
+    if two_clusters:
+        raise UsageError("give --workers or --scheduler, not both")
+
+
+@contextmanager
+def _workplace(out: Path) -> Iterator[Path]:
+    """A locked folder beside the bundle, which is removed once that is written."""
+    work = out.with_name(out.name + WORK_SUFFIX)
+    if work.is_dir() and any(work.iterdir()) and not (work / WORK_SUFFIX).exists():
+        raise UsageError(f"{work} is in the way: `train` keeps its work there and then removes it")
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+        (work / WORK_SUFFIX).touch()
+        with locked(Output(work)):
+            yield work
+    except OSError as error:
+        raise SurveyScorerError(f"cannot write {out}: {error}") from error
+    shutil.rmtree(work)
+
+
+def _control_voters(
+    matrix: str, pixels: slice, rows: pd.DataFrame, splits: Splits, seed: int
+) -> Any:
+    return control_votes(read_bin(matrix, rows.index, pixels), rows, splits, seed=seed)
+
+
+def _testing_on(rows: pd.DataFrame, fitted: Rows, folds: int, seed: int) -> Splits:
+    """The `star` split whose test set is every row but `fitted`."""
+    part = np.where(np.isin(np.arange(len(rows)), fitted), "out_of_fold", "test")
+    inner = [(fitted[a], fitted[b]) for a, b in star_folds(rows.iloc[fitted], folds, seed)]
+    return Splits("star", part, inner, star_weights(rows))
