@@ -1,5 +1,31 @@
 """Rank the stars of a spectroscopic archive by how likely they are to host a giant planet."""
 
+from importlib import import_module
 from importlib.metadata import version
+from typing import Any
 
 __version__ = version("survey-scorer")
+
+#: The public API, and where each name lives. It is imported on first use, to start quickly.
+_API = {
+    "run": "pipeline",
+    "read_scores": "survey.catalogue",
+    "read_candidates": "targets.candidates",
+    "verify": "survey.verification",
+    "clean": "survey.cleaning",
+    "read_spectrum": "interactive",
+    "preprocess": "interactive",
+    "score": "interactive",
+    "load_bundle": "model.bundle",
+}
+__all__ = list(_API)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _API:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_API[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

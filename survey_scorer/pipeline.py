@@ -8,18 +8,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from survey_scorer.archives.listing import list_sources
 from survey_scorer.archives.source import Listing
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import ENSEMBLE_FILE, Bundle, load_bundle
 from survey_scorer.model.session import CUDA, Device, count_gpus, open_session
-from survey_scorer.survey.catalogue import scores_table, with_provenance
+from survey_scorer.survey.catalogue import provenance, scores_table, with_provenance
 from survey_scorer.survey.cluster import connect, default_workers
 from survey_scorer.survey.ledger import Ledger
 from survey_scorer.survey.lock import Lock, locked
-from survey_scorer.survey.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, STORE, Output
+from survey_scorer.survey.output import (
+    CANDIDATES,
+    LEDGER,
+    PREVIOUS_CANDIDATES,
+    SCORES,
+    STORE,
+    Output,
+)
 from survey_scorer.survey.plan import Plan, make_plan, replaced_rows
 from survey_scorer.survey.record import RunRecord
 from survey_scorer.survey.runner import Progress, Runner
@@ -118,10 +124,11 @@ def _cluster(
 
 def _open_ledger(output: Output, lock: Lock) -> Ledger:
     ledger = Ledger(output, lock)
-    if not output.exists(STORE) and (output.exists(SCORES) or output.exists(CANDIDATES)):
+    lost = [name for name in (STORE, LEDGER) if not output.exists(name)]
+    if lost and output.exists(SCORES) and len(output.read_table(SCORES)):
         raise UsageError(
-            f"{output} has a table but no {STORE}, so a run would overwrite the table with less. "
-            "Move the table away, or use another --out"
+            f"{output} has {SCORES} but no {lost[0]}, so a run would overwrite that table with "
+            "less. Restore it, move the table away, or use another --out"
         )
     return ledger
 
@@ -155,12 +162,11 @@ def _publish(
     record: RunRecord,
 ) -> None:
     candidates = build_candidates(scores.drop_columns("votes").to_pandas(), bundle.manifest, hosts)
-    providers = pc.unique(scores["provider"]).drop_null()
     lock.check()
     if output.exists(CANDIDATES):
         output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
     output.publish(SCORES, scores)
-    output.publish(CANDIDATES, with_provenance(candidates, bundle, providers=providers))
+    output.publish(CANDIDATES, with_provenance(candidates, provenance(scores)))
     record.stars = len(candidates)
     record.count(scores)
 

@@ -25,14 +25,9 @@ def test_data():
 @pytest.fixture(scope="session")
 def client():
     """One small cluster on loopback, shared by the tests."""
-    from distributed import Client, LocalCluster
+    from survey_scorer.survey.cluster import connect
 
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with connect(workers=2) as client:
         yield client
 
 
@@ -44,3 +39,24 @@ def depth_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("depth")
     write_depth_bundle(folder)
     return folder
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """A folder of four simulated HARPS spectra, 0.fits to 3.fits, of four stars."""
+    from tests.files import write_star
+
+    for number in range(4):
+        write_star(tmp_path / f"archive/{number}.fits", number)
+    return tmp_path / "archive"
+
+
+@pytest.fixture
+def nightly(archive, tmp_path, depth_model, client):
+    """Runs `archive` into `tmp_path / "out"` on the shared cluster, unless told otherwise."""
+    from survey_scorer.pipeline import run
+
+    def nightly(sources=archive, out=tmp_path / "out", **options):
+        return run(sources, out, **{"model": depth_model, "client": client} | options)
+
+    return nightly

@@ -56,7 +56,7 @@ class Manifest(Settings):
     """
 
     format_version: int = FORMAT_VERSION
-    name: str
+    name: str = Field(pattern=r"^\w[^/\\]*$")
     meaning: str
     """What a score means, in a sentence or two. Every run prints it."""
     trained_on: Literal["real", "simulated", "nothing"]

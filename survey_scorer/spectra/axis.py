@@ -40,7 +40,7 @@ def to_air_angstrom(axis: Wavelengths, unit: str | None, *, vacuum: bool) -> Wav
     optical = (
         factor
         for factor in (stated, *ANGSTROMS_PER_UNIT.values())
-        if axis.size and axis[0] * factor < STORE_GRID.end and axis[-1] * factor > STORE_GRID.start
+        if axis.size and axis[0] < STORE_GRID.end / factor and axis[-1] > STORE_GRID.start / factor
     )
     factor = next(optical, stated)
     wavelength = axis if factor == 1 else axis * factor

@@ -26,7 +26,7 @@ def divide(flux: Flux, continuum: Flux) -> Flux:
 
 
 def mask_spikes(flux: Flux) -> Flux:
-    """Mask what stands far above the pixels around it, or far below zero.
+    """Bridge with a straight line what stands far above the pixels around it, or far below zero.
 
     "Far" follows the local scatter, from noise and from lines alike, so that neither is clipped:
     in pure noise the upper limit is over 6 sigma.
@@ -35,7 +35,13 @@ def mask_spikes(flux: Flux) -> Flux:
     margin = 4 * (top - kernels.window_quantiles(flux, SPIKE_WINDOW, 0.5)) + 0.1 * np.abs(top)
     highest = _spread(top + margin, SPIKE_WINDOW, flux.size)
     lowest = _spread(-margin, SPIKE_WINDOW, flux.size)
-    return np.where((flux > highest) | (flux < lowest), np.float32(np.nan), flux)
+    (spikes,) = np.nonzero((flux > highest) | (flux < lowest))
+    if not spikes.size:
+        return flux
+    beside = np.setdiff1d(np.clip(np.r_[spikes - 1, spikes + 1], 0, flux.size - 1), spikes)
+    masked = flux.copy()
+    masked[spikes] = np.interp(spikes, beside, flux[beside])
+    return masked
 
 
 def _spread(levels: Flux, width: int, pixels: int) -> Flux:

@@ -15,14 +15,17 @@ MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
 
 
 class Header:
-    """The cards of some HDUs, of which the first to have a keyword gives its value.
+    """The cards of an HDU, and under them any that it inherits.
 
     A HARPS header has 3,000 cards and we want a dozen, so only those asked for are parsed.
     """
 
-    def __init__(self, *hdus: rustfits.HDU) -> None:
-        self._cards = [card for hdu in hdus for card in hdu.header.cards]
+    def __init__(self, hdu: rustfits.HDU, *, inherit: "Header | None" = None) -> None:
+        self._cards: list[str] = hdu.header.cards
         self._plain = {c[:8].rstrip(): c for c in reversed(self._cards) if c[:8] != "HIERARCH"}
+        if inherit:
+            self._cards += inherit._cards
+            self._plain = inherit._plain | self._plain
 
     def card(self, keyword: str) -> str | None:
         if " " not in keyword:

@@ -141,7 +141,7 @@ def window_quantiles(flux: Flux, width: int, quantile: float) -> Flux:
         under, over = _count_up_to(window, low), _count_up_to(window, high)
         if over < rank:
             low, under, high, over = high, over, np.nanmax(window), present
-        if under >= rank:
+        if under >= rank or np.isinf(low):
             low, under = np.nextafter(np.nanmin(window), np.float32(-np.inf)), 0
         while over > rank:
             middle = np.float32(0.5) * low + np.float32(0.5) * high

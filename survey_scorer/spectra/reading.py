@@ -86,17 +86,19 @@ def _unpack(content: bytes) -> bytes:
 
 def _find_spectrum(hdus: rustfits.FITS) -> tuple[Header, _Arrays]:
     """Read the first HDU that is an image, or a table with wavelengths and flux."""
-    seen = "no data"
+    seen, primary = "no data", Header(hdus[0])
     for hdu in hdus:
-        if not (hdu.shape and all(hdu.shape)):
+        header = primary if hdu.index == 0 else Header(hdu, inherit=primary)
+        if not 0 <= (header.number("TFIELDS") or 0) <= 999:  # rustfits would allocate for them
+            raise UnusableSpectrumError("damaged", "TFIELDS is beyond what FITS allows")
+        if not math.prod(getattr(hdu, "shape", None) or [0]):
             continue
-        header = Header(hdu) if hdu.index == 0 else Header(hdu, hdus[0])
         if not hasattr(hdu, "colnames"):
             return header, _read_image(hdu, header)
         if arrays := _read_table(hdu, header):
             return header, arrays
         seen = f"no WAVE and FLUX among the columns {', '.join(hdu.colnames)[:200]}"
-    if Header(hdus[0]).text("PRODCATG") == "SCIENCE.SPECTRUM" and len(hdus) == 1:
+    if primary.text("PRODCATG") == "SCIENCE.SPECTRUM" and len(hdus) == 1:
         raise UnusableSpectrumError("cut short", "it ends before the table that it announces")
     raise UnusableSpectrumError("no spectrum", f"the file has {seen}")
 
@@ -118,11 +120,13 @@ def _read_table(hdu: rustfits.TableHDU, header: Header) -> _Arrays | None:
 
     def column(name: str) -> NDArray:
         _count_pixels((hdu.nrows, *hdu.dtype[name].shape))
-        values = hdu.read_column(name)
-        if values.dtype == object:  # arrays of variable length
-            _count_pixels((len(values), values[0].size))
-            values = values[0]
-        return values.ravel()
+        if hdu.dtype[name].kind != "O":
+            return hdu.read_column(name).ravel()
+        # An array of variable length, which lies in the heap.
+        _count_pixels((hdu.nrows, int(header.number("PCOUNT") or 0) // 16))
+        if not header.number("PCOUNT"):
+            raise UnusableSpectrumError("no spectrum", f"the column {name} is empty")
+        return np.asarray(hdu.read_column(name)[0])
 
     flux = column(flux_name)
     if flux.dtype.kind not in "fiu":

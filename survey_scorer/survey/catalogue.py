@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from survey_scorer import __version__
 from survey_scorer.errors import UsageError
@@ -71,16 +72,14 @@ def scores_table(ledger: pa.Table, bundle: Bundle) -> pa.Table:
     for name in ("votes", "quality_flags"):  # lists that can be tested without minding nulls
         columns[name] = pc.fill_null(ledger[name], pa.scalar([], ledger[name].type))
     table = pa.table(columns, schema=SCORES_SCHEMA).sort_by("source")
-    return with_provenance(table, bundle, providers=pc.unique(table["provider"]).drop_null())
-
-
-def with_provenance(table: pa.Table, bundle: Bundle, *, providers: pa.Array) -> pa.Table:
     manifest = bundle.manifest
-    provenance = {
+    digest = xxhash.xxh3_64(table["score"].to_numpy().tobytes())
+    facts = {
         "format_version": FORMAT_VERSION,
         "survey_scorer_version": __version__,
         "model_id": bundle.model_id,
-        "providers": sorted(providers.to_pylist()),
+        "providers": sorted(table["provider"].unique().drop_null().to_pylist()),
+        "scores_digest": digest.hexdigest(),  # ties a table of candidates to its scores
         "caveats": manifest.caveats,
         "vote_bins_angstrom": [manifest.preprocessing.bin_range(i) for i in manifest.voters],
         **manifest.model_dump(
@@ -88,7 +87,11 @@ def with_provenance(table: pa.Table, bundle: Bundle, *, providers: pa.Array) -> 
             include={"meaning", "trained_on", "base_rate", "threshold", "preprocessing"},
         ),
     }
-    metadata = (table.schema.metadata or {}) | {PROVENANCE_KEY: json.dumps(provenance)}
+    return with_provenance(table, facts)
+
+
+def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
+    metadata = (table.schema.metadata or {}) | {PROVENANCE_KEY: json.dumps(facts)}
     return table.replace_schema_metadata(metadata)
 
 

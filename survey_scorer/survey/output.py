@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.locations import filesystem, is_url
-from survey_scorer.model.bundle import MANIFEST_FILE, Bundle, read_bundle
+from survey_scorer.model.bundle import Bundle, read_bundle
 
 SCORES = "scores.parquet"
 CANDIDATES = "candidates.parquet"
@@ -23,7 +23,7 @@ MODELS = "models"
 RUNS = "runs"
 #: The candidates as they stood before the last run, for the report to compare with.
 PREVIOUS_CANDIDATES = f"{RUNS}/previous_candidates.parquet"
-DRAFT_SUFFIX = ".draft"
+DRAFT_SUFFIX = ".survey-scorer-draft"
 
 
 class Output:
@@ -66,7 +66,9 @@ class Output:
 
     def read_table(self, name: str) -> pa.Table:
         with self.explaining("read", name):
-            return pq.ParquetFile(pa.BufferReader(self.read(name))).read()
+            return pq.ParquetFile(
+                pa.BufferReader(self.read(name)), page_checksum_verification=True
+            ).read()
 
     def write(self, name: str, content: bytes) -> None:
         with self.explaining("write", name):
@@ -99,12 +101,23 @@ class Output:
                 for path in self.fs.find(self.path(name)):
                     self.fs.rm_file(path)
 
+    def remove_drafts(self) -> None:
+        """Delete the unfinished files that killed runs left."""
+        if self.is_local:
+            for draft in Path(self.location).rglob(f".*{DRAFT_SUFFIX}"):
+                draft.unlink()
+
+    def size(self) -> int:
+        with self.explaining("list", ""):
+            return sum(info["size"] for info in self.fs.find(self._root, detail=True).values())
+
     def keep_bundle(self, bundle: Bundle) -> None:
         """Copy a bundle here, so that scores can be explained and verified without it."""
-        folder = f"{MODELS}/{bundle.model_id}"
-        if not self.exists(f"{folder}/{MANIFEST_FILE}"):
-            for name in sorted(bundle.files, key=lambda name: name == MANIFEST_FILE):
-                self.write(f"{folder}/{name}", bundle.files[name])
+        with contextlib.suppress(SurveyScorerError):
+            self.load_bundle(bundle.model_id)
+            return
+        for name, content in bundle.files.items():
+            self.write(f"{MODELS}/{bundle.model_id}/{name}", content)
 
     def load_bundle(self, model_id: str) -> Bundle:
         folder = f"{MODELS}/{model_id}"

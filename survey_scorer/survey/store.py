@@ -4,6 +4,7 @@ An array has a random name, is written once by one task, and counts only when th
 to it. So tasks need no coordination, and one that is killed or repeated can damage nothing.
 """
 
+import re
 import uuid
 from collections.abc import Sequence
 
@@ -21,12 +22,19 @@ from survey_scorer.spectra.grid import STORE_GRID, Flux
 FORMAT_VERSION = 1
 #: Three times as fast as Zarr's default on spectra, and smaller.
 CODEC = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=4)
+#: What Zarr, JSON and Blosc raise for an array that is lost or garbled.
+DAMAGE = (FileNotFoundError, ValueError, RuntimeError, SystemError)
 ATTRIBUTES = {"format_version": FORMAT_VERSION, "grid": STORE_GRID.model_dump()}
 
 
 def flux_digest(flux: Flux) -> str:
     """Tells copies of one exposure, and shows whether the store gives back what it was given."""
     return xxhash.xxh3_64_hexdigest(flux.data)
+
+
+def is_batch(name: str) -> bool:
+    """Whether a member of the store is one that `Store.write` made."""
+    return bool(re.fullmatch("[0-9a-f]{16}", name))
 
 
 class Store:
@@ -78,8 +86,8 @@ class Store:
     def read(self, batch: str, rows: Sequence[int], digests: Sequence[str]) -> list[Flux | None]:
         """Rows of a batch, with None for any that is lost or does not match its digest."""
         try:
-            flux = np.asarray(zarr.open_array(self._store, path=batch, mode="r", zarr_format=3)[:])
-        except (FileNotFoundError, ValueError, RuntimeError):  # from Zarr, JSON and Blosc
+            flux = np.asarray(self._open(batch)[:])
+        except DAMAGE:
             return [None] * len(rows)
         return [
             flux[row] if row < len(flux) and flux_digest(flux[row]) == digest else None
@@ -87,7 +95,14 @@ class Store:
         ]
 
     def count_rows(self, batch: str) -> int:
-        return zarr.open_array(self._store, path=batch, mode="r", zarr_format=3).shape[0]
+        """0 for an array that is lost."""
+        try:
+            return self._open(batch).shape[0]
+        except DAMAGE:
+            return 0
+
+    def _open(self, batch: str) -> zarr.Array:
+        return zarr.open_array(self._store, path=batch, mode="r", zarr_format=3)
 
     def _attributes(self) -> dict | None:
         try:

@@ -1,0 +1,98 @@
+"""Spectra in memory, as `specutils.Spectrum`: read one, see what a model sees, score some."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import astropy.units as u
+import numpy as np
+import pandas as pd
+from specutils import Spectrum
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.model.bundle import load_bundle
+from survey_scorer.model.scorer import Scorer, Verdict
+from survey_scorer.model.session import Device
+from survey_scorer.spectra import reading
+from survey_scorer.spectra.axis import vacuum_to_air
+from survey_scorer.spectra.exposure import Exposure, rising
+from survey_scorer.spectra.flags import is_sunlight
+from survey_scorer.spectra.measurements import Measurements
+from survey_scorer.spectra.normalise import normalise
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.spectra.stored import StoredSpectrum, to_stored
+
+
+def read_spectrum(path: str | Path) -> Spectrum:
+    """Read a FITS file. The axis is in air, and `meta` has the star, position, date and so on."""
+    exposure = reading.read_spectrum(path)
+    return Spectrum(
+        spectral_axis=exposure.wavelength_air * u.AA,
+        flux=exposure.flux * u.dimensionless_unscaled,
+        meta=asdict(exposure.observation) | {"resolving_power": exposure.resolving_power},
+    )
+
+
+def preprocess(spectrum: Spectrum, preprocessing: Preprocessing | str = "default") -> Spectrum:
+    """The spectrum as a model takes it, with what was measured added to `meta`.
+
+    `preprocessing` is `default` or `paper`, on the paper's grid, or that of a bundle's manifest.
+    """
+    if isinstance(preprocessing, str):
+        preprocessing = Preprocessing.parse({"steps": preprocessing}, origin="preprocess")
+    stored = _to_stored(spectrum)
+    normalised = normalise(stored, preprocessing)
+    return Spectrum(
+        spectral_axis=preprocessing.grid.centres * u.AA,
+        flux=normalised.flux * u.dimensionless_unscaled,
+        meta={**spectrum.meta, **asdict(stored.measured), "medium": "air"}
+        | {"coverage": normalised.coverage},
+    )
+
+
+def score(
+    spectra: Spectrum | Iterable[Spectrum],
+    *,
+    model: str | Path | None = None,
+    device: Device = "auto",
+) -> pd.DataFrame:
+    """Score spectra as a run would, with a row for each, by default with the starter.
+
+    Wavelengths are taken to be in air unless ``meta["medium"]`` is ``"vacuum"``, and
+    ``meta["resolving_power"]`` is estimated if absent. Masked pixels are gaps.
+    """
+    scorer = Scorer(load_bundle(model), device)
+    rows = [
+        _score_one(s, scorer) for s in ([spectra] if isinstance(spectra, Spectrum) else spectra)
+    ]
+    described = [field.name for kind in (Verdict, Measurements) for field in fields(kind)]
+    table = pd.DataFrame(rows, columns=["star", "status", "reason", *described])
+    table.attrs = {"meaning": scorer.manifest.meaning, "caveats": scorer.manifest.caveats}
+    return table.drop(columns="double_lined").assign(model_id=scorer.model_id)
+
+
+def _score_one(spectrum: Spectrum, scorer: Scorer) -> dict[str, object]:
+    star = spectrum.meta.get("star")
+    try:
+        stored = _to_stored(spectrum)
+        (verdict,) = scorer.judge([stored])
+        if isinstance(verdict, UnusableSpectrumError):
+            raise verdict
+    except UnusableSpectrumError as error:
+        return {"star": star, "status": "rejected", "reason": str(error)}
+    verdict.quality_flags.extend(["sun"] * is_sunlight(star))
+    return {"star": star, "status": "scored"} | asdict(verdict) | asdict(stored.measured)
+
+
+def _to_stored(spectrum: Spectrum) -> StoredSpectrum:
+    flux = np.asarray(spectrum.flux.value)
+    if spectrum.mask is not None:
+        flux = np.where(spectrum.mask, np.nan, flux)
+    axis = u.Quantity(spectrum.spectral_axis, dtype=np.float64)
+    if not axis.unit.is_equivalent(u.AA, u.spectral()):
+        raise UnusableSpectrumError("no wavelengths", f"the spectral axis is in {axis.unit}")
+    wavelength, flux = rising(axis.to_value(u.AA, u.spectral()), flux)
+    # A frequency or an energy can only mean a wavelength in vacuum.
+    if spectrum.meta.get("medium") == "vacuum" or not axis.unit.is_equivalent(u.AA):
+        wavelength = vacuum_to_air(wavelength)
+    return to_stored(Exposure(wavelength, flux, spectrum.meta.get("resolving_power")))

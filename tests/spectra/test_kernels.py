@@ -1,0 +1,160 @@
+"""Each kernel against a plain NumPy twin, and against specutils where it has the same job."""
+
+import itertools
+import warnings
+
+import astropy.units as u
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from specutils import Spectrum
+from specutils.fitting import fit_generic_continuum
+from specutils.manipulation import FluxConservingResampler
+
+from survey_scorer.spectra import kernels
+from survey_scorer.spectra.grid import PAPER_GRID, Grid
+from survey_scorer.spectra.reading import read_spectrum
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def noisy(seed, size=700, missing=0.02):
+    rng = np.random.default_rng(seed)
+    flux = rng.normal(1, 0.3, size).astype(np.float32)
+    flux[rng.random(size) < missing] = np.nan
+    return rng, flux
+
+
+def plain_rebin(wavelength, flux, edges):
+    middles = (wavelength[1:] + wavelength[:-1]) / 2
+    bounds = np.r_[2 * wavelength[0] - middles[0], middles, 2 * wavelength[-1] - middles[-1]]
+    overlap = np.minimum(edges[1:, None], bounds[1:]) - np.maximum(edges[:-1, None], bounds[:-1])
+    mean = np.where(overlap > 0, overlap * flux, 0).sum(axis=1) / np.diff(edges)
+    return np.where((edges[:-1] >= bounds[0]) & (edges[1:] <= bounds[-1]), mean, np.nan)
+
+
+def specutils_rebin(wavelength, flux, grid):
+    spectrum = Spectrum(spectral_axis=wavelength * u.AA, flux=flux.astype(float) * u.adu)
+    return FluxConservingResampler()(spectrum, grid.centres * u.AA).flux.value
+
+
+def specutils_continuum(wavelength, flux):
+    spectrum = Spectrum(spectral_axis=wavelength * u.AA, flux=flux.astype(float) * u.adu)
+    with warnings.catch_warnings(action="ignore"):
+        return fit_generic_continuum(spectrum)(wavelength * u.AA).value
+
+
+@given(seeds, st.floats(0.2, 30), st.floats(-100, 900))
+def test_rebin_equals_the_mean_over_overlaps(seed, step, offset):
+    rng, flux = noisy(seed)
+    wavelength = 5000 + np.cumsum(rng.uniform(0.5, 1.5, flux.size))
+    edges = 5000 + offset + step * np.arange(200)
+    expected = plain_rebin(wavelength, flux, edges)
+    np.testing.assert_allclose(kernels.rebin(wavelength, flux, edges), expected, atol=1e-6)
+
+
+def test_rebin_conserves_flux_and_agrees_with_specutils():
+    _, flux = noisy(1, 3000, missing=0)
+    wavelength = 5000.005 + 0.01 * np.arange(flux.size)
+    grid = Grid(start=5001, step=0.037, pixels=700)
+    rebinned = kernels.rebin(wavelength, flux, grid.edges)
+    assert rebinned.sum() * 0.037 == pytest.approx(flux[100:2690].sum() * 0.01, rel=1e-6)
+    np.testing.assert_allclose(rebinned, specutils_rebin(wavelength, flux, grid), atol=1e-6)
+
+
+@given(seeds)
+def test_mask_gaps_equals_its_twin(seed):
+    rng, flux = noisy(seed)
+    for start in (0, *rng.integers(0, flux.size, 4), flux.size - 10):
+        flux[start : start + rng.integers(5, 15)] = rng.integers(3)
+    flux[rng.integers(flux.size)] = np.inf
+    steps = np.where(rng.random(flux.size - 1) < 0.01, 40.0, 1.0)
+
+    expected = []
+    for value, run in itertools.groupby(flux):
+        length = len(list(run))
+        expected += [value if np.isfinite(value) and length < 10 else np.nan] * length
+    expected = np.array(expected)
+    expected[1:-1][steps[1:] != steps[:-1]] = np.nan
+    np.testing.assert_array_equal(kernels.mask_gaps(np.r_[0, np.cumsum(steps)], flux), expected)
+
+
+@given(seeds, st.floats(0.3, 20))
+def test_blur_equals_a_convolution_that_leaves_out_missing_pixels(seed, sigma):
+    _, flux = noisy(seed)
+    flux[300:340] = np.nan
+    reach = int(4 * sigma + 0.5)
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    present = np.convolve(~np.isnan(flux), weights, "same")
+    enough = present > weights.sum() / 2
+    expected = np.full(flux.size, np.nan)
+    expected[enough] = np.convolve(np.nan_to_num(flux), weights, "same")[enough] / present[enough]
+    np.testing.assert_allclose(kernels.blur(flux, np.full(flux.size, sigma)), expected, atol=1e-5)
+
+
+def test_blur_follows_a_changing_width_and_is_the_identity_at_zero():
+    flux = np.zeros(4096, dtype=np.float32)
+    flux[[640, 3456]] = 1
+    sigma = np.linspace(1, 5, flux.size)
+    peaks = kernels.blur(flux, sigma)[[640, 3456]]
+    np.testing.assert_allclose(peaks, 1 / (np.sqrt(2 * np.pi) * sigma[[640, 3456]]), rtol=1e-3)
+    np.testing.assert_array_equal(kernels.blur(flux, 0 * sigma), flux)
+
+
+@given(seeds, st.integers(1, 250), st.floats(0, 1), st.sampled_from([0, 0.1, 0.7]), st.booleans())
+def test_window_quantiles_equal_numpys(seed, width, quantile, missing, tied):
+    _, flux = noisy(seed, missing=missing)
+    flux = np.round(flux, 1) if tied else flux
+    flux[::97] *= -3000
+    expected = []
+    for start in range(0, flux.size, width):
+        present = np.sort(flux[start : start + width][~np.isnan(flux[start : start + width])])
+        enough = 4 * present.size >= width
+        expected.append(np.quantile(present, quantile, method="lower") if enough else np.nan)
+    np.testing.assert_array_equal(kernels.window_quantiles(flux, width, quantile), expected)
+
+
+@given(seeds, st.integers(1, 100), st.integers(1, 700))
+def test_spread_equals_linear_interpolation(seed, width, pixels):
+    _, levels = noisy(seed, -(-pixels // width), missing=0)
+    centres = width * np.arange(levels.size) + (width - 1) / 2
+    expected = np.interp(np.arange(pixels), centres, levels)
+    np.testing.assert_allclose(kernels.spread(levels, width, pixels), expected, atol=1e-5)
+
+
+@given(seeds)
+def test_cross_correlate_equals_a_dense_correlation(seed):
+    rng, depth = noisy(seed, missing=0)
+    lines, weights = rng.integers(20, 680, 30), rng.random(30, dtype=np.float32)
+    expected = np.correlate(depth, np.bincount(lines - 20, weights, depth.size - 40))
+    np.testing.assert_allclose(kernels.cross_correlate(depth, lines, weights, 20), expected, 1e-5)
+
+
+def test_cubic_continuum_equals_a_polynomial_fit_and_specutils():
+    _, flux = noisy(2, 5000, missing=0)
+    flux *= np.linspace(1, 3, flux.size, dtype=np.float32) ** 3
+    flux[::50] = 400
+    wavelength = np.linspace(4000, 6000, flux.size)
+    median = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(flux, 1), 3), axis=1)
+    expected = np.polynomial.Polynomial.fit(wavelength, median, 3)(wavelength)
+    np.testing.assert_allclose(kernels.cubic_continuum(flux), expected, rtol=1e-5)
+    np.testing.assert_allclose(expected, specutils_continuum(wavelength, flux), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "harps_s1d/HARPS.2007-08-29T00:02:50.897_s1d_A.fits",
+        "feros_adp/ADP.2016-09-20T08:08:13.172.fits",
+    ],
+)
+def test_real_files_resample_and_fit_as_in_specutils(test_data, name):
+    exposure = read_spectrum(test_data / "spectra" / name)
+    wavelength, flux = exposure.wavelength_air, exposure.flux
+    ours = kernels.rebin(wavelength, flux, PAPER_GRID.edges)
+    median = np.nanmedian(ours)
+    theirs = specutils_rebin(wavelength, flux, PAPER_GRID)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-5 * median)
+    continuum = specutils_continuum(PAPER_GRID.centres, ours)
+    np.testing.assert_allclose(kernels.cubic_continuum(ours), continuum, 0, 2e-3 * median)

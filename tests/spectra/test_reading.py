@@ -1,0 +1,199 @@
+import gzip
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from hypothesis import given
+from hypothesis import strategies as st
+from specutils.utils.wcs_utils import air_to_vac
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
+from survey_scorer.spectra.stored import to_stored
+from tests.files import image_bytes, phase3_bytes, table_bytes
+
+WAVE = 4000 + 0.5 * np.arange(2000)
+FLUX = np.random.default_rng(0).normal(100, 1, WAVE.size).astype(np.float32)
+LINEAR = {"CRVAL1": 4000.0, "CDELT1": 0.5, "CRPIX1": 1.0}
+
+
+def vacuum(wavelength):
+    import astropy.units as u
+
+    return air_to_vac(wavelength * u.AA, method="Morton2000").value
+
+
+def cause_of(content):
+    with pytest.raises(UnusableSpectrumError) as caught:
+        read_spectrum(content)
+    return caught.value.cause
+
+
+def with_card(content, keyword, card):
+    start = content.index(keyword.ljust(8).encode() + b"=")
+    return content[:start] + card.ljust(80).encode("latin-1") + content[start + 80 :]
+
+
+@pytest.mark.parametrize(
+    "cards",
+    [
+        LINEAR,
+        {"CRVAL1": 4000.0, "CDELT1": 0.5},
+        LINEAR | {"CRPIX1": "1."},
+        LINEAR | {"CRPIX1": 11, "CRVAL1": 4005.0},
+        LINEAR | {"CDELT1": 1.0, "CD1_1": 0.5},
+        LINEAR | {"CDELT1": 1.0, "PC1_1": 0.5},
+        LINEAR | {"CUNIT1": "NM", "CTYPE1": "AWAV"},
+        LINEAR | {"CUNIT1": "pixel"},
+        {"CRVAL1": 400.0, "CDELT1": 0.05, "CUNIT1": "nm"},
+        {"CRVAL1": 400.0, "CDELT1": 0.05, "CUNIT1": "Angstrom"},
+        {"CRVAL1": 4e-7, "CDELT1": 5e-11, "CTYPE1": "AWAV"},
+    ],
+)
+def test_every_spelling_of_a_linear_axis_gives_the_same_wavelengths(cards):
+    exposure = read_spectrum(image_bytes(FLUX, cards))
+    np.testing.assert_allclose(exposure.wavelength_air, WAVE, rtol=1e-12)
+    np.testing.assert_array_equal(exposure.flux, FLUX)
+
+
+@pytest.mark.parametrize(
+    "cards",
+    [
+        {"CRVAL1": np.log10(4000), "CDELT1": 1e-4 / np.log(10), "DC-FLAG": 1},
+        {"CRVAL1": np.log10(4000), "CD1_1": 1e-4 / np.log(10)},
+        {"CRVAL1": np.log(4000), "CDELT1": 1e-4, "CTYPE1": "log(wavelength)"},
+        {"CRVAL1": 4000.0, "CDELT1": 0.4, "CTYPE1": "AWAV-LOG"},
+    ],
+)
+def test_every_convention_for_a_logarithmic_axis_gives_the_same_wavelengths(cards):
+    wavelength = read_spectrum(image_bytes(FLUX, cards)).wavelength_air
+    np.testing.assert_allclose(wavelength, 4000 * np.exp(1e-4 * np.arange(FLUX.size)), rtol=1e-10)
+
+
+@pytest.mark.parametrize("cards", [{"CTYPE1": "WAVE"}, {"VACUUM": True}, {"AIRORVAC": "vac"}])
+def test_an_image_in_vacuum_is_brought_to_air(cards):
+    air = read_spectrum(image_bytes(FLUX, LINEAR | cards)).wavelength_air
+    np.testing.assert_allclose(vacuum(air), WAVE, atol=1e-4)
+
+
+@pytest.mark.parametrize("one_row", [True, False])
+@pytest.mark.parametrize(
+    ("names", "axis", "cards"),
+    [
+        (("WAVE", "FLUX"), WAVE, {"TUNIT1": "angstrom", "TUCD1": "em.wl;obs.atmos"}),
+        (("Wave", "flux"), WAVE / 10, {"TUNIT1": "nm"}),
+        (("lambda", "FLUX_REDUCED"), WAVE / 1e4, {"TUNIT1": "um"}),
+        (("WAVE", "FLUX"), vacuum(WAVE), {"TUCD1": "em.wl;meta.main"}),
+        (("WAVE_AIR", "FLUX"), WAVE, {"TUCD1": "em.wl"}),
+    ],
+)
+def test_every_layout_of_a_table_gives_the_same_spectrum(names, axis, cards, one_row):
+    exposure = read_spectrum(
+        table_bytes(dict(zip(names, (axis, FLUX), strict=True)), cards, one_row)
+    )
+    np.testing.assert_allclose(exposure.wavelength_air, WAVE, atol=1e-4)
+    np.testing.assert_array_equal(exposure.flux, FLUX)
+
+
+def test_arrays_of_variable_length_read_like_fixed_ones(tmp_path):
+    columns = [fits.Column("WAVE", "PD()", array=[WAVE]), fits.Column("FLUX", "PE()", array=[FLUX])]
+    fits.BinTableHDU.from_columns(columns).writeto(tmp_path / "a.fits")
+    np.testing.assert_array_equal(read_spectrum(tmp_path / "a.fits").flux, FLUX)
+
+
+def test_a_spectrum_from_red_to_blue_is_turned_round():
+    exposure = read_spectrum(table_bytes({"WAVE": WAVE[::-1], "FLUX": FLUX[::-1]}))
+    np.testing.assert_array_equal(exposure.wavelength_air, WAVE)
+    np.testing.assert_array_equal(exposure.flux, FLUX)
+
+
+def test_pixels_of_bad_quality_are_missing():
+    quality = (np.arange(WAVE.size) == 7).astype(np.int32)
+    flux = read_spectrum(table_bytes({"WAVE": WAVE, "FLUX": FLUX, "QUAL": quality})).flux
+    assert np.flatnonzero(np.isnan(flux)).tolist() == [7]
+
+
+def test_a_gzipped_file_reads_like_the_plain_one(tmp_path):
+    (tmp_path / "a.fits.gz").write_bytes(gzip.compress(image_bytes(FLUX, LINEAR)))
+    np.testing.assert_array_equal(read_spectrum(tmp_path / "a.fits.gz").flux, FLUX)
+
+
+def test_the_header_gives_the_observation():
+    cards = {"OBJECT": "OBJECT,SKY", "HIERARCH ESO OBS TARG NAME": "HD 886", "INSTRUME": "Harps"}
+    cards |= {"RA": "00:13:14", "DEC": "-15:30:00", "DATE-OBS": "2000-01-01T12:00:00"}
+    exposure = read_spectrum(image_bytes(FLUX, LINEAR | cards))
+    seen = exposure.observation
+    assert (seen.star, seen.instrument, seen.barycentric) == ("HD 886", "HARPS", True)
+    assert (seen.ra, seen.dec, seen.mjd) == pytest.approx((3.308333, -15.5, 51544.5))
+    assert exposure.resolving_power == 115_000
+
+
+def test_a_position_in_radians_is_given_in_degrees():
+    cards = {"RA": (np.pi, "Right Ascension (radians as float)")}
+    assert read_spectrum(image_bytes(FLUX, LINEAR | cards)).observation.ra == pytest.approx(180)
+
+
+@pytest.mark.parametrize("card", ["RA      = nan / RMS", "RA      = 'open", "RA      = \xb0", "RA"])
+def test_a_card_that_cannot_be_parsed_counts_as_absent(card):
+    content = with_card(image_bytes(FLUX, LINEAR | {"RA": 1.0, "DEC": 2.0}), "RA", card)
+    seen = read_spectrum(content).observation
+    assert (seen.ra, seen.dec) == (None, 2.0)
+
+
+IMAGE, TABLE = image_bytes(FLUX, LINEAR), table_bytes({"WAVE": WAVE, "FLUX": FLUX})
+UNREADABLE = {
+    "nothing": (b"", "empty"),
+    "a login page": (b"\n<!DOCTYPE html><html>Log in</html>", "not FITS"),
+    "text": (b"4000 1\n" * 1000, "not FITS"),
+    "compress": (b"\x1f\x9d\x90" + IMAGE, "not FITS"),
+    "part of a header": (IMAGE[:1000], "cut short"),
+    "part of an image": (IMAGE[:6000], "cut short"),
+    "part of a table": (TABLE[:9000], "cut short"),
+    "only the primary header": (TABLE[:2880], "cut short"),
+    "part of a gzip": (gzip.compress(IMAGE)[:3000], "cut short"),
+    "a garbled gzip": (gzip.compress(IMAGE)[:-8] + bytes(8), "damaged"),
+    "orders as an image": (image_bytes(FLUX.reshape(4, -1), LINEAR), "unmerged orders"),
+    "orders end to end": (
+        table_bytes({"WAVE": np.r_[WAVE[:1000], WAVE[900:1900]], "FLUX": FLUX}),
+        "unmerged orders",
+    ),
+    "no axis": (image_bytes(FLUX, {}), "no wavelengths"),
+    "another table": (table_bytes({"TIME": WAVE, "FLUX": FLUX}), "no spectrum"),
+    "a billion pixels": (with_card(IMAGE, "NAXIS1", f"NAXIS1  = {10**9:20}"), "too large"),
+}
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_a_file_without_a_spectrum_is_refused_with_its_cause(name):
+    content, cause = UNREADABLE[name]
+    assert cause_of(content) == cause
+
+
+def test_a_file_past_the_size_limit_is_refused_packed_or_not(tmp_path):
+    assert cause_of(gzip.compress(bytes(2**20), 1) * 10_000) == "too large"
+    with (tmp_path / "sparse.fits").open("wb") as stream:
+        stream.truncate(100 * MAX_BYTES)
+    assert cause_of(tmp_path / "sparse.fits") == "too large"
+
+
+@given(st.data(), st.sampled_from([IMAGE, TABLE]))
+def test_a_garbled_header_is_read_or_refused_but_never_crashes(data, content):
+    starts = [i for i in range(0, 5760, 80) if content[i + 8 : i + 10] == b"= "]
+    start = data.draw(st.sampled_from(starts))
+    value = data.draw(st.sampled_from(["0", "-1", "3", "1e300", "T", "'9Q'", "''", str(2**62)]))
+    garbled = content[: start + 10] + value.rjust(20).ljust(70).encode() + content[start + 80 :]
+    try:
+        outcome = to_stored(read_spectrum(garbled)).measured.snr > 0
+    except UnusableSpectrumError as error:
+        outcome = bool(error.cause)
+    assert outcome
+
+
+def test_a_harps_phase3_file_reads_like_its_s1d(test_data):
+    s1d = test_data / "spectra/harps_s1d/HARPS.2012-03-24T08:37:45.581_s1d_A.fits"
+    image, table = read_spectrum(s1d), read_spectrum(phase3_bytes(test_data, s1d))
+    np.testing.assert_array_equal(image.flux, fits.getdata(s1d))
+    np.testing.assert_array_equal(table.flux, image.flux)
+    np.testing.assert_allclose(table.wavelength_air, image.wavelength_air, rtol=1e-14)
+    assert (table.observation.star, table.resolving_power) == ("Beta_Pic", 115_000)
+    assert table.observation.mjd == 57849.00350496

@@ -1,0 +1,140 @@
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter1d
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.simulation import Star, observe
+from survey_scorer.spectra.exposure import Exposure
+from survey_scorer.spectra.flags import is_sunlight, quality_flags
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID
+from survey_scorer.spectra.measurements import Measurements
+from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.stored import to_stored
+
+WAVE = np.arange(3780, 6915, 0.01)
+
+
+def measure(**star):
+    return to_stored(observe(Star(**star))).measured
+
+
+def noise(level, sigma):
+    return np.random.default_rng(0).normal(level, sigma, WAVE.size)
+
+
+@pytest.mark.parametrize("instrument", ["HARPS", "FEROS"])
+@pytest.mark.parametrize("rv_kms", [-495, -30.7, 0, 80, 495])
+def test_the_velocity_is_recovered_over_the_whole_range(rv_kms, instrument):
+    measured = measure(rv_kms=rv_kms, instrument=instrument)
+    assert measured.rv_kms == pytest.approx(rv_kms, abs=0.5)
+    assert not measured.double_lined
+
+
+def test_no_velocity_is_claimed_without_lines_or_beyond_the_range():
+    assert to_stored(Exposure(WAVE, noise(100, 1))).measured.rv_kms is None
+    assert measure(rv_kms=700).rv_kms is None
+
+
+def test_rotation_widens_the_lines_and_activity_fills_h_and_k():
+    quiet = measure(vsini_kms=1, activity=0)
+    assert 30 < measure(vsini_kms=25).line_fwhm_kms < 50
+    assert quiet.line_fwhm_kms < 10
+    assert measure(activity=1).ca_hk_index > 1.3 * quiet.ca_hk_index
+
+
+def test_a_second_star_makes_the_lines_double():
+    primary, companion = observe(Star(rv_kms=10)), observe(Star(rv_kms=-25), seed=1)
+    light = np.interp(primary.wavelength_air, companion.wavelength_air, companion.flux)
+    light *= 0.4 * np.median(primary.flux) / np.median(light)
+    measured = to_stored(replace(primary, flux=primary.flux + light)).measured
+    assert measured.double_lined
+    assert measured.rv_kms == pytest.approx(10, abs=1)
+
+
+@pytest.mark.parametrize("snr", [5, 50, 500])
+def test_snr_is_signal_over_noise(snr):
+    assert to_stored(Exposure(WAVE, noise(snr, 1))).measured.snr == pytest.approx(snr, rel=0.06)
+
+
+def test_the_hk_index_is_one_for_a_flat_spectrum_there():
+    exposure = observe(Star())
+    flat = np.where(exposure.wavelength_air < 4100, np.median(exposure.flux), exposure.flux)
+    flat = flat * np.random.default_rng(1).normal(1, 0.001, flat.size)
+    assert to_stored(replace(exposure, flux=flat)).measured.ca_hk_index == pytest.approx(
+        1, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-14, 1e6, 1e300])
+def test_the_scale_of_the_flux_makes_no_difference(scale):
+    exposure = observe(Star())
+    scaled = to_stored(replace(exposure, flux=exposure.flux.astype(float) * scale))
+    np.testing.assert_allclose(scaled.flux, to_stored(exposure).flux, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("fill", [0, 1, 2, np.nan, "no rows"])
+def test_a_gap_is_missing_however_the_file_fills_it(fill):
+    flux, gap = noise(100, 1), (WAVE > 5000) & (WAVE < 5030)
+    flux[gap] = 0 if fill == "no rows" else fill
+    exposure = Exposure(WAVE[~gap], flux[~gap]) if fill == "no rows" else Exposure(WAVE, flux)
+    stored = to_stored(exposure).flux
+    assert np.isnan(stored[STORE_GRID.between(5000.05, 5029.95)]).all()
+    assert np.nanmin(stored) > 0.9
+    assert not np.isnan(stored[STORE_GRID.between(4000, 4999.9)]).any()
+
+
+@pytest.mark.parametrize(
+    ("wavelength", "flux", "cause"),
+    [
+        (WAVE, np.zeros(WAVE.size), "no signal"),
+        (WAVE, np.full(WAVE.size, np.nan), "no signal"),
+        (WAVE, np.full(WAVE.size, 7.0), "no signal"),
+        (WAVE, noise(0, 1), "no signal"),
+        (WAVE, noise(-100, 1), "no signal"),
+        (WAVE, np.where(WAVE > 6500, noise(0, 1e18), noise(100, 1)), "corrupt flux"),
+        (WAVE + 5000, noise(100, 1), "too little coverage"),
+    ],
+)
+def test_flux_that_no_model_could_use_is_refused(wavelength, flux, cause):
+    with pytest.raises(UnusableSpectrumError, match=f"^{cause}: "):
+        to_stored(Exposure(wavelength, flux))
+
+
+def test_an_unstated_resolution_is_no_better_than_the_sampling_or_the_lines():
+    sharp = replace(observe(Star()), resolving_power=None)
+    assert to_stored(sharp).measured.resolving_power == 115_000
+    coarse = Exposure(sharp.wavelength_air[::30].copy(), sharp.flux[::30])
+    assert to_stored(coarse).measured.resolving_power == pytest.approx(5500 / 0.9)
+    blurred = replace(sharp, flux=gaussian_filter1d(sharp.flux, 5500 / 5000 / 2.355 / 0.01))
+    assert to_stored(blurred).measured.resolving_power == pytest.approx(5000, rel=0.25)
+
+
+def test_flags_name_each_doubt():
+    good = Measurements(snr=100, resolving_power=1e5, rv_kms=0.0)
+    assert quality_flags(good, coverage=1, out_of_domain=False) == []
+    bad = replace(good, snr=10, rv_kms=None, double_lined=True)
+    expected = ["out_of_domain", "low_snr", "no_velocity", "double_lined", "partial_coverage"]
+    assert quality_flags(bad, coverage=0.85, out_of_domain=True) == expected
+
+
+def test_sunlight_is_told_by_the_name_of_the_target_or_else_of_the_file():
+    sunlight = ["Ganymede", "vesta20110929", "(4) Vesta", "MOON", "SKY,SKY", "Sun", "Io", "solar"]
+    stars = ["HD 10700 sky", "IO Aqr", "SkyMapper J0313", "solar twin 18 Sco", "Sunflower", "HD1"]
+    assert [name for name in sunlight + stars if is_sunlight(name, "/sun/sun.fits")] == sunlight
+    assert is_sunlight(None, "/data/HARPS.Archive_Sun-4.fits")
+    assert not is_sunlight(None, "/sun/HD1_sky_subtracted.fits")
+
+
+def test_velocities_of_real_fgk_stars_are_within_2_kms_of_the_manifest(test_data):
+    with (test_data / "spectra/MANIFEST.csv").open(encoding="utf-8") as stream:
+        rows = [row for row in csv.DictReader(stream) if row["shift_kms_vs_sun"]]
+    rows = [row for row in rows if row["star_class_model_labelled"][0] in "FGK"]
+    assert len(rows) >= 14
+    for row in rows:
+        measured = to_stored(read_spectrum(test_data / "spectra" / row["path"])).measured
+        assert measured.rv_kms == pytest.approx(float(row["shift_kms_vs_sun"]), abs=2), row["path"]
+        assert not measured.double_lined
+        assert SPEED_OF_LIGHT_KMS / 115_000 < measured.line_fwhm_kms < 20

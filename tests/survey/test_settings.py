@@ -1,0 +1,28 @@
+import pytest
+
+from survey_scorer.errors import UsageError
+from survey_scorer.survey.settings import RunSettings
+
+
+def test_paths_are_relative_to_the_file_and_options_overrule_it(tmp_path):
+    text = 'sources = ["données", "s3://b/p", "eso:instrument=HARPS"]\r\nout = "o"\r\nworkers = 3'
+    (tmp_path / "run.toml").write_text(text, encoding="utf-8-sig")
+    settings = RunSettings.load(tmp_path / "run.toml", scheduler="tcp://127.0.0.1:1", out=None)
+    assert settings.sources == (str(tmp_path / "données"), "s3://b/p", "eso:instrument=HARPS")
+    assert (settings.out, settings.workers) == (str(tmp_path / "o"), None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('sources = "a"\nout = "o"\nworker = 2', "worker: unknown key"),
+        ('sources = "a"', "out: Field required"),
+        ('sources = "a"\nout = "o"\nworkers = 0', "workers: .*greater than 0"),
+        ('sources = "a"\nout = "o"\nworkers = 2\nscheduler = "s"', "not both"),
+        ("sources = a", "not valid"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    (tmp_path / "run.toml").write_text(text)
+    with pytest.raises(UsageError, match=rf"run\.toml.*{message}"):
+        RunSettings.load(tmp_path / "run.toml")
