@@ -6,7 +6,7 @@ more extreme), or if they leave too much of it unexplained (something else altog
 """
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -85,18 +85,21 @@ def fit_domain(
 
     fold = np.unique(star[chosen], return_inverse=True)[1] % FOLDS
     held_out = [_fit(features[fold != k])._measure(features[fold == k]) for k in np.unique(fold)]
-    limits = MARGIN * np.quantile(np.concatenate(held_out), QUANTILE, axis=0, method="higher")
-    return _fit(features, limits)
+    domain = _fit(features)
+    # Held-out stars lie further from the components; in a small set, the others further along.
+    distances = np.concatenate(held_out), domain._measure(features)
+    limits = np.quantile(distances, QUANTILE, axis=1, method="higher").max(axis=0)
+    return replace(domain, limits=MARGIN * limits)
 
 
-def _fit(features: Floats, limits: ArrayLike = (1, 1)) -> Domain:
+def _fit(features: Floats) -> Domain:
     from scipy.sparse.linalg import svds  # slow to import, and scoring does not need it
 
     mean = features.mean(axis=0)
     count = min(COMPONENTS, max(len(features) // 4, 1))
     _, singular, components = svds(features - mean, count, v0=np.cos(range(min(features.shape))))
     spreads = np.maximum(singular / len(features) ** 0.5, 1e-6)
-    return Domain(mean, components, spreads, np.asarray(limits, dtype=np.float32))
+    return Domain(mean, components, spreads, np.ones(2, np.float32))
 
 
 def _binned(flux: ArrayLike) -> Floats:

@@ -14,7 +14,7 @@ from survey_scorer.settings import Settings
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, Flux, Wavelengths
 
 _RIPPLE_PERIODS = (8.0, 120.0)  # Angstrom: from fringes to the length of an echelle order
-_ORDER_LENGTH, _JOIN_WIDTHS = 50.0, (2.0, 8.0)
+_ORDER_LENGTH, _JOIN_WIDTHS = 50.0, (2.0, 10.0)
 _NOISE_POOL = 2**20
 
 
@@ -89,9 +89,12 @@ def _convolve(flux: Flux, *, rotation: Flux, variance: Flux, shift: Flux) -> Flu
     reach = 4 + int(np.ceil(rotation.max(initial=0) + np.abs(shift).max(initial=0)))
     angle = 2 * np.pi * fft.rfftfreq(2 * reach + 1)
     phase = np.maximum(rotation * angle, 1e-9)
-    # The blur is the three-pixel kernel of that variance, which stays tame when it is negative.
-    transfer = 2 * special.j1(phase) / phase * (1 - variance * (1 - np.cos(angle)))
-    kernels = fft.irfft(transfer * np.exp(-1j * angle * (shift + reach)), 2 * reach + 1)
+    whole = np.round(shift)
+    part = shift - whole
+    # The three-pixel kernel with that mean and variance, which is tame even when it sharpens.
+    nudge = 1 - 1j * part * np.sin(angle) - (variance + part**2) * (1 - np.cos(angle))
+    transfer = 2 * special.j1(phase) / phase * nudge * np.exp(-1j * angle * (whole + reach))
+    kernels = fft.irfft(transfer, 2 * reach + 1)
     padded = np.pad(flux.astype(np.float32), [(0, 0), (reach, reach)], mode="edge")
     windows = sliding_window_view(padded, flux.shape[1], axis=1)
     return np.einsum("nk,nkp->np", kernels[:, ::-1].astype(np.float32), windows)

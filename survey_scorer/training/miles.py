@@ -36,7 +36,7 @@ MILES_PREPROCESSING = Preprocessing(
     grid=Grid(start=4000.85, step=0.9, pixels=3100),
     resolving_power=2200,
     continuum="gaussian",
-    continuum_width=4.0,
+    continuum_width=6.0,
 )
 
 
