@@ -1,1 +1,1 @@
-"""Where files come from: folders, globs, manifests and URLs."""
+"""Where files come from: folders, globs, manifests, URLs and the ESO archive."""

@@ -1,9 +1,14 @@
 """Files on a disk, or at any URL that fsspec opens."""
 
+import errno
 import glob
 import os
+import posixpath
+import stat
 import time
+import uuid
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +23,17 @@ FITS_SUFFIXES = tuple(
 )
 #: A file that has not changed for this long is not being copied.
 SETTLE_SECONDS = 2.0
+#: Only root may read this folder, which is at the top of many Linux disks.
+LOST_AND_FOUND = "lost+found"
 
 
 def canonical(source: str) -> str:
     """One spelling for a file, however it was reached. A link to a file keeps its own name."""
     if is_url(source):
-        return source.rstrip("/")
+        protocol, _, rest = source.partition("://")
+        # A key in a bucket may hold `//`, so only a path that needs it is normalised.
+        relative = "/./" in rest or "/../" in rest
+        return f"{protocol}://{posixpath.normpath(rest) if relative else rest.rstrip('/')}"
     path = Path(source.removeprefix("file://")).expanduser()
     return str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)
 
@@ -42,16 +52,16 @@ def find_files(source: str, *, skip: str | None, on_error: OnError) -> Iterator[
     Hidden files and the folder `skip` are passed over. Raises `OSError` if nothing is there.
     """
     if is_url(source):
-        yield from _find_remote(source)
+        yield from _find_remote(source, skip)
         return
-    # A name that exists is taken literally, whatever brackets it holds.
-    literal = Path(source).exists() or not glob.has_magic(source)
-    visited = {skip}
-    for match in [source] if literal else sorted(glob.glob(source, recursive=True)):  # noqa: PTH207
-        if Path(match).is_dir():
-            yield from _walk(canonical(match), visited, on_error)
-        elif literal or _is_fits(Path(match).name):
-            yield SourceFile(canonical(match), fingerprint(match))
+    base, pattern = _split_glob(source, os.path.lexists)
+    if not pattern and not Path(source).is_dir():
+        yield SourceFile(canonical(source), fingerprint(source))
+        return
+    matches = glob.glob(pattern, root_dir=base, recursive=True) if pattern else [""]  # noqa: PTH207
+    shown = sorted(match for match in matches if LOST_AND_FOUND not in Path(match).parts)
+    paths = [canonical(str(Path(base, match))) for match in shown]
+    yield from _walk(paths, skip, set(), on_error)
 
 
 def read_file(file: SourceFile, *, limit: int) -> bytes:
@@ -71,6 +81,22 @@ def read_file(file: SourceFile, *, limit: int) -> bytes:
     return content
 
 
+def write_file(location: str, content: bytes) -> None:
+    """The file appears whole or not at all."""
+    if is_url(location):
+        fs, name = filesystem(location)
+        fs.pipe_file(name, content)
+        return
+    path = Path(location)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def check_settled(file: SourceFile) -> None:
     """Before a file is blamed for its content: raises `NotAvailableError` if it is growing."""
     if not is_url(file.source):  # an object in a bucket appears whole
@@ -88,37 +114,70 @@ def _check_unchanged(file: SourceFile) -> None:
         raise NotAvailableError("still being copied: it changed during the run")
 
 
-def _walk(folder: str, visited: set[str | None], on_error: OnError) -> Iterator[SourceFile]:
-    if folder in visited:
-        return
-    visited.add(folder)
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        on_error(error)
-        return
-    for entry in entries:
-        if entry.is_dir() and not entry.name.startswith(".") and entry.name != "lost+found":
-            yield from _walk(canonical(entry.path), visited, on_error)
-        elif _is_fits(entry.name):
-            try:
-                yield SourceFile(entry.path, _local_fingerprint(entry.stat()))
-            except OSError as error:
-                if entry.is_symlink() or not isinstance(error, FileNotFoundError):
-                    on_error(error)
+def _split_glob(path: str, exists: Callable[[str], bool]) -> tuple[str, str]:
+    """A part that exists, taken literally whatever brackets it holds, and the pattern after it."""
+    parts = path.split("/")
+    for count in range(len(parts) + 1):
+        base, longer = "/".join(parts[:count]), "/".join(parts[: count + 1])
+        if count < len(parts) and glob.has_magic(parts[count]) and not exists(longer):
+            base = base or ("/" if path.startswith("/") else ".")
+            if not exists(base):
+                break
+            return base, "/".join(parts[count:])
+    if not exists(path):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+    return path, ""
 
 
-def _find_remote(url: str) -> Iterator[SourceFile]:
+def _walk(
+    paths: list[str], skip: str | None, visited: set[str], on_error: OnError
+) -> Iterator[SourceFile]:
+    for path in paths:
+        if _is_within(path, skip):
+            continue
+        name = path.rpartition("/")[2]
+        try:
+            status = os.stat(path)  # noqa: PTH116  a Path for each file would treble the time
+            if stat.S_ISREG(status.st_mode) and _is_fits(name):
+                yield SourceFile(path, _local_fingerprint(status))
+            elif stat.S_ISDIR(status.st_mode) and (folder := canonical(path)) not in visited:
+                visited.add(folder)
+                inside = sorted(entry.path for entry in os.scandir(folder) if _may_hold(entry))
+                yield from _walk(inside, skip, visited, on_error)
+        except OSError as error:
+            if os.path.lexists(path) or not isinstance(error, FileNotFoundError):
+                on_error(error)  # a file that has just been deleted is no problem; a dead link is
+
+
+def _may_hold(entry: os.DirEntry) -> bool:
+    return _is_fits(entry.name) or (not _is_hidden(entry.name) and entry.is_dir())
+
+
+def _find_remote(url: str, skip: str | None) -> Iterator[SourceFile]:
     fs, path = filesystem(url)
-    if fs.isfile(path):
+    base, pattern = _split_glob(path, fs.exists)
+    # To fsspec, a web server's index is both a file and a folder.
+    if not pattern and fs.isfile(path) and (_is_fits(path) or not fs.isdir(path)):
         yield SourceFile(url, fingerprint(url))
         return
-    found = fs.glob(path, detail=True) if glob.has_magic(path) else fs.find(path, detail=True)
-    if not found and not glob.has_magic(path) and not fs.exists(path):
-        raise FileNotFoundError("there is nothing there")
+    found = fs.glob(f"{glob.escape(base)}/{pattern}", detail=True) if pattern else {}
+    folders = [name for name, info in found.items() if info["type"] == "directory"]
+    for folder in folders if pattern else [base]:
+        found |= fs.find(folder, detail=True)
     for name, info in sorted(found.items()):
-        if info["type"] == "file" and _is_fits(name.rpartition("/")[2]):
-            yield SourceFile(fs.unstrip_protocol(name), _remote_fingerprint(info))
+        source, parts = fs.unstrip_protocol(name), name.removeprefix(base).split("/")
+        wanted = info["type"] == "file" and _is_fits(parts[-1]) and not any(map(_is_hidden, parts))
+        if wanted and not _is_within(source, skip):
+            bare = info["size"] is None  # a web server's index gives only names
+            yield SourceFile(source, fingerprint(source) if bare else _remote_fingerprint(info))
+
+
+def _is_within(path: str, folder: str | None) -> bool:
+    return folder is not None and f"{path}/".startswith(f"{folder}/")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == LOST_AND_FOUND
 
 
 def _is_fits(name: str) -> bool:
@@ -135,4 +194,6 @@ def _local_fingerprint(status: os.stat_result) -> str:
 
 def _remote_fingerprint(info: dict[str, Any]) -> str:
     stamps = (info.get(key) for key in ("ETag", "etag", "mtime", "Last-Modified", "created"))
-    return f"{info['size'] or 0}:{next((stamp for stamp in stamps if stamp), '')}"
+    stamp = next(filter(None, stamps), "")
+    # A backend may give a time in one form when it lists a folder, and in another for one file.
+    return f"{info['size'] or 0}:{stamp.timestamp() if isinstance(stamp, datetime) else stamp}"

@@ -1,18 +1,22 @@
-"""From the SOURCEs that a user names to files, and from a file to its content."""
+"""From the SOURCEs that a user names to the files that they stand for."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from survey_scorer.archives import files
+from survey_scorer.archives.eso import products
 from survey_scorer.archives.source import MISSING, Listing, SourceFile
-from survey_scorer.errors import UsageError
+from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import is_url
+
+#: A path in a manifest that begins so is not relative to the manifest.
+_PREFIXES = ("~", "file://", products.PREFIX)
 
 
 def list_sources(
     sources: Sequence[str], *, skip: str | None = None, cursors: Mapping[str, str] | None = None
 ) -> Listing:
-    """List files, folders, globs, manifests and URLs, passing over the folder `skip`.
+    """List files, folders, globs, manifests, URLs and ESO queries, passing over the folder `skip`.
 
     A source that cannot be reached becomes a problem of the listing, and does not stop it.
     """
@@ -24,13 +28,16 @@ def list_sources(
 
     for source in sources:
         try:
-            for file in _list_source(source, skip, note):
+            for file in _list_source(source, skip, listing.cursors, note):
                 if not _is_unicode(file.source):
                     listing.problems.append(f"{file.source!a}: the name is not UTF-8; rename it")
                 elif file.star or file.source not in found:
                     found[file.source] = file
         except UsageError:
             raise
+        except SurveyScorerError as error:
+            listing.problems.append(f"{source}: {error}")
+            listing.outage = True
         except Exception as error:  # each fsspec backend has errors of its own
             listing.problems.append(f"{source}: {getattr(error, 'strerror', None) or error}")
     listing.files = list(found.values())
@@ -38,7 +45,13 @@ def list_sources(
 
 
 def locate(source: str, star: str | None = None) -> SourceFile:
-    """One file as it is now, with the fingerprint `MISSING` if it is not there."""
+    """One file as it is now, with the fingerprint `MISSING` if it is not there.
+
+    ESO is not asked: the download finds out whether a product is there.
+    """
+    if products.is_eso(source):
+        product = products.product_source(products.product_id(source))
+        return SourceFile(product, products.FINGERPRINT, star)
     source = files.canonical(source)
     try:
         return SourceFile(source, files.fingerprint(source), star)
@@ -48,7 +61,7 @@ def locate(source: str, star: str | None = None) -> SourceFile:
 
 def is_throttled(source: str) -> bool:
     """Whether the file is on someone else's server, which allows few downloads at a time."""
-    return source.startswith("eso:")
+    return products.is_eso(source)
 
 
 def superseded(sources: Sequence[str], exposures: Sequence[Hashable]) -> dict[str, str]:
@@ -68,17 +81,23 @@ def check_settled(file: SourceFile) -> None:
     files.check_settled(file)
 
 
-def _list_source(source: str, skip: str | None, note: files.OnError) -> Iterator[SourceFile]:
+def _list_source(
+    source: str, skip: str | None, cursors: dict[str, str], note: files.OnError
+) -> Iterator[SourceFile]:
+    if products.is_eso(source):
+        from survey_scorer.archives.eso.search import find_products  # only now is pyvo needed
+
+        return find_products(source, cursors)
     from survey_scorer.tables import TABLE_SUFFIXES  # pandas is slow to import; workers need none
 
     if not is_url(source):
         source = str(Path(source.removeprefix("file://")).expanduser())
     if source.lower().endswith(TABLE_SUFFIXES) and not Path(source).is_dir():
-        return _list_manifest(source)
+        return _list_manifest(source, note)
     return files.find_files(source.rstrip("/") or "/", skip=skip, on_error=note)
 
 
-def _list_manifest(manifest: str) -> Iterator[SourceFile]:
+def _list_manifest(manifest: str, note: files.OnError) -> Iterator[SourceFile]:
     from survey_scorer.tables import read_table
 
     files.fingerprint(manifest)  # a manifest that is not there is unreachable, not malformed
@@ -86,8 +105,11 @@ def _list_manifest(manifest: str) -> Iterator[SourceFile]:
     folder = files.canonical(manifest).rpartition("/")[0]
     stars = table["star"].fillna("") if "star" in table else [""] * len(table)
     for path, star in zip(table["path"], stars, strict=True):
-        absolute = is_url(path) or Path(path).is_absolute() or path.startswith(("~", "file://"))
-        yield locate(path if absolute else f"{folder}/{path}", star or None)
+        absolute = is_url(path) or Path(path).is_absolute() or path.startswith(_PREFIXES)
+        try:
+            yield locate(path if absolute else f"{folder}/{path}", star or None)
+        except OSError as error:
+            note(error)
 
 
 def _is_unicode(text: str) -> bool:

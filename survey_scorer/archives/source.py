@@ -24,3 +24,18 @@ class Listing:
     cursors: dict[str, str] = field(default_factory=dict)
     """For each archive query, how far it has been listed. It is kept only once every file above
     has its row, and is given to the next listing."""
+    outage: bool = False
+    """Whether one of the problems is ESO's, so that the user has nothing to put right."""
+
+
+class FetchError(OSError):
+    """A fault on the way from a server. The message reads ``cause: detail``."""
+
+
+class DownloadsStoppedError(FetchError):
+    """It is no use trying further files in this run."""
+
+    CAUSE = "downloads stopped"
+
+    def __str__(self) -> str:
+        return f"{self.CAUSE}: {super().__str__()}"

@@ -1,0 +1,1 @@
+"""The ESO science archive: selecting products through TAP, and downloading them."""

@@ -1,0 +1,64 @@
+"""The names of ESO's products: an archive id, and the source `eso:id=...` that stands for it."""
+
+import re
+from pathlib import Path
+
+from survey_scorer.errors import UsageError
+
+PREFIX = "eso:"
+#: A product never changes: a new reduction gets a new id.
+FINGERPRINT = "eso"
+
+#: Browsers, file systems and the paper's labelled list put other marks between the numbers.
+_ID = re.compile(
+    r"ADP[._](\d{4})[-_](\d\d)[-_](\d\d)T(\d\d)(?:[-:_]|%3A)(\d\d)(?:[-:_]|%3A)(\d\d)[._](\d{3})(?!\d)",
+    re.ASCII | re.IGNORECASE,
+)
+_SPELLING = "ADP.{}-{}-{}T{}:{}:{}.{}"
+_EXAMPLE = "ADP.2014-09-17T11:21:36.277"
+
+
+def is_eso(source: str) -> bool:
+    return source.startswith(PREFIX)
+
+
+def archive_id(text: str) -> str:
+    """ESO's spelling of an id, or of the name of its file."""
+    if match := _ID.fullmatch(text.strip().removesuffix(".fits")):
+        return _SPELLING.format(*match.groups())
+    raise UsageError(f"{text!r} is not an ESO archive id such as {_EXAMPLE}")
+
+
+def product_source(dp_id: str) -> str:
+    return f"{PREFIX}id={dp_id}"
+
+
+def product_id(source: str) -> str:
+    """The id in a source that names one product."""
+    if not source.startswith(product_source("")):
+        raise UsageError(f"{source!r} must name one product, as {product_source(_EXAMPLE)} does")
+    return archive_id(source.removeprefix(product_source("")))
+
+
+def read_ids(path: Path) -> list[str]:
+    """The first id on each line of a text file, under an optional heading."""
+    try:
+        lines = path.expanduser().read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise UsageError(f"cannot read the ids in {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text; save it as CSV (UTF-8)") from None
+    filled = [
+        (number, line)
+        for number, line in enumerate(lines, 1)
+        if line.strip(" \t,;") and not line.lstrip().startswith("#")
+    ]
+    ids = []
+    for number, line in filled:
+        if match := _ID.search(line):
+            ids.append(_SPELLING.format(*match.groups()))
+        elif number != filled[0][0] or re.search(r"ADP[._]\d", line):
+            raise UsageError(f"{path}, row {number}: no ESO archive id such as {_EXAMPLE}")
+    if not ids:
+        raise UsageError(f"{path} holds no ESO archive id such as {_EXAMPLE}")
+    return ids

@@ -1,0 +1,88 @@
+"""Queries on ESO's table of products, `ivoa.ObsCore`."""
+
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import requests
+from pyvo import dal
+
+from survey_scorer.archives.eso.connection import TRIES, Connection, TransientError, transient
+from survey_scorer.archives.eso.selection import literal
+from survey_scorer.archives.source import FetchError
+
+#: Half of what ESO returns by default.
+PAGE_ROWS = 10_000
+#: ESO's limit for an asynchronous job.
+JOB_SECONDS = 3600
+
+
+class Product(NamedTuple):
+    dp_id: str
+    target_name: str
+    obs_release_date: str
+
+
+class _SlowQueryError(FetchError):
+    """The query may have run out of time: what ESO answers then is not documented."""
+
+
+class ObsCore:
+    """Sends no token: public metadata need none. Raises `FetchError` if a query has no answer."""
+
+    def __init__(self, url: str, *, tries: int = TRIES) -> None:
+        self._connection, self._tries = Connection(), tries
+        self._service = dal.TAPService(url, session=self._connection)
+        self._as_jobs = False
+
+    def products(self, where: str) -> Iterator[Product]:
+        """All that meet an ADQL condition, by pages in the order of their ids.
+
+        Only an empty page ends them, so no cut, whether marked or silent, can lose a row.
+        """
+        last = None
+        while page := self.page(f"{where} AND dp_id > {literal(last)}" if last else where):
+            if page[-1].dp_id == last:
+                raise FetchError("bad reply: the same rows came twice")
+            yield from page
+            last = page[-1].dp_id
+
+    def page(self, where: str) -> list[Product]:
+        columns = ", ".join(Product._fields)
+        adql = f"SELECT TOP {PAGE_ROWS} {columns} FROM ivoa.ObsCore WHERE {where} ORDER BY dp_id"
+        try:
+            return self._connection.retrying(lambda: self._ask(adql), tries=self._tries)
+        except _SlowQueryError:
+            if self._as_jobs:
+                raise
+        self._as_jobs = True
+        return self.page(where)
+
+    def _ask(self, adql: str) -> list[Product]:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of overflow, and of VOTable's style
+                results = self._run_job(adql) if self._as_jobs else self._service.run_sync(adql)
+            columns = [results.getcolumn(name).tolist() for name in Product._fields]
+        except dal.DALQueryError as error:
+            raise _SlowQueryError(f"query refused: {' '.join(error.reason.split())}") from None
+        except dal.DALJobTimeoutError:
+            raise FetchError(f"no answer: the query took over {JOB_SECONDS} s") from None
+        except Exception as error:  # pyvo lets through those of urllib3 and of its XML parsers
+            raise _explain(error) from None
+        return [Product(*(cell or "" for cell in row)) for row in zip(*columns, strict=True)]
+
+    def _run_job(self, adql: str) -> dal.TAPResults:
+        with self._service.submit_job(adql) as job:  # deleted at the end
+            job.execution_duration = JOB_SECONDS
+            job.run().wait(timeout=JOB_SECONDS).raise_if_error()
+            return job.fetch_result()
+
+
+def _explain(error: Exception) -> FetchError:
+    cause = getattr(error, "cause", None) or error
+    if not isinstance(cause, requests.RequestException):
+        return TransientError("bad reply: not a whole table of products")
+    status = getattr(cause.response, "status_code", None)
+    if isinstance(cause, requests.ReadTimeout) or status in (408, 504):
+        return _SlowQueryError(str(transient(cause)))
+    return transient(cause)
