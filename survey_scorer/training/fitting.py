@@ -8,7 +8,7 @@ once and starts its weights afresh.
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from threading import get_ident
 from typing import Any
 
@@ -59,10 +59,8 @@ class Trainer:
         self._start = [(variable, variable.numpy()) for variable in variables]
 
         x, truth = tf.TensorSpec((None, blueprint.inputs)), tf.TensorSpec(self.network.output_shape)
-        batch = (x, truth, tf.TensorSpec((None,)), tf.TensorSpec(()))
-        self._traced_step = tf.function(self._step, batch, autograph=False)
-        self._traced_gradients = tf.function(self._gradients, batch, autograph=False)
-        self._traced_apply = tf.function(lambda g: self._optimizer.apply(g), autograph=False)
+        epoch = (x, truth, tf.TensorSpec((None,)), tf.TensorSpec((None,), tf.int32))
+        self._traced_epoch = tf.function(self._epoch, epoch, autograph=False)
         self._traced_network = tf.function(lambda x: self.network(x), (x,), autograph=False)
 
     def fit(
@@ -78,14 +76,12 @@ class Trainer:
         design = self.design
         self._restart(examples, rng, base)
         history: History = defaultdict(list)
-        best = None
+        weight, best = examples.weight / examples.weight.mean(), None
         for epoch in range(design.epochs):
             self._optimizer.learning_rate = design.rate_at(epoch)
             x = augment(examples.x, rng) if augment else examples.x
-            seen = Examples(x, examples.truth, examples.weight)
-            # Batches of even size: one of a single row would leave nothing to normalise by.
-            batches = _split(rng.permutation(len(x)), design.batch)
-            loss = float(np.mean([self._learn(seen[batch], examples.weight) for batch in batches]))
+            order = rng.permutation(len(x)).astype(np.int32)
+            loss = float(self._traced_epoch(x, examples.truth, weight, order))
             if not np.isfinite(loss):
                 raise SurveyScorerError(f"the loss is {loss} in epoch {epoch}; lower learning_rate")
             history["loss"].append(loss)
@@ -103,7 +99,8 @@ class Trainer:
         return dict(history)
 
     def predict(self, x: Array) -> Array:
-        return np.concatenate([self._traced_network(p) for p in _split(x, self.design.batch_part)])
+        parts = np.array_split(x, -(-len(x) // self.design.batch_part))
+        return np.concatenate([self._traced_network(part) for part in parts])
 
     def loss(self, examples: Examples) -> float:
         """The weighted mean loss, without the penalties."""
@@ -126,36 +123,30 @@ class Trainer:
         if base:
             encoder_base(self.network).set_weights(base)
 
-    def _learn(self, batch: Examples, all_weights: Array) -> float:
-        """One step. Weights are relative to the whole set's, so a batch of light rows is light."""
-        weight = batch.weight / (all_weights.mean() * len(batch.x))
-        parts = _split(np.arange(len(batch.x)), self.design.batch_part)
-        if len(parts) == 1:
-            return float(self._traced_step(batch.x, batch.truth, weight, _ONE))
-        loss, total = 0.0, None
-        for part in parts:
-            share = np.float32(1 / len(parts))
-            more, found = self._traced_gradients(
-                batch.x[part], batch.truth[part], weight[part], share
-            )
-            total = found if total is None else [a + b for a, b in zip(total, found, strict=True)]
-            loss += float(more)
-        self._traced_apply(total)
-        return loss
+    def _epoch(self, x: Any, truth: Any, weight: Any, order: Any) -> Any:
+        """A step for each batch of `order`. Gives the mean loss, without the penalties."""
+        design, variables = self.design, self.network.trainable_variables
 
-    def _gradients(self, x: Any, truth: Any, weight: Any, share: Any) -> tuple[Any, list[Any]]:
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_sum(weight * self._loss(truth, self.network(x, training=True)))
-            penalised = loss + share * sum(self.network.losses)
-        return loss, tape.gradient(penalised, self.network.trainable_variables)
+        def gradients(rows: Any, batch_size: Any) -> list[Any]:
+            """The share that these rows have in a batch's loss, and then in its gradients."""
+            with tf.GradientTape() as tape:
+                outputs = self.network(tf.gather(x, rows), training=True)
+                losses = tf.gather(weight, rows) * self._loss(tf.gather(truth, rows), outputs)
+                loss = tf.reduce_sum(losses) / batch_size
+                penalised = loss + _size(rows) / batch_size * sum(self.network.losses)
+            return [loss, *tape.gradient(penalised, variables)]
 
-    def _step(self, x: Any, truth: Any, weight: Any, share: Any) -> Any:
-        loss, gradients = self._gradients(x, truth, weight, share)
-        self._optimizer.apply(gradients)
-        return loss
+        def step(rows: Any) -> list[Any]:
+            of_part = partial(gradients, batch_size=_size(rows))
+            if design.batch > design.batch_part:
+                shapes = [(), *(variable.shape for variable in variables)]
+                loss, *found = _sum_over_parts(of_part, rows, design.batch_part, shapes)
+            else:
+                loss, *found = of_part(rows)
+            self._optimizer.apply(found)
+            return [loss * _size(rows)]
 
-
-_ONE = np.float32(1)
+        return _sum_over_parts(step, order, design.batch, [()])[0] / _size(order)
 
 
 def trainer_for(blueprint: Blueprint) -> Trainer:
@@ -168,5 +159,20 @@ def _cached_trainer(blueprint: Blueprint, thread: int) -> Trainer:
     return Trainer(blueprint)
 
 
-def _split(rows: NDArray[Any], most: int) -> list[NDArray[Any]]:
-    return np.array_split(rows, -(-len(rows) // most))
+def _sum_over_parts(
+    function: Callable[[Any], list[Any]], rows: Any, most: int, shapes: list[Any]
+) -> list[Any]:
+    """Call `function` on parts of `rows` in turn, within the graph, and add up what it gives."""
+    # Parts of even size: a last one of a single row would leave nothing to normalise by.
+    count = -(-tf.size(rows) // most)
+
+    def add(part: Any, totals: list[Any]) -> tuple[Any, list[Any]]:
+        these = tf.ensure_shape(rows[part::count], [None])
+        return part + 1, [a + b for a, b in zip(totals, function(these), strict=True)]
+
+    start = (0, [tf.zeros(shape) for shape in shapes])
+    return tf.while_loop(lambda part, _: part < count, add, start, parallel_iterations=1)[1]
+
+
+def _size(rows: Any) -> Any:
+    return tf.cast(tf.size(rows), tf.float32)
