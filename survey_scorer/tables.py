@@ -24,6 +24,7 @@ _HEADER_LINES = 50
 _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "--")
 _NUMBER = r"[+-]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+_DEGREES_IN = {"rad": 180 / np.pi, "h": 15, "hourangle": 15}
 _BOOLEANS = {
     **dict.fromkeys(("y", "yes", "t", "true", "1", "1.0"), True),
     **dict.fromkeys(("n", "no", "f", "false", "0", "0.0"), False),
@@ -42,7 +43,7 @@ def read_table(
     Columns are named by `column_name`, and `aliases` gives other names for those that are absent.
     Each `required` column must be there, and filled in every row. Empty cells are missing values,
     and a column that holds only numbers is numeric unless `text` lists it. The index is the row
-    number that the user sees: in a text file, the line.
+    number that the user sees: in a text file, the line. `attrs["units"]` has any declared units.
     """
     try:
         filesystem, inner = fsspec.url_to_fs(str(path))
@@ -151,6 +152,7 @@ def _read_typed(content: bytes, path: str | Path) -> pd.DataFrame | None:
             table = typed[[name for name in typed.colnames if typed[name].ndim == 1]].to_pandas()
     except Exception as error:  # Each library has its own exceptions for a damaged file.
         raise UsageError(f"cannot read {path} as a {suffix} table: {error}") from None
+    table.attrs["units"] = {column_name(c.name): str(c.unit) for c in typed.itercols() if c.unit}
     return table.set_axis(pd.RangeIndex(1, len(table) + 1))
 
 
@@ -272,7 +274,8 @@ def _degrees(table: pd.DataFrame, column: str, sexagesimal_unit: str) -> pd.Seri
     from astropy.coordinates import Angle
 
     if pd.api.types.is_numeric_dtype(table[column]):
-        return table[column].astype(float)
+        unit = table.attrs.get("units", {}).get(column)
+        return table[column].astype(float) * _DEGREES_IN.get(unit, 1)
     cells = _number_cells(table[column])
     sexagesimal = cells[~cells.str.fullmatch(_NUMBER)]
     degrees = numbers(table.drop(index=sexagesimal.index), column).reindex(table.index)

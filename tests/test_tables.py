@@ -141,6 +141,11 @@ def test_positions_are_degrees_or_sexagesimal(tmp_path):
     np.testing.assert_allclose(dec, [-0.5, -0.5, -0.5, np.nan])
 
 
+def test_positions_follow_their_declared_units(tmp_path):
+    Table({"RA": [1.5], "Dec": [-np.pi / 6]}, units=["hourangle", "rad"]).write(tmp_path / "t.ecsv")
+    np.testing.assert_allclose(positions(read_table(tmp_path / "t.ecsv")), [[22.5], [-30]])
+
+
 @pytest.mark.parametrize("position", ["361,0", "10,91", "north,0", "25:00:00,0"])
 def test_an_impossible_position_is_refused(tmp_path, position):
     with pytest.raises(UsageError, match="row 2"):

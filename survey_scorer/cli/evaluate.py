@@ -38,6 +38,8 @@ def evaluate(
     """
     if out and (out.suffix.lower() != ".json" or not out.parent.is_dir()):
         raise UsageError(f"--out must be a .json file in a folder that exists, not {out}")
+    if out and (out.parent / "manifest.json").exists() and out.exists():
+        raise UsageError(f"{out} belongs to a bundle; give another --out")
     from survey_scorer.cli.progress import showing_progress
     from survey_scorer.training import bundle_evaluation
     from survey_scorer.training.evaluation import write_metrics

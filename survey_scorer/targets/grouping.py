@@ -93,6 +93,7 @@ def group_stars(spectra: pd.DataFrame) -> Stars:
     """
     spectra = spectra.reindex(columns=["star", "ra", "dec", "mjd", "instrument"])
     ra, dec, mjd = (spectra[c].to_numpy(float, na_value=np.nan) for c in ("ra", "dec", "mjd"))
+    mjd = np.where((mjd > 15_000) & (mjd < 90_000), mjd, np.nan)  # 1900 to 2105
     spelling, spellings = pd.factorize(spectra["star"].astype("string"))
     groups = _Groups()
     group = _group_names(spellings.tolist(), groups)[spelling]
@@ -240,7 +241,7 @@ def _gather_nameless(group: NDArray[np.intp], seen: _Sightings, groups: _Groups)
             reach = np.hypot(seen.pointing[row], POINTING_ARCSEC)
             near = rows[tree.query_ball_point(seen.position[row], reach)]
             group[near[group[near] < 0]] = groups.add()
-    for row in np.flatnonzero(group < 0):
+    for row in np.flatnonzero(group < 0).tolist():
         group[row] = groups.add()
 
 

@@ -38,6 +38,8 @@ _SAME_STAR = (
     ("HD 128621", "alf Cen B", "HIP 71681", "HR 5460", "GJ 559 B"),
     ("GJ 551", "HIP 70890", "alf Cen C", "PROXIMA", "PROXIMACEN", "PROXIMACENTAURI"),
 )
+#: As in ESO's `target_name`.
+_LONGEST_NAME = 256
 _PREFERENCE = ("HD", "Bayer", "Flamsteed", "variable", "GJ", "HIP", "HR")
 _PLACEHOLDER = re.compile(
     r"(?i)\W*|(?:no.?name|none|null|nan|n/?a|unknown|undefined|object|star|target|science|test)"
@@ -159,7 +161,8 @@ def is_companion(keys: Iterable[str]) -> bool:
 
 @lru_cache(maxsize=2**18)
 def _keys(name: str) -> tuple[str, ...]:
-    text = _DECORATION.sub("", "".join(map(_latin, unicodedata.normalize("NFKD", name))).strip())
+    letters = unicodedata.normalize("NFKD", name[:_LONGEST_NAME])
+    text = _DECORATION.sub("", "".join(map(_latin, letters)).strip())
     if _PLACEHOLDER.fullmatch(text):
         return ()
     if keys := tuple(filter(None, map(_designation, _DESIGNATION.finditer(text)))):

@@ -55,7 +55,7 @@ class Tracks:
         """Fit spectra, given each one's star. One of star -1, or with no position, is unused."""
         used = (star >= 0) & np.isfinite(position[:, 0])
         star, year, weight = star[used], year[used], pointing[used] ** -2.0
-        terms = [1.0, year, year**2, *position[used].T, *(position[used].T * year)]
+        terms = [year**0, year, year**2, *position[used].T, *(position[used].T * year)]
         sums = np.stack([np.bincount(star, weight * term, stars) for term in terms], axis=1)
         best = np.full(stars, np.inf)
         np.minimum.at(best, star, pointing[used])

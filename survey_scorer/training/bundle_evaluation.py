@@ -63,13 +63,14 @@ def evaluate(
     """Score a label table's spectra as `run` would, with a bundle or else the starter.
 
     Stars that the bundle was trained on are left out, under any name and even on a doubtful match.
-    The run is kept in the folder `work`, if one is given, and a later call reads no file again.
+    The run is kept under the folder `work`, if one is given, and a later call reads no file again.
     """
     bundle, table = load_bundle(model), read_labels(labels, spectra)
     if scheduler and not work:
         raise UsageError("with a scheduler, give --work a folder that its workers can reach")
     with tempfile.TemporaryDirectory() as scratch:
-        manifest, out = Path(scratch) / "spectra.csv", work or Path(scratch) / "run"
+        # A folder of its own, so that the tables of a survey in `work` are not scored over.
+        manifest, out = Path(scratch) / "spectra.csv", f"{work or scratch}/evaluation"
         table[["source"]].set_axis(["path"], axis=1).to_csv(manifest, index=False)
         pipeline.run(
             manifest, out, model=model, workers=workers, scheduler=scheduler, client=client,

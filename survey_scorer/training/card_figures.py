@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,7 +18,7 @@ from survey_scorer.training.metrics_text import control_title
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#999999"
 _CONTROL_COLOURS = (_GREY, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-_GUIDE = {"color": "black", "linewidth": 0.7, "linestyle": ":"}
+_GUIDE: dict[str, Any] = {"color": "black", "linewidth": 0.7, "linestyle": ":"}
 _UNIT = (-0.02, 1.02)
 
 
@@ -57,7 +58,7 @@ def draw_bins(bins: Sequence[BinRecord], preprocessing: Preprocessing) -> Figure
         values = np.array([getattr(record, name) for record in bins], dtype=float)
         for these, colour, label in (
             (responsive, _BLUE, "Responsive"),
-            (~responsive, _GREY, "Not"),
+            (~responsive, _GREY, "Unresponsive"),
         ):
             if these.any():
                 widths = 0.9 * np.ptp(edges[these], axis=1)

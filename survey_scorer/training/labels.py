@@ -46,6 +46,7 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
         return files.canonical(path if absolute else f"{folder}/{path}")
 
     rows = given.reindex(columns=["star", "instrument"]).astype("string")
+    rows["instrument"] = rows["instrument"].str.upper()
     rows.insert(0, "source", given["path"].map(source))
     rows["host"] = booleans(given, "host") if "host" in given else pd.NA
     rows["ra"], rows["dec"] = positions(given)

@@ -88,6 +88,8 @@ def warning_lines(metrics: Mapping[str, Any]) -> list[str]:
         lines.append(f"{line}. These figures say little about a star never seen before.")
     if (test["intervals"]["roc_auc"][0] or 0) <= 0.5:
         lines.append("The test does not show that this model ranks stars better than chance.")
-    if (fewest := min(test["n_hosts"], test["n_stars"] - test["n_hosts"])) < 10:
+    if test["roc_auc"] == 1:
+        lines.append("No test star is out of order, so resampling cannot show the uncertainty.")
+    elif (fewest := min(test["n_hosts"], test["n_stars"] - test["n_hosts"])) < 10:
         lines.append(f"With {fewest} test stars in one class, the intervals are likely too narrow.")
     return lines

@@ -78,6 +78,11 @@ def test_a_star_seen_to_stand_still_does_not_take_a_later_neighbour():
     assert grouped(*rows) == [0, 0, 1]
 
 
+@pytest.mark.parametrize("year", [1858.9, 1e30, np.inf, np.nan])
+def test_an_impossible_date_excuses_no_distance(year):
+    assert grouped(("HD 1", 0, 2010), (None, 200, year), (None, 3, year)) == [0, 1, 0]
+
+
 def test_a_row_of_close_stars_is_not_chained():
     assert grouped(*[(f"HD {n + 1}", 10 * n) for n in range(20)]) == list(range(20))
     nameless = spectra(*[(None, 25 * n) for n in range(40)])
