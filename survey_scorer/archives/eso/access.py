@@ -38,17 +38,20 @@ class Access:
         meant_for = urlsplit(address("ESO_FILE_URL"))[:2]
         return (_token() or None) if meant_for == urlsplit(self.file_url)[:2] else None
 
+    def check(self) -> None:
+        """No message shows the value at fault, which may hold a secret."""
+        check_address("ESO_TAP_URL", self.tap_url)
+        check_address("ESO_FILE_URL", self.file_url)
+        if not re.fullmatch(r"[\w.~+/=-]*", _token(), re.ASCII):
+            raise UsageError(f"{TOKEN} must be the `id_token` alone, without quotes or spaces")
 
-def check_environment() -> None:
-    """No message shows the value at fault, which may hold a secret."""
-    for variable in DEFAULT_ADDRESSES:
-        if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", address(variable)):
-            raise UsageError(
-                f"{variable} must be an http(s) address without a login or a query, such as "
-                + DEFAULT_ADDRESSES[variable]
-            )
-    if not re.fullmatch(r"[\w.~+/=-]*", _token(), re.ASCII):
-        raise UsageError(f"{TOKEN} must be the `id_token` alone, without quotes or spaces")
+
+def check_address(variable: str, url: str) -> None:
+    if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url):
+        raise UsageError(
+            f"{variable} must be an http(s) address without a login or a query, such as "
+            + DEFAULT_ADDRESSES[variable]
+        )
 
 
 def _token() -> str:

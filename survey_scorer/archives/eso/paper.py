@@ -5,7 +5,7 @@ import logging
 import os
 from pathlib import Path
 
-from survey_scorer.archives.eso.access import address, check_environment
+from survey_scorer.archives.eso.access import address, check_address
 from survey_scorer.archives.eso.products import PREFIX
 from survey_scorer.archives.files import write_file
 from survey_scorer.archives.source import FetchError
@@ -41,8 +41,8 @@ def fetch_list(name: str) -> Path:
     path = cache / "survey-scorer" / file
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256:
         return path
-    check_environment()
     url = f"{address('PAPER_LISTS_URL')}/{file}"
+    check_address("PAPER_LISTS_URL", url)
     logger.info("Fetching %s", url)
     try:
         write_file(str(path), _download(url, sha256))

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 import requests
 
-from survey_scorer.archives.eso.access import TOKEN, Access, check_environment
+from survey_scorer.archives.eso.access import TOKEN, Access
 from survey_scorer.archives.eso.connection import (
     PATIENCE_SECONDS,
     TRIES,
@@ -48,7 +48,7 @@ class Portal:
     """One worker's downloads in one run."""
 
     def __init__(self, access: Access, keep: str | None = None) -> None:
-        check_environment()
+        access.check()
         self._access, self._keep = access, keep
         self._connection = Connection()
         self._failures, self._seconds_lost = 0, 0.0

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, MutableMapping
 from datetime import UTC, datetime, timedelta
 
-from survey_scorer.archives.eso.access import address, check_environment
+from survey_scorer.archives.eso.access import Access
 from survey_scorer.archives.eso.paper import fetch_list
 from survey_scorer.archives.eso.products import FINGERPRINT, product_source, read_ids
 from survey_scorer.archives.eso.selection import Selection, is_in, public_since
@@ -25,7 +25,8 @@ def find_products(source: str, cursors: MutableMapping[str, str]) -> Iterator[So
 
     Raises `SurveyScorerError` if a server fails.
     """
-    check_environment()
+    access = Access.from_environment()
+    access.check()
     selection = Selection.from_source(source)
     named = [*selection.id]
     if selection.ids:
@@ -35,7 +36,8 @@ def find_products(source: str, cursors: MutableMapping[str, str]) -> Iterator[So
     if named and not selection.filters:
         yield from map(_file, named)
         return
-    found = _among(selection, named) if named else _since_cursor(selection, cursors)
+    archive = ObsCore(access.tap_url)
+    found = _among(archive, selection, named) if named else _new(archive, selection, cursors)
     try:
         for product in found:
             # `is_solar` may be unset, and need not mark the sunlight of moons and asteroids.
@@ -43,20 +45,21 @@ def find_products(source: str, cursors: MutableMapping[str, str]) -> Iterator[So
                 yield _file(product.dp_id)
     except FetchError as error:
         raise SurveyScorerError(
-            f"ESO's query service at {address('ESO_TAP_URL')} failed ({error.args[0]}). "
+            f"ESO's query service at {access.tap_url} failed ({error.args[0]}). "
             "Nothing is lost: the next run asks again"
         ) from None
 
 
-def _among(selection: Selection, ids: list[str]) -> Iterator[Product]:
-    archive = ObsCore(address("ESO_TAP_URL"))
+def _among(archive: ObsCore, selection: Selection, ids: list[str]) -> Iterator[Product]:
     where = f"{selection.conditions()} AND {selection.available_before(_now())}"
     for start in range(0, len(ids), IDS_PER_QUERY):
         chosen = is_in("dp_id", ids[start : start + IDS_PER_QUERY])
         yield from archive.products(f"{where} AND {chosen}")
 
 
-def _since_cursor(selection: Selection, cursors: MutableMapping[str, str]) -> Iterator[Product]:
+def _new(
+    archive: ObsCore, selection: Selection, cursors: MutableMapping[str, str]
+) -> Iterator[Product]:
     now = _now()
     key = selection.conditions() + " (with proprietary)" * selection.proprietary
     terms = [selection.conditions(), selection.available_before(now)]
@@ -68,7 +71,7 @@ def _since_cursor(selection: Selection, cursors: MutableMapping[str, str]) -> It
         logger.info("Asking ESO what has become public since %s", start.date())
     else:
         logger.info("Asking ESO for the whole selection")
-    yield from ObsCore(address("ESO_TAP_URL")).products(" AND ".join(terms))
+    yield from archive.products(" AND ".join(terms))
     cursors[key] = now.isoformat()
 
 
