@@ -13,6 +13,7 @@ _API = {
     "read_candidates": "targets.candidates",
     "verify": "survey.verification",
     "clean": "survey.cleaning",
+    "doctor": "diagnosis",
     "read_spectrum": "interactive",
     "preprocess": "interactive",
     "score": "interactive",

@@ -12,8 +12,8 @@ import pyarrow as pa
 from survey_scorer.archives.listing import list_sources
 from survey_scorer.archives.source import Listing
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.model.bundle import ENSEMBLE_FILE, Bundle, load_bundle
-from survey_scorer.model.session import CUDA, Device, count_gpus, open_session
+from survey_scorer.model.bundle import Bundle, load_bundle
+from survey_scorer.model.session import Device, usable_gpus
 from survey_scorer.survey.catalogue import provenance, scores_table, with_provenance
 from survey_scorer.survey.cluster import connect, default_workers
 from survey_scorer.survey.ledger import Ledger
@@ -70,7 +70,7 @@ def run(
     for caveat in bundle.manifest.caveats:
         logger.warning(caveat)
     hosts = read_planets(settings.planets) if settings.planets else None
-    gpus = 0 if client or settings.scheduler else _usable_gpus(bundle, settings.device)
+    gpus = 0 if client or settings.scheduler else usable_gpus(bundle.graph, settings.device)
     record = RunRecord(
         settings=settings.model_dump(), model_id=bundle.model_id, caveats=bundle.manifest.caveats
     )
@@ -86,7 +86,12 @@ def run(
             Store(output.url(STORE)).create()
             output.keep_bundle(bundle)
             if plan:
-                job = Job(output.url(STORE), bundle, settings.keep_fits)
+                job = Job(
+                    output.url(STORE),
+                    bundle,
+                    keep_fits=settings.keep_fits,
+                    half=settings.half_precision,
+                )
                 with _cluster(client, settings, len(plan), gpus) as cluster:
                     runner = Runner(
                         cluster, job, ledger, device=settings.device, downloads=settings.downloads,
@@ -101,16 +106,6 @@ def run(
             ledger.keep_cursors(listing.cursors)
             _publish(scores_table(ledger.table, bundle), bundle, hosts, output, lock, record)
     return record
-
-
-def _usable_gpus(bundle: Bundle, device: Device) -> int:
-    """This machine's GPUs, if CUDA loads. Raises if `device` is `cuda` and it does not."""
-    if device == "cpu" or (device == "auto" and not count_gpus()):
-        return 0
-    if open_session(bundle.files[ENSEMBLE_FILE], device).provider == CUDA:
-        return count_gpus()
-    logger.warning("There is a GPU, but CUDA does not load; `survey-scorer doctor` says why.")
-    return 0
 
 
 def _cluster(
@@ -137,7 +132,7 @@ def _list(sources: Sequence[str], output: Output, ledger: Ledger) -> Listing:
     logger.info("Listing %s", ", ".join(sources))
     listing = list_sources(sources, skip=output.location, cursors=ledger.cursors())
     if listing.problems and not listing.files and not len(ledger.table):
-        raise UsageError("; ".join(listing.problems))
+        raise (SurveyScorerError if listing.outage else UsageError)("; ".join(listing.problems))
     return listing
 
 

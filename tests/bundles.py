@@ -17,14 +17,21 @@ def write_depth_bundle(folder, *, preprocessing=None, gain=10.0, **manifest):
     preprocessing = preprocessing or Preprocessing()
     bins = preprocessing.bins
     constants = {"shape": [0, bins, -1], "level": np.float32(0.9), "gain": np.float32(gain)}
+    # Means are taken as products: the rounding of ReduceMean depends on a row's place in the batch.
+    constants["over_pixels"] = np.full(
+        (preprocessing.bin_pixels, 1), 1 / preprocessing.bin_pixels, "f4"
+    )
+    constants["over_bins"] = np.full((bins, 2), 1 / bins, "f4")
     graph = helper.make_graph(
         [
             helper.make_node("Reshape", ["flux", "shape"], ["binned"]),
-            helper.make_node("ReduceMean", ["binned"], ["mean"], axes=[2], keepdims=0),
+            helper.make_node("MatMul", ["binned", "over_pixels"], ["column"]),
+            helper.make_node("Flatten", ["column"], ["mean"]),
             helper.make_node("Sub", ["level", "mean"], ["depth"]),
             helper.make_node("Mul", ["gain", "depth"], ["logit"]),
             helper.make_node("Sigmoid", ["logit"], ["votes"]),
-            helper.make_node("ReduceMean", ["votes"], ["probability"], axes=[1], keepdims=0),
+            helper.make_node("MatMul", ["votes", "over_bins"], ["pair"]),
+            helper.make_node("ReduceMax", ["pair"], ["probability"], axes=[1], keepdims=0),
         ],
         "depth",
         [_tensor("flux", "batch", preprocessing.grid.pixels)],

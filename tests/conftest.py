@@ -8,6 +8,9 @@ from hypothesis import settings
 data.conf.allow_internet = False
 iers.conf.auto_download = False
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Refused before any socket opens, unless a test names its stand-in.
+os.environ.update(dict.fromkeys(("ESO_TAP_URL", "ESO_FILE_URL", "PAPER_LISTS_URL"), "offline"))
+os.environ.pop("ESO_TOKEN", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -71,16 +71,6 @@ def superseded(sources: Sequence[str], exposures: Sequence[Hashable]) -> dict[st
     return {source: latest[exposure] for source, exposure in pairs if latest[exposure] != source}
 
 
-def fetch(file: SourceFile, *, limit: int, keep: str | None = None) -> bytes:
-    """Up to `limit` bytes of a file. Raises `NotAvailableError` if it cannot be had yet."""
-    return files.read_file(file, limit=limit)
-
-
-def check_settled(file: SourceFile) -> None:
-    """Before a file is blamed for its content: raises `NotAvailableError` if it is growing."""
-    files.check_settled(file)
-
-
 def _list_source(
     source: str, skip: str | None, cursors: dict[str, str], note: files.OnError
 ) -> Iterator[SourceFile]:

@@ -1,8 +1,7 @@
 """`survey-scorer run`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -13,16 +12,13 @@ if TYPE_CHECKING:
     from survey_scorer.survey.record import RunRecord
 
 
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-
-
 def run(
     sources: Annotated[
         list[str] | None,
-        Argument(metavar="SOURCE...", help="Files, folders, globs, manifest tables or URLs."),
+        Argument(
+            metavar="SOURCE...",
+            help="Files, folders, globs, manifest tables, URLs, or eso:instrument=HARPS.",
+        ),
     ] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Output folder, or s3:// URL.")] = None,
     model: Annotated[
@@ -35,7 +31,8 @@ def run(
         str | None, Option(metavar="ADDRESS", help="Use an existing Dask cluster instead.")
     ] = None,
     device: Annotated[
-        Device | None, Option(help="Where to score. By default, on GPUs if there are any.")
+        Literal["auto", "cpu", "cuda"] | None,
+        Option(help="Where to score. By default, on GPUs if there are any."),
     ] = None,
     planets: Annotated[
         str | None, Option(metavar="TABLE", help="A NASA Exoplanet Archive or exoplanet.eu export.")
@@ -56,7 +53,7 @@ def run(
     with showing_progress("files") as progress:
         record = pipeline.run(
             sources, out, model=model, planets=planets, workers=workers, scheduler=scheduler,
-            device=device and device.value, config=config, progress=progress,
+            device=device, config=config, progress=progress,
         )  # fmt: skip
     _print_summary(record)
     raise typer.Exit(record.exit_status)

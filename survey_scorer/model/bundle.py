@@ -24,6 +24,11 @@ class Bundle:
     manifest: Manifest = field(repr=False)
     files: Mapping[str, bytes] = field(repr=False)
 
+    @property
+    def graph(self) -> bytes:
+        """The whole ensemble, as ONNX."""
+        return self.files[ENSEMBLE_FILE]
+
 
 def load_bundle(folder: str | Path | None = None) -> Bundle:
     """Read a bundle, or the starter, and check its files against their hashes."""

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
-from survey_scorer.model.bundle import DOMAIN_FILE, ENSEMBLE_FILE, Bundle
+from survey_scorer.model.bundle import DOMAIN_FILE, Bundle
 from survey_scorer.model.domain import Domain
+from survey_scorer.model.half import HalfPrecision, to_half
 from survey_scorer.model.manifest import OccurrenceLaw
-from survey_scorer.model.session import Device, open_session
+from survey_scorer.model.session import CUDA, Device, Outputs, open_session
 from survey_scorer.spectra.flags import quality_flags
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.stored import StoredSpectrum
@@ -41,20 +42,30 @@ class Verdict:
 class Scorer:
     """A bundle, loaded. Threads may share one."""
 
-    def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
+    def __init__(
+        self, bundle: Bundle, device: Device = "auto", threads: int = 1, *, half: bool = False
+    ) -> None:
+        """`half` asks for half precision, on a GPU only."""
         self.model_id = bundle.model_id
         self.manifest = bundle.manifest
-        self._session = open_session(bundle.files[ENSEMBLE_FILE], device, threads=threads)
+        self._session = open_session(bundle.graph, device, threads=threads)
+        self._half = None
+        if half and self._session.provider == CUDA:
+            self._half = HalfPrecision(self._session, open_session(to_half(bundle.graph), "cuda"))
         domain = bundle.files.get(DOMAIN_FILE)
         self._domain = Domain.from_bytes(domain) if domain else None
 
     @property
     def provider(self) -> str:
-        return self._session.provider
+        return self._session.provider + (" in float16" if self._half else "")
 
     def predict(self, flux: NDArray[np.float32]) -> Prediction:
         """Run the model on normalised flux of shape (spectra, pixels)."""
-        outputs = self._session.run(flux)
+        if self._half:
+            return self._interpret(self._half.run(flux, lambda out: self._interpret(out).score))
+        return self._interpret(self._session.run(flux))
+
+    def _interpret(self, outputs: Outputs) -> Prediction:
         names: Sequence[str] = self.manifest.parameters
         parameters = {name: outputs["parameters"][:, i] for i, name in enumerate(names)}
         to_score = self.manifest.score

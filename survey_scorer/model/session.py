@@ -7,6 +7,7 @@ searches for its algorithms only once.
 import contextlib
 import ctypes
 import io
+import logging
 import sys
 import threading
 from typing import Literal
@@ -16,6 +17,8 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 
 from survey_scorer.errors import SurveyScorerError
+
+logger = logging.getLogger(__name__)
 
 Device = Literal["auto", "cpu", "cuda"]
 Outputs = dict[str, NDArray[np.float32]]
@@ -67,7 +70,7 @@ class BoundSession(Session):
         super().__init__(session)
         self._device_type = device_type
         self._buffer: ort.OrtValue | None = None
-        self._in_use = threading.Lock()  # a worker's other thread reads from Zarr meanwhile
+        self._in_use = threading.Lock()  # a worker's other threads read from Zarr meanwhile
 
     def run(self, flux: NDArray[np.float32]) -> Outputs:
         with self._in_use:
@@ -108,6 +111,16 @@ def open_session(graph: bytes, device: Device = "auto", *, threads: int = 1) -> 
     return Session(ort.InferenceSession(graph, options, providers=[CPU]))
 
 
+def usable_gpus(graph: bytes, device: Device) -> int:
+    """This machine's GPUs, if CUDA loads. Raises if it does not and `device` is `cuda`."""
+    if device == "cpu" or (device == "auto" and not count_gpus()):
+        return 0
+    if open_session(graph, device).provider == CUDA:
+        return count_gpus()
+    logger.warning("There is a GPU, but CUDA does not load; `survey-scorer doctor` says why.")
+    return 0
+
+
 def count_gpus() -> int:
     """The devices that NVIDIA's driver shows this process, given `CUDA_VISIBLE_DEVICES`."""
     try:
@@ -121,10 +134,12 @@ def count_gpus() -> int:
 
 def _cuda_session(graph: bytes, options: ort.SessionOptions) -> ort.InferenceSession:
     def refuse(why: str) -> SurveyScorerError:
-        return SurveyScorerError(f"CUDA does not load: {why}. Or use --device cpu.")
+        return SurveyScorerError(f"CUDA does not load: {why}.")
 
     if not count_gpus():
-        raise refuse("there is no NVIDIA driver, or it shows no GPU. Check `nvidia-smi`")
+        raise refuse(
+            "there is no NVIDIA driver, or it shows no GPU. Check `nvidia-smi`, or use --device cpu"
+        )
     if CUDA not in ort.get_available_providers():
         raise refuse("this ONNX Runtime is a CPU build. Replace it with onnxruntime-gpu")
     # Where a library is missing, ONNX Runtime prints its name and carries on with the CPU.

@@ -91,7 +91,13 @@ def scores_table(ledger: pa.Table, bundle: Bundle) -> pa.Table:
 
 
 def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
+    """The table as it is published: with `facts`, and the widths that astropy needs to read it."""
     metadata = (table.schema.metadata or {}) | {PROVENANCE_KEY: json.dumps(facts)}
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        text = pc.list_flatten(values) if pa.types.is_list(values.type) else values
+        if text.type == _TEXT:
+            width = pc.max(pc.utf8_length(text)).as_py() or 0
+            metadata[f"table::len::{name}".encode()] = str(max(width, len("None")))
     return table.replace_schema_metadata(metadata)
 
 

@@ -1,11 +1,15 @@
 """Getting a Dask client: of an existing scheduler, or of a cluster on this machine's loopback."""
 
 import contextlib
+import ctypes
 import logging
 import os
+import platform
+import signal
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
@@ -17,7 +21,10 @@ from survey_scorer.errors import SurveyScorerError, UsageError
 
 #: The Dask resource that marks a worker as having a GPU to itself.
 GPU = "GPU"
+THREADS_PER_GPU = 4
 BYTES_PER_WORKER = 2**30
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 LOCAL_CONFIG = {
     # The runner isolates what kills a worker; Dask's own retries would only kill more of them.
@@ -59,11 +66,20 @@ def connect(
         yield client
 
 
-def gpu_worker_specs(gpus: int, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each sees one GPU, and has two threads: one loads a batch while the other's is scored."""
+def keep_freed_memory() -> None:
+    """Call on a worker, to let glibc reuse freed arrays. Dask has it hand each back to the kernel,
+    and faulting the pages in again for the next spectrum takes longer than the arithmetic."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def _gpu_worker_specs(gpus: int, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each sees one GPU. Its threads load and normalise batches while another's is on the GPU."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     devices = visible.split(",")[:gpus] if visible else map(str, range(gpus))
-    shared = options | {"nthreads": 2, "resources": {GPU: 1}}
+    shared = options | {"nthreads": THREADS_PER_GPU, "resources": {GPU: 1}}
     return {
         f"gpu-{device}": {
             "cls": Nanny,
@@ -75,23 +91,38 @@ def gpu_worker_specs(gpus: int, options: dict[str, Any]) -> dict[str, dict[str, 
 
 def _local_cluster(workers: int, gpus: int) -> LocalCluster:
     try:
-        cluster = LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,  # a paused worker would wait for ever: it holds nothing to spill
-            silence_logs=logging.CRITICAL,
-        )
+        with _interrupts_held():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                memory_limit=0,  # a paused worker would wait for ever: it holds nothing to spill
+                silence_logs=logging.CRITICAL,
+            )
     except (OSError, RuntimeError) as error:
         cause = error.__cause__ or error
         raise SurveyScorerError(f"cannot start {workers} workers: {cause}. Try fewer.") from error
     if gpus:
-        cluster.worker_spec.update(gpu_worker_specs(gpus, cluster.new_spec["options"]))
+        cluster.worker_spec.update(_gpu_worker_specs(gpus, cluster.new_spec["options"]))
         cluster.scale(workers + gpus)
         cluster.wait_for_workers(workers + gpus)
     return cluster
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """What starts in here never sees Ctrl-C, so that the client alone does and can end the run."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # it lifts the mask of the thread that starts it
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 @contextlib.contextmanager

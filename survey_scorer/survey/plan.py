@@ -1,5 +1,6 @@
 """The plan: what a run has to do, given what the archive lists and what the ledger knows."""
 
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -40,6 +41,10 @@ class Plan:
         today = datetime.now(UTC).date()
         for throttled, largest in (False, BATCH_SIZE), (True, DOWNLOAD_BATCH_SIZE):
             files = [file for file in self.to_read if is_throttled(file.source) == throttled]
+            if throttled:  # or broken files that stop the downloads would always hide the same ones
+                files.sort(
+                    key=lambda file: random.random() if file.source in self.first_seen else -1
+                )
             size = min(max(len(files) // (2 * workers), 1), largest)
             for start in range(0, len(files), size):
                 yield [

@@ -5,17 +5,17 @@ import importlib.metadata
 import logging
 import queue
 import time
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from distributed import Client, Future, KilledWorker
 
 from survey_scorer import __version__
-from survey_scorer.archives.listing import is_throttled
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.session import Device
+from survey_scorer.survey.agenda import Agenda, Batch
 from survey_scorer.survey.cluster import GPU
 from survey_scorer.survey.ledger import Ledger
 from survey_scorer.survey.plan import Plan
@@ -28,31 +28,25 @@ logger = logging.getLogger(__name__)
 Progress = Callable[[int, int], None]
 """Called with the number of files done, and the number to do."""
 
-#: A file that kills this many workers, on its own, is rejected.
-TRIES = 3
-#: If so many files in a row do, the fault is the workers' and not the files'.
-MOST_KILLERS_IN_A_ROW = 5
 #: One running and one waiting, so that no thread idles while the client records.
 TASKS_PER_THREAD = 2
+#: Small, so that a GPU worker runs as many tasks as it has threads. They share one session.
+GPU_SHARE = 1 / 64
 CENSUS_SECONDS = 2.0
+SCHEDULER_LOST = "lost the Dask scheduler; what was done is kept, so run again"
 
 
-@dataclass(frozen=True)
-class _Task:
-    rows: list[Row]
-    device: Device | None = None
-    on_gpu: bool = False
-    deaths: int | None = None
-    """For a file under suspicion, the workers that it has killed on its own."""
-
-
-def _downloads(rows: list[Row]) -> bool:
-    """A task fetches its files one after another, so it holds one of the allowed downloads."""
-    return not rows[0].batch and is_throttled(rows[0].source)
+class _Task(NamedTuple):
+    batch: Batch
+    device: Device | None
+    on_gpu_worker: bool
 
 
 class Runner:
-    """Workers with the resource `GPU` score and the others prepare. Without any, each does both."""
+    """Workers with the resource `GPU` score and the others prepare. Without any, each does both.
+
+    With no `device`, it only fills the store.
+    """
 
     def __init__(
         self,
@@ -70,15 +64,11 @@ class Runner:
         self.devices: Counter[str] = Counter()
         """Spectra scored by each provider."""
         self.most_in_flight = 0
-        self._client, self._job, self._ledger = client, job, ledger
-        self._device, self._worker_timeout, self._progress = device, worker_timeout, progress
-        self._most_downloads = downloads
+        self._client, self._job, self._ledger, self._device = client, job, ledger, device
+        self._downloads, self._worker_timeout, self._progress = downloads, worker_timeout, progress
         self._in_flight: dict[Future, _Task] = {}
         self._ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        self._to_repeat: deque[list[Row]] = deque()
-        self._suspects: deque[_Task] = deque()
-        self._killers: list[Row] = []
-        self._threads, self._gpu_workers = 0, 0
+        self._threads, self._has_gpus = 0, False
         self._cpu_workers: list[str] = []
         self._counted_at = self._staffed_at = time.monotonic()
         self._done, self._total = 0, 0
@@ -86,18 +76,24 @@ class Runner:
     def run(self, plan: Plan) -> None:
         self._total = len(plan)
         try:
-            self._check_workers()
+            self._await_workers()
             self._client.register_plugin(self._job, name=self._job.name)
-            self._work_through(plan)
-        except (OSError, CancelledError) as error:
-            raise self._scheduler_lost() from error
+            self._work_through(
+                Agenda(plan.batches(workers=self._threads), downloads=self._downloads)
+            )
+        except Exception as error:
+            # Once its scheduler is gone, a client fails in many ways, some of them plain Exception.
+            lost = isinstance(error, OSError | CancelledError) or self._client.status != "running"
+            if lost and not isinstance(error, SurveyScorerError):
+                raise SurveyScorerError(SCHEDULER_LOST) from error
+            raise
         finally:
-            with contextlib.suppress(Exception):  # the scheduler may be gone
+            with contextlib.suppress(Exception):
                 if self._client.status == "running":
                     self._client.cancel(list(self._in_flight))
                     self._client.unregister_worker_plugin(self._job.name)
 
-    def _check_workers(self) -> None:
+    def _await_workers(self) -> None:
         self._take_census()
         if not self._threads:
             logger.info("Waiting up to %.0f s for a worker", self._worker_timeout)
@@ -107,111 +103,79 @@ class Runner:
         versions = self._client.run(importlib.metadata.version, "survey-scorer", on_error="return")
         for worker, version in versions.items():
             if not isinstance(version, OSError):  # that worker has just died
-                check_version(
-                    version if isinstance(version, str) else "nowhere", __version__, worker
-                )
+                theirs = version if isinstance(version, str) else "nowhere"
+                check_version(theirs, __version__, worker)
 
-    def _work_through(self, plan: Plan) -> None:
-        batches = plan.batches(workers=self._threads)
-        self._report(0)
-        while self._fill(batches):
+    def _work_through(self, agenda: Agenda) -> None:
+        self._record([], done=0)
+        while self._fill(agenda):
             with contextlib.suppress(queue.Empty):
-                self._collect(self._ended.get(timeout=CENSUS_SECONDS))
+                self._collect(self._ended.get(timeout=CENSUS_SECONDS), agenda)
+            if given_up := agenda.take_given_up():
+                self._record(given_up, done=len(given_up))
             if time.monotonic() - self._counted_at > CENSUS_SECONDS:
                 self._take_census()
-        self._record(self._killers)
+                self._recall_from_lost_gpus(agenda)
+        if given_up := agenda.take_given_up(at_end=True):
+            self._record(given_up, done=len(given_up))
 
-    def _fill(self, batches: Iterator[list[Row]]) -> bool:
+    def _fill(self, agenda: Agenda) -> bool:
         """Keep the cluster busy with a bounded number of tasks. False once all is done."""
         while len(self._in_flight) < TASKS_PER_THREAD * max(self._threads, 1):
-            rows = self._to_repeat.popleft() if self._to_repeat else next(batches, None)
-            if rows is None:
+            batch = agenda.next([task.batch for task in self._in_flight.values()])
+            if batch is None:
                 break
-            downloading = sum(_downloads(task.rows) for task in self._in_flight.values())
-            if _downloads(rows) and downloading >= self._most_downloads:
-                self._to_repeat.append(rows)
-                break
-            self._submit(_Task(rows))
-        if self._suspects and not self._in_flight:  # alone, so that a death can only be its doing
-            self._submit(self._suspects.popleft())
+            self._submit(batch)
         self.most_in_flight = max(self.most_in_flight, len(self._in_flight))
         return bool(self._in_flight)
 
-    def _submit(self, task: _Task) -> None:
-        placement: dict = {}
-        if not self._gpu_workers:
-            task = replace(
-                task, device=self._device and ("cuda" if self._device == "cuda" else "cpu")
-            )
-        elif task.rows[0].batch:
-            task = replace(task, device=self._device, on_gpu=True)
-            placement = {"resources": {GPU: 0.5}, "priority": 1}  # two at once: one loads, one runs
+    def _submit(self, batch: Batch) -> None:
+        placement: dict[str, Any] = {}
+        if not self._has_gpus:  # unmarked workers may share a GPU, so they use it only if told to
+            task = _Task(batch, "cpu" if self._device == "auto" else self._device, False)
+        elif batch.is_stored:
+            task = _Task(batch, self._device, True)
+            placement = {"resources": {GPU: GPU_SHARE}, "priority": 1}
         else:
-            task = replace(task, device=None)
-            placement = {"workers": self._cpu_workers or None}
-            placement["allow_other_workers"] = bool(self._cpu_workers)
-        if self._client.status != "running":
-            raise self._scheduler_lost()
+            task = _Task(batch, None, False)
+            if self._cpu_workers:
+                placement = {"workers": self._cpu_workers, "allow_other_workers": True}
         future = self._client.submit(
-            work, self._job.name, task.rows, task.device, pure=False, **placement
+            work, self._job.name, batch.rows, task.device, pure=False, **placement
         )
         self._in_flight[future] = task
         future.add_done_callback(self._ended.put)
 
-    def _collect(self, future: Future) -> None:
+    def _collect(self, future: Future, agenda: Agenda) -> None:
         task = self._in_flight.pop(future, None)
-        if task is None:
+        if task is None:  # recalled
             return
         try:
             outcome = future.result(timeout=10 * CENSUS_SECONDS)
         except KilledWorker as error:
-            self._suspect(task, deaths=error.allowed_failures + 1)
+            agenda.killed(task.batch, deaths=error.allowed_failures + 1)
             return
-        except TimeoutError:  # its worker died holding the result, and Dask is redoing the task
-            self._in_flight[future] = task
-            future.add_done_callback(self._ended.put)
+        except TimeoutError:  # its worker died holding the result
+            agenda.put_back(task.batch)
             return
         finally:
-            if future not in self._in_flight:
-                future.release()
+            future.release()
         for stage, seconds in outcome.seconds.items():
             self.seconds[stage] += seconds
-        self.devices.update(r.provider or "" for r in outcome.rows if r.status == "scored")
-        self._ledger.record(outcome.rows)
-        to_score = [row for row in outcome.rows if row.batch and self._device and not task.device]
-        self._report(len(outcome.rows) - len(to_score))
-        if to_score and task.deaths is not None:
-            self._suspects.appendleft(_Task(to_score, deaths=task.deaths))
-        elif to_score:
-            self._to_repeat.appendleft(to_score)
-        elif self._killers:  # workers can do the job, so those files were to blame
-            self._record(self._killers)
-            self._killers = []
-
-    def _suspect(self, task: _Task, *, deaths: int) -> None:
-        if task.deaths is None:
-            logger.warning("A worker died; its %d files will be tried one by one", len(task.rows))
-            self._suspects.extend(_Task([row], deaths=0) for row in task.rows)
-        elif task.deaths + deaths < TRIES:
-            self._suspects.appendleft(_Task(task.rows, deaths=task.deaths + deaths))
-        elif len(self._killers) + 1 < MOST_KILLERS_IN_A_ROW:
-            reason = f"kills its worker: {task.deaths + deaths} died on this file alone"
-            self._killers.append(task.rows[0].dropped("rejected", reason))
-        else:
-            raise SurveyScorerError(
-                "workers die on every file, most likely for lack of memory; "
-                "give each 1 GB, or see their logs"
-            )
+        self.devices.update(row.provider or "" for row in outcome.rows if row.status == "scored")
+        to_score = self._device is not None and task.device is None
+        self._record(
+            outcome.rows, done=agenda.returned(task.batch, outcome.rows, to_score=to_score)
+        )
 
     def _take_census(self) -> None:
         if self._client.status != "running":
-            raise self._scheduler_lost()
+            raise SurveyScorerError(SCHEDULER_LOST)
         workers = self._client.scheduler_info(n_workers=-1).get("workers", {})
         self._counted_at = time.monotonic()
         self._threads = sum(worker["nthreads"] for worker in workers.values())
-        self._cpu_workers = [a for a, w in workers.items() if w["resources"].get(GPU, 0) < 0.5]
-        use_gpus = self._device in ("auto", "cuda")
-        self._gpu_workers = len(workers) - len(self._cpu_workers) if use_gpus else 0
+        self._cpu_workers = [a for a, w in workers.items() if not w["resources"].get(GPU)]
+        self._has_gpus = self._device in ("auto", "cuda") and len(workers) > len(self._cpu_workers)
         if workers:
             self._staffed_at = self._counted_at
         elif self._counted_at - self._staffed_at > self._worker_timeout:
@@ -219,19 +183,16 @@ class Runner:
                 f"the cluster has had no worker for {self._worker_timeout:.0f} s; "
                 "start some and run again"
             )
-        if not self._gpu_workers:  # the last has gone: nothing may go on waiting for one
-            for future in [future for future, task in self._in_flight.items() if task.on_gpu]:
-                self._to_repeat.append(self._in_flight.pop(future).rows)
+
+    def _recall_from_lost_gpus(self, agenda: Agenda) -> None:
+        """When the last GPU worker has gone, nothing may go on waiting for one."""
+        for future, task in list(self._in_flight.items()):
+            if task.on_gpu_worker and not self._has_gpus:
+                agenda.put_back(self._in_flight.pop(future).batch)
                 future.cancel()
 
-    def _record(self, rows: list[Row]) -> None:
+    def _record(self, rows: list[Row], *, done: int) -> None:
         self._ledger.record(rows)
-        self._report(len(rows))
-
-    def _report(self, done: int) -> None:
         self._done += done
         if self._progress:
             self._progress(self._done, self._total)
-
-    def _scheduler_lost(self) -> SurveyScorerError:
-        return SurveyScorerError("lost the Dask scheduler; what was done is kept, so run again")

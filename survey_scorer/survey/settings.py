@@ -33,6 +33,8 @@ class RunSettings(Settings):
     scheduler: str | None = None
     """The address of a Dask scheduler to use instead."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    half_precision: bool = False
+    """On GPUs, if it agrees with float32 there."""
     downloads: PositiveInt = DOWNLOADS
     """Downloads from ESO at one time, across the whole cluster."""
     keep_fits: Location | None = None

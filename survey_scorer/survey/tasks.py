@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from survey_scorer.archives.listing import check_settled, fetch
+from survey_scorer.archives.fetching import Fetcher, check_settled
+from survey_scorer.archives.source import FetchError
 from survey_scorer.errors import NotAvailableError, UnusableSpectrumError
 from survey_scorer.model.scorer import Scorer, Verdict
 from survey_scorer.spectra.flags import is_sunlight
@@ -34,7 +35,7 @@ class Outcome:
 
 
 def process_batch(
-    rows: Sequence[Row], store: Store, scorer: Scorer | None, *, keep_fits: str | None = None
+    rows: Sequence[Row], store: Store, scorer: Scorer | None, *, fetcher: Fetcher | None = None
 ) -> Outcome:
     """Read new files into the store, or load one batch from it; then score, given a `scorer`.
 
@@ -46,7 +47,7 @@ def process_batch(
             spectra = load_spectra(store, rows)
         outcome.rows = [r if s else r.damaged() for r, s in zip(rows, spectra, strict=True)]
     else:
-        spectra = _ingest(rows, store, outcome, keep_fits)
+        spectra = _ingest(rows, store, outcome, fetcher or Fetcher())
     if scorer:
         present = {index: spectrum for index, spectrum in enumerate(spectra) if spectrum}
         with outcome.timing("score"):
@@ -68,9 +69,9 @@ def load_spectra(store: Store, rows: Sequence[Row]) -> list[StoredSpectrum | Non
 
 
 def _ingest(
-    rows: Sequence[Row], store: Store, outcome: Outcome, keep_fits: str | None
+    rows: Sequence[Row], store: Store, outcome: Outcome, fetcher: Fetcher
 ) -> list[StoredSpectrum | None]:
-    prepared = [_prepare(row, outcome, keep_fits) for row in rows]
+    prepared = [_prepare(row, outcome, fetcher) for row in rows]
     outcome.rows, spectra = [row for row, _ in prepared], [spectrum for _, spectrum in prepared]
     if present := {index: spectrum for index, spectrum in enumerate(spectra) if spectrum}:
         with outcome.timing("store"):
@@ -80,14 +81,12 @@ def _ingest(
     return spectra
 
 
-def _prepare(
-    row: Row, outcome: Outcome, keep_fits: str | None
-) -> tuple[Row, StoredSpectrum | None]:
+def _prepare(row: Row, outcome: Outcome, fetcher: Fetcher) -> tuple[Row, StoredSpectrum | None]:
     row = replace(row, star=row.listed_star)
     try:
         try:
             with outcome.timing("fetch"):
-                content = fetch(row.file, limit=MAX_BYTES + 1, keep=keep_fits)
+                content = fetcher.fetch(row.file, limit=MAX_BYTES + 1)
             with outcome.timing("read"):
                 exposure = read_spectrum(content)
             header = exposure.observation
@@ -99,6 +98,8 @@ def _prepare(
             return row.unscored("rejected", error), None
     except NotAvailableError as error:
         return row.unscored("deferred", error), None
+    except FetchError as error:
+        return row.unscored("failed", error), None
     except OSError as error:
         return row.unscored("failed", f"unreadable: {error.strerror or error}"), None
     except Exception as error:  # a storage backend's own error, or a fault of ours

@@ -1,0 +1,124 @@
+"""What each worker really runs on, and how fast, measured on simulated HARPS spectra."""
+
+import math
+import platform
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import onnxruntime
+
+from survey_scorer import __version__
+from survey_scorer.errors import SurveyScorerError
+from survey_scorer.model.bundle import Bundle, load_bundle
+from survey_scorer.model.scorer import Scorer
+from survey_scorer.model.session import BoundSession, usable_gpus
+from survey_scorer.simulation import Population, draw_stars, observe, write_fits
+from survey_scorer.spectra.normalise import normalise
+from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.stored import to_stored
+from survey_scorer.survey.cluster import THREADS_PER_GPU, connect, keep_freed_memory
+from survey_scorer.survey.store import Store, flux_digest
+from survey_scorer.survey.verification import TOLERANCE
+
+T = TypeVar("T")
+
+STARS = 8
+#: The stages of a worker that only prepares, and those of a GPU worker's threads.
+PREPARING, FEEDING = ("read", "measure", "store"), ("load", "normalise")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Of one worker."""
+
+    host: str
+    version: str
+    onnxruntime: str
+    provider: str
+    why_no_gpu: str | None
+    milliseconds: dict[str, float]
+    """For one spectrum in each stage. `cpu` and `gpu` are inference."""
+    gpu_difference: float | None = None
+    """The most that a score on the GPU differs from the CPU's."""
+
+    @property
+    def cpu_workers_per_gpu(self) -> int | None:
+        """How many workers like this one must prepare spectra to keep its GPU busy."""
+        if "gpu" not in self.milliseconds:
+            return None
+        feeding = sum(self.milliseconds[stage] for stage in FEEDING) / THREADS_PER_GPU
+        preparing = sum(self.milliseconds[stage] for stage in PREPARING)
+        return math.ceil(preparing / max(self.milliseconds["gpu"], feeding))
+
+    @property
+    def faults(self) -> list[str]:
+        faults = []
+        if self.version != __version__:
+            faults.append(f"it has survey-scorer {self.version}, and the client {__version__}")
+        if self.gpu_difference is not None and not self.gpu_difference <= TOLERANCE:
+            faults.append(f"its GPU and CPU scores differ by {self.gpu_difference:.2g}")
+        return faults
+
+
+def doctor(
+    *, model: str | Path | None = None, workers: int | None = None, scheduler: str | None = None
+) -> dict[str, Diagnosis]:
+    """Examine each worker of a cluster, by default of a small one on this machine."""
+    bundle = load_bundle(model)
+    gpus = 0 if scheduler else usable_gpus(bundle.graph, "auto")
+    with connect(workers or 1, scheduler, gpus=gpus) as client:
+        addresses = sorted(client.nthreads())
+        if not addresses:
+            raise SurveyScorerError(f"the scheduler {scheduler} has no workers")
+        (shared,) = client.scatter([bundle], broadcast=True)
+        futures = [client.submit(examine, shared, workers=a, pure=False) for a in addresses]
+        try:
+            return dict(zip(addresses, client.gather(futures), strict=True))
+        except ImportError as error:
+            raise SurveyScorerError(f"a worker lacks this survey-scorer: {error}") from error
+
+
+def examine(bundle: Bundle) -> Diagnosis:
+    """Take spectra through every stage in this process."""
+    keep_freed_memory()
+    milliseconds = {}
+
+    def timed(stage: str, count: int, step: Callable[[], T]) -> T:
+        step()  # to compile, and to fill caches
+        start = time.perf_counter()
+        result = step()
+        milliseconds[stage] = 1000 * (time.perf_counter() - start) / count
+        return result
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.fits") for number in range(STARS)]
+        for star, path in zip(
+            draw_stars(Population(stars=STARS, feros_fraction=0)), paths, strict=True
+        ):
+            write_fits(observe(star), path)
+        exposures = timed("read", STARS, lambda: [read_spectrum(path) for path in paths])
+        spectra = timed("measure", STARS, lambda: [to_stored(exposure) for exposure in exposures])
+        store, size = Store(f"{folder}/store"), BoundSession.batch_size
+        store.create()
+        flux = np.stack([spectra[row % STARS].flux for row in range(size)])
+        batch = timed("store", size, lambda: store.write(flux))
+        digests = [flux_digest(row) for row in flux]
+        timed("load", size, lambda: store.read(batch, range(size), digests))
+    preprocessing = bundle.manifest.preprocessing
+    inputs = timed("normalise", STARS, lambda: [normalise(s, preprocessing).flux for s in spectra])
+    flux = np.stack([inputs[row % STARS] for row in range(size)])
+
+    cpu = Scorer(bundle, "cpu")
+    expected = timed("cpu", size, lambda: cpu.predict(flux).score)
+    facts = platform.node(), __version__, onnxruntime.__version__
+    try:
+        gpu = Scorer(bundle, "cuda")
+    except SurveyScorerError as error:
+        return Diagnosis(*facts, cpu.provider, str(error), milliseconds)
+    difference = np.abs(timed("gpu", size, lambda: gpu.predict(flux).score) - expected).max()
+    return Diagnosis(*facts, gpu.provider, None, milliseconds, float(difference))

@@ -1,0 +1,106 @@
+"""Tests marked `gpu` need a CUDA device. The others run the same code with the CPU in its place."""
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+
+from survey_scorer.errors import SurveyScorerError
+from survey_scorer.model import half, session
+from survey_scorer.model.bundle import load_bundle
+from survey_scorer.model.scorer import Scorer
+from survey_scorer.model.session import CPU, CUDA, BoundSession, count_gpus, open_session
+from tests.bundles import depth_votes
+
+needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not count_gpus(), reason="there is no GPU")]
+no_gpu = pytest.mark.skipif(bool(count_gpus()), reason="there is a GPU")
+
+
+@pytest.fixture(scope="module")
+def graph(depth_model):
+    return load_bundle(depth_model).graph
+
+
+@pytest.fixture(scope="module")
+def flux():
+    rng = np.random.default_rng(0)
+    return (rng.uniform(0.8, 1, (70, 1)) + rng.normal(0, 0.01, (70, 104_350))).astype(np.float32)
+
+
+def bound_on_cpu(graph):
+    return BoundSession(ort.InferenceSession(graph, providers=[CPU]), device_type="cpu")
+
+
+@pytest.mark.parametrize("count", [1, 16, 70])
+@pytest.mark.parametrize(
+    "open_",
+    [
+        pytest.param(lambda graph: open_session(graph, "cpu"), id="cpu"),
+        pytest.param(bound_on_cpu, id="bound"),
+        pytest.param(lambda graph: open_session(graph, "cuda"), id="cuda", marks=needs_gpu),
+    ],
+)
+def test_any_number_of_spectra_gets_its_own_votes(graph, flux, open_, count):
+    votes = open_(graph).run(flux[:count])["votes"]
+    np.testing.assert_allclose(votes, depth_votes(flux[:count]), atol=1e-5)
+
+
+def test_the_starters_score_does_not_depend_on_a_spectrums_place_in_the_batch():
+    scorer = Scorer(load_bundle(), "cpu")
+    shape = 21, scorer.manifest.preprocessing.grid.pixels
+    flux = np.random.default_rng(0).normal(1, 0.05, shape).astype(np.float32)
+    together = scorer.predict(flux).score
+    assert list(together) == [scorer.predict(row[None]).score[0] for row in flux]
+
+
+def test_the_batch_shrinks_when_memory_runs_out_and_other_errors_pass(graph, flux, monkeypatch):
+    bound, message = bound_on_cpu(graph), "Failed to allocate memory for requested buffer"
+    run_batch = bound._run_batch
+
+    def small_device(batch):
+        if len(batch) > 10:
+            raise RuntimeError(message)
+        return run_batch(batch)
+
+    monkeypatch.setattr(bound, "_run_batch", small_device)
+    np.testing.assert_allclose(bound.run(flux)["votes"], depth_votes(flux), atol=1e-5)
+    assert bound.batch_size == 8
+    bound.batch_size, message = 64, "an illegal memory access"
+    with pytest.raises(RuntimeError, match="illegal"):
+        bound.run(flux)
+
+
+@no_gpu
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.parametrize("driver_shows", [0, 1])
+def test_a_silent_fall_back_to_the_cpu_is_noticed(graph, monkeypatch, driver_shows):
+    monkeypatch.setattr(session, "count_gpus", lambda: driver_shows)
+    with pytest.raises(SurveyScorerError, match="CUDA does not load"):
+        open_session(graph, "cuda")
+    assert open_session(graph, "auto").provider == CPU
+    assert session.usable_gpus(graph, "auto") == 0
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])
+def test_cuda_runs_in_full_float32(graph, device):
+    opened = open_session(graph, device)
+    assert opened.provider == CUDA
+    assert opened._session.get_provider_options()[CUDA]["use_tf32"] == "0"
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_half_precision_is_used_only_after_it_has_agreed(graph, flux, device, monkeypatch):
+    monkeypatch.setattr(half, "TRIAL_SPECTRA", 70)
+    monkeypatch.setattr(half, "TOLERANCE", 0.02)
+    full, rounded = open_session(graph, device), open_session(half.to_half(graph), device)
+    exact = full.run(flux)["probability"]
+
+    def score(outputs):
+        return outputs["probability"]
+
+    checked = half.HalfPrecision(full, rounded)
+    np.testing.assert_array_equal(score(checked.run(flux, score)), exact)
+    assert 0 < np.abs(score(checked.run(flux, score)) - exact).max() < 0.02
+
+    monkeypatch.setattr(half, "TOLERANCE", 1e-7)
+    with pytest.raises(SurveyScorerError, match="turn half_precision off"):
+        half.HalfPrecision(full, rounded).run(flux, score)
