@@ -23,6 +23,7 @@ from survey_scorer.model.manifest import Manifest, OccurrenceLaw, TrainingStar
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.survey.catalogue import SCORES_SCHEMA
 from survey_scorer.targets.candidates import build_candidates
+from survey_scorer.targets.planets import read_planets
 
 LAW = OccurrenceLaw(feh_error=0.1)
 
@@ -61,7 +62,9 @@ def write_scores(stars, spectra, path):
 
 def measure(path):
     names = [f"HD {n}" for n in range(1, 8000, 2)]
-    hosts = pd.DataFrame({"star": names, "giant": True})
+    planets = {"pl_name": names, "hostname": names, "pl_bmassj": 1.0, "pl_bmassjlim": 0}
+    pd.DataFrame(planets).to_csv(path.with_name("planets.csv"), index=False)
+    hosts = read_planets(path.with_name("planets.csv"))
     manifest = Manifest(
         name="benchmark", meaning="Nothing.", trained_on="nothing", preprocessing=Preprocessing(),
         voters=(0,), parameters=("teff", "logg", "feh"), score=LAW,

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.special import expit
 
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
 from survey_scorer.survey.catalogue import provenance, read_published
@@ -44,7 +45,7 @@ def build_candidates(
     used = spectra[spectra["clean"] | ~clean.to_numpy()[spectra["group"]]]
     table = pd.concat(
         [
-            stars[["star", "names", "ra", "dec"]],
+            stars[["star", "names", "ra", "dec"]].round(6),
             _scores(used, manifest),
             _history(spectra),
             _motion_and_activity(spectra),
@@ -52,6 +53,7 @@ def build_candidates(
         ],
         axis=1,
     )
+    table["best_source"] = scores["source"].iloc[table["best_row"]].to_numpy()
     table["doubtful_identity"] = stars["doubtful"]
     table["mostly_flagged"] = table["n_used"] < table["n_spectra"] / 2
     table["quality_flags"] = _flags(table, used)
@@ -97,13 +99,13 @@ def _scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     table = star[["teff", "logg", "feh", "logit"]].median()
     scatter = star[list(DISAGREEMENT)].std().fillna(0)
     if isinstance(law, OccurrenceLaw):
-        scale, model_error, to_score = "feh", law.feh_error, law.__call__
+        scale, model_error = "feh", law.feh_error
     else:
-        scale, to_score = "logit", lambda logit: 0.5 + 0.5 * np.tanh(np.asarray(logit) / 2)
-        model_error = np.inf if law.logit_error is None else law.logit_error
+        scale, model_error = "logit", np.inf if law.logit_error is None else law.logit_error
+    to_score = law if isinstance(law, OccurrenceLaw) else expit
     nights = star["night"].nunique().clip(lower=1)
     error = _SIGMAS_OF_95 * np.hypot(model_error, _MEDIAN_ERROR * scatter[scale] / np.sqrt(nights))
-    best = used.sort_values("snr", ascending=False, kind="stable").drop_duplicates("group")
+    best = used["snr"].fillna(0).groupby(used["group"]).idxmax()
     return table.assign(
         merit=table[scale],
         score=to_score(table[scale]),
@@ -112,7 +114,7 @@ def _scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
         spectra_disagree=(scatter > pd.Series(DISAGREEMENT)).any(axis=1),
         n_used=star.size(),
         snr=star["snr"].max(),
-        best_source=best.set_index("group")["source"],
+        best_row=used["row"][best].to_numpy(),
     )
 
 

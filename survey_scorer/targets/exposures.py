@@ -10,47 +10,64 @@ from survey_scorer.targets.grouping import group_stars
 from survey_scorer.targets.tracks import sky_vectors
 
 _SAME_START_DAYS = 1 / 86400
+_TO_IDENTIFY = ["star", "ra", "dec", "mjd", "instrument", "snr"]
+_TO_COMBINE = [
+    "mjd", "instrument", "snr", "barycentric", "simulated", "resolving_power", "rv_kms",
+    "line_fwhm_kms", "ca_hk_index", "score", "teff", "logg", "feh", "quality_flags", "added",
+]  # fmt: skip
 
 
 def gather_exposures(scores: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The distinct scored exposures, and their stars, as `group_stars` describes them.
 
-    Exposures come in order of star and time. They gain `clean`, which says that they have no
-    flag, and `group`, their row among the stars. Neither table depends on the order of `scores`.
+    Exposures come in order of star and time, with their measurements, `row` (their position in
+    `scores`), `group` (their star's row) and `clean` (they have no flag). The order of `scores`
+    makes no difference.
     """
-    spectra = scores[scores["status"] == "scored"].sort_values("source", ignore_index=True)
-    spectra["clean"] = spectra["quality_flags"].map(len).to_numpy() == 0
-    flags = spectra.loc[~spectra["clean"], "quality_flags"].explode()
+    # Paths and digests are most of a survey's bytes, so they are looked up and never copied.
+    scores = scores.reset_index(drop=True)
+    source = scores["source"]
+    spectra = scores[_TO_IDENTIFY].assign(
+        star=scores["star"].astype("string"),
+        clean=scores["quality_flags"].map(len) == 0,
+        digest=pd.factorize(scores["flux_digest"])[0],
+    )
+    flags = scores.loc[~spectra["clean"], "quality_flags"].explode()
     # Ganymede passes in front of many stars, and is none of them.
     spectra.loc[flags.index[flags == "sun"], ["ra", "dec"]] = np.nan
-    spectra = _identify_by_file(spectra)
+    order = source.argsort().to_numpy()
+    spectra = spectra.take(order[(scores["status"] == "scored").to_numpy()[order]])
+    spectra = _identify_by_file(spectra, source)
     stars = group_stars(spectra)
     spectra["group"] = stars.index
-    table = stars.table.assign(star=_unique_names(stars.table["star"], spectra))
-    return spectra.loc[_distinct(spectra)].reset_index(drop=True), table
+    first_source = source[spectra["group"].drop_duplicates().sort_values().index]
+    table = stars.table.assign(star=_unique_names(stars.table["star"], first_source))
+    kept = spectra.loc[_distinct(spectra), ["group", "clean"]]
+    exposures = kept.assign(**{name: scores[name][kept.index] for name in _TO_COMBINE})
+    return exposures.reset_index(names="row"), table
 
 
-def _identify_by_file(spectra: pd.DataFrame) -> pd.DataFrame:
+def _identify_by_file(spectra: pd.DataFrame, source: pd.Series) -> pd.DataFrame:
     """Where a header says nothing, take a designation from the file's name, and drop copies."""
-    spectra["star"] = spectra["star"].astype("string")
     unplaced = spectra.loc[np.isnan(sky_vectors(spectra["ra"], spectra["dec"])[:, 0]), "star"]
     blank = unplaced.index[[not names.star_keys(name) for name in unplaced.fillna("")]]
-    keys = [names.star_key(_stem(source)) for source in spectra.loc[blank, "source"]]
+    keys = [names.star_key(_stem(path)) for path in source[blank]]
     spectra.loc[blank, "star"] = [k if k and names.is_designation(k) else None for k in keys]
     blank = blank[spectra.loc[blank, "star"].isna()]
-    if blank.empty:
-        return spectra
-    digest = spectra["flux_digest"]
-    copies = pd.concat([digest.drop(blank), digest[blank]]).duplicated() & digest.notna()
-    return spectra.drop(blank[copies[blank]]).reset_index(drop=True)
+    digest = spectra["digest"]
+    copies = pd.concat([digest.drop(blank), digest[blank]]).duplicated()[blank] & (
+        digest[blank] >= 0
+    )
+    return spectra.drop(blank[copies]) if copies.any() else spectra
 
 
-def _unique_names(star: pd.Series, spectra: pd.DataFrame) -> pd.Series:
+def _unique_names(star: pd.Series, source: pd.Series) -> pd.Series:
     """A star with no name takes its file's stem, or the whole path if the stem is not its own."""
-    source = spectra.groupby("group")["source"].first()
-    nameless = star.isna()
+    source, nameless = source.set_axis(star.index), star.isna()
     star = star.fillna(source[nameless].map(_stem).astype("string"))
-    return star.mask(nameless & star.duplicated(keep=False), source)
+    star = star.mask(nameless & star.duplicated(keep=False), source)
+    repeat = star.groupby(star).cumcount()  # two stars can be named after one position
+    return star.mask(repeat > 0, star + " (" + (repeat + 1).astype("string") + ")")
 
 
 def _stem(source: str) -> str:
@@ -63,8 +80,7 @@ def _stem(source: str) -> str:
 
 def _distinct(spectra: pd.DataFrame) -> pd.Index:
     """Rows in order of star and time, keeping the best of those with one flux or one start."""
-    rows = spectra[["group", "mjd", "clean", "snr"]].assign(
-        digest=pd.factorize(spectra["flux_digest"])[0],
+    rows = spectra[["group", "mjd", "clean", "snr", "digest"]].assign(
         instrument=pd.factorize(spectra["instrument"].astype("string").str.upper())[0],
     )
     rows = rows.sort_values(["group", "instrument", "mjd"])

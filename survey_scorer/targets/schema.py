@@ -52,7 +52,28 @@ CANDIDATES_SCHEMA = pa.schema([
            "time.processing"),
     column("best_source", _TEXT, "Path or URL of the best spectrum used", "meta.ref.url"),
 ])
+
+#: What a selection adds, when it is given a site or a table to join.
+SELECTION_SCHEMA = pa.schema([
+    column("nights_observable", _COUNT, "Nights with enough dark hours under the airmass limit",
+           "meta.number"),
+    column("hours_observable", _NUMBER, "Dark hours under the airmass limit, over all the nights",
+           "time.duration", "h"),
+    column("best_airmass", _NUMBER, "Lowest airmass in the dark", "obs.airMass;stat.min"),
+    column("doubtful_join", _FLAG, "The joined row may be another star's; null with no such row",
+           "meta.code.qual"),
+])
 # fmt: on
+
+#: Why a spectrum gives its star no rank.
+SPECTRUM_FLAGS = {
+    "out_of_domain": "It is unlike the spectra that the model trained on.",
+    "low_snr": "It is too noisy.",
+    "no_velocity": "No lines were recognised, so it could not be shifted to rest.",
+    "double_lined": "It shows the lines of two stars.",
+    "partial_coverage": "It lacks part of the model's range.",
+    "sun": "It is of the Sun, the sky or a body that reflects sunlight.",
+}
 
 #: What is noted of a star as a whole. None of these takes its rank away.
 STAR_FLAGS = {
@@ -62,3 +83,4 @@ STAR_FLAGS = {
     "doubtful_identity": "Names or positions leave doubt about which spectra are this star's.",
     "doubtful_match": "The match to the table of planets may be to another star.",
 }
+FLAGS = SPECTRUM_FLAGS | STAR_FLAGS
