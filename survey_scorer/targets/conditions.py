@@ -1,0 +1,99 @@
+"""Conditions on a table's columns, such as `teff < 6000`. They are parsed, never evaluated."""
+
+import difflib
+import operator
+import re
+from datetime import date
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+
+from survey_scorer.errors import UsageError
+from survey_scorer.tables import column_name, numbers
+from survey_scorer.targets.names import star_key
+from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS
+
+_COMPARISONS = {
+    "<=": operator.le, ">=": operator.ge, "!=": operator.ne, "==": operator.eq,
+    "<": operator.lt, ">": operator.gt, "=": operator.eq,
+}  # fmt: skip
+_FORM = re.compile(rf"([^<>=!]+)({'|'.join(_COMPARISONS)})\s*(\S.*?)\s*")
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TYPES = {field.name: str(field.type) for field in CANDIDATES_SCHEMA}
+
+
+class Condition(NamedTuple):
+    column: str
+    sign: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = _FORM.fullmatch(text)
+        if not found or (re.search(r"[<>]|\w.*=", found[3]) and found[3][0] not in "'\""):
+            raise UsageError(
+                f"{text!r} is not one condition: write COLUMN SIGN VALUE, such as 'teff < 6000', "
+                "with one of < <= > >= = !=, and give each condition on its own"
+            )
+        return cls(column_name(found[1]), found[2], found[3])
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+    def test(self, table: pd.DataFrame) -> pd.Series:
+        """True or false for each row, and missing where the row has no value to test."""
+        cells = table[find_column(table, self.column)]
+        compare, is_equality = _COMPARISONS[self.sign], self.sign in ("=", "==", "!=")
+        if self.value.lower() == "null" and is_equality:
+            return compare(cells.isna(), True).astype("boolean")
+        kind = _TYPES.get(self.column, "")
+        text = self.value[1:-1] if re.fullmatch(r"'.*'|\".*\"", self.value) else self.value
+        if kind.startswith(("list", "string")) and not is_equality:
+            raise UsageError(f"{self}: `{self.column}` is text, so use = or !=")
+        if kind.startswith("list"):
+            return compare(self._holds(cells, text), True).astype("boolean")
+        try:
+            known, value = self._comparable(table, text, is_equality)
+        except UsageError:
+            raise
+        except (ValueError, KeyError):
+            example = next(iter(cells.dropna()), "")
+            raise UsageError(f"{self}: `{self.column}` holds values such as {example}") from None
+        return compare(known.dropna(), value).astype("boolean").reindex(table.index)
+
+    def _holds(self, cells: pd.Series, text: str) -> pd.Series:
+        if self.column == "quality_flags" and text.lower() not in FLAGS:
+            raise UsageError(f"{self}: the flags are {', '.join(FLAGS)}")
+        wanted = (star_key(text) or text if self.column == "names" else text).casefold()
+        return cells.map(lambda items: wanted in map(str.casefold, items))
+
+    def _comparable(self, table: pd.DataFrame, text: str, is_equality: bool) -> tuple[Any, Any]:
+        """The column and the value, as one type."""
+        cells = table[self.column]
+        kind = pd.api.types.infer_dtype(cells.dropna())
+        if kind in ("date", "datetime64") or _TYPES.get(self.column, "").startswith("date"):
+            return pd.to_datetime(cells).dt.date, date.fromisoformat(text)
+        if kind == "boolean":
+            return cells, _TRUTHS[text.lower()]
+        if self.column in ("star", "host_name"):
+            return cells.map(star_key, na_action="ignore"), star_key(text) or text
+        if kind == "string" and is_equality:
+            return cells.str.casefold(), text.casefold()
+        text = text.replace("\N{MINUS SIGN}", "-")
+        if kind == "integer" and re.fullmatch(r"-?\d{1,18}|[1-8]\d{18}", text):
+            return cells, int(text)  # a float cannot hold a Gaia identifier
+        if pd.isna(float(text)):
+            raise UsageError(f"{self}: write `null` for a missing value")
+        by_star = table[[self.column]].set_axis(table["star"])  # a bad cell is named by its star
+        by_star.attrs = {"path": "the joined table"}
+        return numbers(by_star, self.column).set_axis(table.index), float(text)
+
+
+def find_column(table: pd.DataFrame, name: str) -> str:
+    """The column that a user means, or a `UsageError` that offers others."""
+    column, columns = column_name(name), list(table.columns)
+    if column not in columns:
+        close = difflib.get_close_matches(column, columns, n=1)
+        hint = f"did you mean `{close[0]}`?" if close else f"there are {', '.join(columns)}"
+        raise UsageError(f"there is no column `{column}`; {hint}")
+    return column

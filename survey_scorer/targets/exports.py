@@ -1,0 +1,204 @@
+"""A table of candidates as Parquet, CSV, ECSV, FITS or VOTable."""
+
+import io
+import json
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from astropy import units
+from astropy.io import fits, votable
+from astropy.io.votable.converters import get_converter
+from astropy.table import MaskedColumn, Table
+from astropy.table.meta import get_yaml_from_table
+
+from survey_scorer.errors import UsageError
+from survey_scorer.survey.catalogue import PROVENANCE_KEY
+from survey_scorer.targets.files import printable, save_file
+from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
+
+_FIELDS = {field.name: field for field in (*CANDIDATES_SCHEMA, *SELECTION_SCHEMA)}
+#: Only Parquet keeps lists. Names hold spaces, so elsewhere this parts the items.
+LIST_SEPARATOR = "|"
+#: What a spreadsheet takes for the start of a formula.
+_FORMULA = r"^(\s*[=+\-@])"
+_FITS_KEYWORDS = {
+    "format_version": "FORMAT",
+    "model_id": "MODEL_ID",
+    "meaning": "MEANING",
+    "selection": "SELECT",
+}
+
+
+def export_table(stars: pd.DataFrame, path: str | Path, *, overwrite: bool = False) -> None:
+    """Write a table from `select_candidates` or `read_candidates` in the format of its suffix."""
+    write = _WRITERS.get(Path(path).suffix.lower())
+    if not write:
+        raise UsageError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
+    save_file(path, write(_to_arrow(stars)), overwrite=overwrite)
+
+
+def _to_arrow(stars: pd.DataFrame) -> pa.Table:
+    arrays = [pa.array(stars[name], from_pandas=True) for name in stars]
+    fields = [
+        _FIELDS.get(name) or pa.field(name, pa.string() if _is_text(array.type) else array.type)
+        for name, array in zip(stars, arrays, strict=True)
+    ]
+    arrays = [
+        pa.nulls(len(array), field.type) if array.null_count == len(array) else array
+        for array, field in zip(arrays, fields, strict=True)
+    ]
+    schema = pa.schema(fields, {PROVENANCE_KEY: json.dumps(stars.attrs)})
+    return pa.table(arrays, names=schema.names).cast(schema)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.null())
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    """The table as numbers, truth values and one-line text."""
+    for position, field in enumerate(table.schema):
+        kind = field.type
+        if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()):
+            cells = [_as_text(cell) for cell in table[position].to_pylist()]
+            table = table.set_column(position, field.with_type(pa.string()), pa.array(cells, "str"))
+    return table
+
+
+def _as_text(cell: object) -> str | None:
+    if isinstance(cell, list):
+        cell = LIST_SEPARATOR.join(map(str, cell))
+    return None if cell is None else printable(str(cell))
+
+
+def _to_astropy(table: pa.Table) -> Table:
+    flat, columns = _flat(table), []
+    for field, cells in zip(flat.schema, flat.columns, strict=True):
+        about = {key.decode(): text.decode() for key, text in (field.metadata or {}).items()}
+        if field.type == pa.string():
+            values = np.array(cells.fill_null("").to_pylist(), dtype=str)
+        else:
+            values = cells.fill_null(pa.scalar(0).cast(field.type)).to_numpy()
+        column = MaskedColumn(
+            values, field.name, mask=cells.is_null().to_numpy(), unit=about.get("unit"),
+            description=about.get("description"), meta={"ucd": about["ucd"]} if about else {},
+        )  # fmt: skip
+        columns.append(column)
+    return Table(columns, meta=_notes(table))
+
+
+def _notes(table: pa.Table) -> dict[str, str]:
+    """What must travel with the scores."""
+    about = json.loads(table.schema.metadata[PROVENANCE_KEY])
+    notes = {
+        "format_version": about.get("format_version"),
+        "model_id": about.get("model_id"),
+        "meaning": " ".join([about.get("meaning", ""), *about.get("caveats", [])]),
+        "selection": json.dumps(about.get("selection", {})),
+    }
+    return {name: printable(str(text)) for name, text in notes.items() if text}
+
+
+def _parquet(table: pa.Table) -> bytes:
+    described = _to_astropy(table.slice(0, 0))
+    yaml = "\n".join(get_yaml_from_table(described))  # where astropy looks for units
+    content = io.BytesIO()
+    metadata = table.schema.metadata | {"table_meta_yaml": yaml}
+    for field, cells in zip(table.schema, _flat(table).columns, strict=True):
+        if field.type in (pa.string(), pa.list_(pa.string())):  # astropy must be told their width
+            longest = pc.max(pc.utf8_length(cells)).as_py() or 0
+            metadata[f"table::len::{field.name}"] = str(max(longest, len("None")))
+    pq.write_table(table.replace_schema_metadata(metadata), content)
+    return content.getvalue()
+
+
+def _csv(table: pa.Table) -> bytes:
+    flat = _flat(table)
+    columns = [
+        pc.replace_substring_regex(cells, _FORMULA, r"'\1") if cells.type == pa.string() else cells
+        for cells in flat.columns
+    ]
+    content = io.BytesIO()
+    pyarrow.csv.write_csv(pa.table(columns, names=flat.column_names), content)
+    return content.getvalue()
+
+
+def _ecsv(table: pa.Table) -> bytes:
+    content = io.StringIO()
+    _to_astropy(table).write(content, format="ascii.ecsv")
+    return content.getvalue().encode()
+
+
+def _without_dex(table: Table) -> Table:
+    """FITS and VOUnits have no such unit. To them a logarithm is a plain number."""
+    for column in table.itercols():
+        if column.unit == units.dex:
+            column.unit = None
+    return table
+
+
+def _fits(table: pa.Table) -> bytes:
+    flat = _without_dex(_to_astropy(table))
+    plain = Table({_ascii(name): _for_fits(flat[name]) for name in flat.colnames})
+    hdu = fits.table_to_hdu(plain)
+    hdu.name = "CANDIDATES"
+    for number, column in enumerate(flat.itercols(), start=1):
+        if column.unit:
+            hdu.columns[number - 1].unit = column.unit.to_string().replace(" ", "")
+        if column.description:
+            hdu.header[f"TCOMM{number}"] = column.description
+            hdu.header[f"TUCD{number}"] = column.meta["ucd"]
+    for name, text in flat.meta.items():
+        hdu.header[_FITS_KEYWORDS[name]] = _ascii(text)
+    content = io.BytesIO()
+    fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(content)
+    return content.getvalue()
+
+
+def _for_fits(column: MaskedColumn) -> np.ma.MaskedArray:
+    """Text is ASCII. A truth value is 1 or 0, because astropy reads a null one as false."""
+    values = np.asarray(column)
+    if values.dtype.kind == "U":
+        return np.ma.array([_ascii(text) for text in values], dtype="S")
+    if values.dtype.kind in "biu":
+        values = values.astype(np.int16 if values.dtype == bool else np.int64)
+        return np.ma.array(values, mask=column.mask, fill_value=np.iinfo(values.dtype).min)
+    return np.ma.array(values, mask=column.mask)
+
+
+def _ascii(text: str) -> str:
+    return text.encode("ascii", "backslashreplace").decode()
+
+
+def _votable(table: pa.Table) -> bytes:
+    flat = _without_dex(_to_astropy(table))
+    with warnings.catch_warnings(action="ignore"):  # of names that are not XML identifiers
+        document = votable.from_table(flat)
+    element = document.get_first_table()
+    element.name = "candidates"
+    for field in element.fields:
+        if field.datatype == "bit":  # which cannot be null
+            field.datatype = "boolean"
+            field.converter = get_converter(field)
+    element.description = "\n".join(f"{name}: {text}" for name, text in flat.meta.items())
+    content = io.BytesIO()
+    document.to_xml(content)
+    return content.getvalue()
+
+
+_WRITERS: dict[str, Callable[[pa.Table], bytes]] = {
+    ".parquet": _parquet,
+    ".csv": _csv,
+    ".ecsv": _ecsv,
+    ".fits": _fits,
+    ".vot": _votable,
+    ".votable": _votable,
+    ".xml": _votable,
+}
