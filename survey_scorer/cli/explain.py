@@ -1,0 +1,58 @@
+"""`survey-scorer explain`."""
+
+import re
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from survey_scorer.cli.console import output
+
+
+def explain(
+    folder: Annotated[str, Argument(metavar="DIR", help="The --out folder of a run.")],
+    star: Annotated[str, Argument(metavar="STAR", help="Its name, in any usual spelling.")],
+    out: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A .png, .pdf or .svg. By default, DIR/explain/STAR.png."),
+    ] = None,
+    lines: Annotated[
+        str | None,
+        Option(metavar="TABLE", help="A line list, with `species` and `wavelength_air`."),
+    ] = None,
+    medium: Annotated[
+        Literal["air", "vacuum"] | None,
+        Option(help="Of the line list, if its column is only `wavelength`."),
+    ] = None,
+    top: Annotated[int, Option(metavar="N", min=1, max=50, help="Features to print.")] = 12,
+) -> None:
+    """Draw a star's spectrum, each bin's vote and the wavelengths that move its score.
+
+    Example: survey-scorer explain results "HD 10700" --out tau_ceti.png
+    """
+    from rich.table import Column, Table
+
+    from survey_scorer.cli.progress import logger
+    from survey_scorer.targets.explanation import explain_star
+    from survey_scorer.targets.figures import check_figure_path, save_explanation
+    from survey_scorer.targets.files import printable
+    from survey_scorer.targets.occlusion import effect_unit
+
+    if out:
+        check_figure_path(out)
+    explanation = explain_star(folder, star, lines=lines, medium=medium)
+    candidate, manifest = explanation.candidate, explanation.manifest
+    stem = re.sub(r"[^\w+-]+", "_", candidate["star"]).strip("_")[-60:]
+    out = out or f"{folder.rstrip('/')}/explain/{stem or 'star'}.png"
+    save_explanation(explanation, out)
+
+    for caveat in manifest.caveats:
+        logger.warning(caveat)
+    if len(candidate["quality_flags"]):
+        logger.warning(f"This star is flagged: {', '.join(candidate['quality_flags'])}")
+    headings = "Wavelength (air, A)", f"Effect ({effect_unit(manifest)})"
+    table = Table(*(Column(h, justify="right") for h in headings), "Line", box=None, pad_edge=False)
+    for wavelength, effect, line in explanation.features.head(top).itertuples(index=False):
+        table.add_row(f"{wavelength:.2f}", f"{effect:+.3g}", printable(line))
+    output.print(table)
+    summary = f"{candidate['star']} scores {candidate['score']:.3f}. The figure is {out}."
+    output.print(printable(summary), soft_wrap=True)

@@ -1,0 +1,113 @@
+"""Why a star has its score: the votes of its best spectrum, and the features behind them."""
+
+import difflib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.model.manifest import Manifest
+from survey_scorer.model.scorer import Scorer
+from survey_scorer.spectra.grid import Flux
+from survey_scorer.spectra.normalise import normalise
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.spectra.resolution import fwhm_angstrom
+from survey_scorer.survey.ledger import stored_spectra
+from survey_scorer.survey.output import Output
+from survey_scorer.targets import names
+from survey_scorer.targets.candidates import read_candidates
+from survey_scorer.targets.linelists import Medium, identify, read_lines, well_known_lines
+from survey_scorer.targets.occlusion import occlude
+
+
+@dataclass(frozen=True)
+class Explanation:
+    candidate: pd.Series
+    """The star's row of the candidates. `best_source` is the spectrum that is explained."""
+    model_id: str
+    manifest: Manifest
+    flux: Flux
+    """As the model sees it."""
+    votes: NDArray[np.float32]
+    windows: pd.DataFrame
+    """From `occlude`."""
+    features: pd.DataFrame
+    """`wavelength_air`, `effect` and `line`, from the largest effect down."""
+
+
+def explain_star(
+    out: str | Path, star: str, *, lines: str | Path | None = None, medium: Medium | None = None
+) -> Explanation:
+    """Explain a star of a run, named in any usual way. `lines` and `medium` go to `read_lines`."""
+    if medium and not lines:
+        raise UsageError("--medium describes a line list; give one with --lines")
+    line_list = read_lines(lines, medium) if lines else well_known_lines()
+    candidates = read_candidates(out)
+    candidate = find_candidate(candidates, star)
+    output, source = Output(out), candidate["best_source"]
+    bundle = output.load_bundle(candidates.attrs["model_id"])
+    stored = stored_spectra(output, [source]).get(source)
+    if not stored:
+        raise SurveyScorerError(f"the store lacks {source}; `survey-scorer verify` checks it")
+    preprocessing = bundle.manifest.preprocessing
+    scorer = Scorer(bundle, threads=0)  # ONNX Runtime then uses every core
+    flux = normalise(stored, preprocessing).flux
+    windows = occlude(scorer, flux)
+    features = find_features(windows, flux, preprocessing, line_list)
+    votes = scorer.predict(flux[None]).votes[0]
+    return Explanation(candidate, bundle.model_id, bundle.manifest, flux, votes, windows, features)
+
+
+def find_candidate(candidates: pd.DataFrame, star: str) -> pd.Series:
+    """The row of the star with this name, however it is spelt."""
+    found = candidates[candidates["star"] == star]
+    if found.empty:
+        wanted = {names.identity(key) for key in names.star_keys(star)}
+        known = zip(candidates["star"], candidates["names"], strict=True)
+        keys = (own if len(own) else names.star_keys(title) for title, own in known)
+        found = candidates.loc[[not wanted.isdisjoint(map(names.identity, own)) for own in keys]]
+    if len(found) == 1:
+        return found.iloc[0]
+    close = [*found["star"]] or difflib.get_close_matches(star, candidates["star"])
+    hint = (
+        f"did you mean {' or '.join(map(repr, close))}?" if close else "see `candidates --unranked`"
+    )
+    raise UsageError(f"{star!r} is not the name of one scored star; {hint}")
+
+
+def find_features(
+    windows: pd.DataFrame,
+    flux: Flux,
+    preprocessing: Preprocessing,
+    lines: pd.DataFrame,
+    most: int = 50,
+) -> pd.DataFrame:
+    """The strongest resolved windows, placed where the flux is furthest from the continuum.
+
+    A line that falls across two windows is one feature, with the sum of their effects.
+    """
+    resolved = windows[windows["resolved"] & (windows["effect"] != 0)]
+    depth = np.abs(flux - 1)
+    edges = resolved[["start", "stop"]].to_numpy()
+    pixels = [
+        _summit(depth, start + depth[start:stop].argmax(), stop - start) for start, stop in edges
+    ]
+    effect = resolved["effect"].groupby(np.array(pixels, dtype=int)).sum()
+    effect = effect[effect.abs().nlargest(most).index]
+    wavelength = preprocessing.grid.centres[effect.index]
+    tolerance = np.maximum(
+        fwhm_angstrom(preprocessing.resolving_power, wavelength) / 2, preprocessing.grid.step
+    )
+    line = [identify(lines, *place) for place in zip(wavelength, tolerance, strict=True)]
+    return pd.DataFrame({"wavelength_air": wavelength, "effect": effect.to_numpy(), "line": line})
+
+
+def _summit(depth: Flux, pixel: int, steps: int) -> int:
+    """Climb from a line's flank to its core."""
+    for _ in range(steps):
+        first = max(pixel - 1, 0)
+        pixel = first + int(depth[first : pixel + 2].argmax())
+    return pixel

@@ -1,0 +1,95 @@
+"""Names for wavelengths: the well-known features of cool stars, or a user's list of lines."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from survey_scorer.errors import UsageError
+from survey_scorer.spectra.axis import vacuum_to_air
+from survey_scorer.spectra.grid import STORE_GRID
+from survey_scorer.tables import numbers, read_table
+
+Medium = Literal["air", "vacuum"]
+
+# fmt: off
+#: Air wavelength, name, and how far the feature reaches on each side in the Sun, in Angstrom.
+_WELL_KNOWN = [
+    (3820.43, "Fe I", 1), (3832.30, "Mg I", 1), (3838.29, "Mg I", 1), (3933.66, "Ca II K", 8),
+    (3944.01, "Al I", 0.3), (3961.52, "Al I", 0.3), (3968.47, "Ca II H", 6), (4030.76, "Mn I", 0.3),
+    (4045.81, "Fe I", 1), (4063.59, "Fe I", 0.6), (4071.74, "Fe I", 0.6), (4077.71, "Sr II", 0.3),
+    (4101.74, "H-delta", 2), (4143.87, "Fe I", 0.4), (4215.52, "Sr II", 0.2), (4226.73, "Ca I", 1),
+    (4271.76, "Fe I", 0.6), (4303.00, "CH G band", 11), (4325.76, "Fe I", 0.6),
+    (4340.47, "H-gamma", 2), (4383.55, "Fe I", 1), (4404.75, "Fe I", 0.7), (4554.03, "Ba II", 0.2),
+    (4702.99, "Mg I", 0.3), (4861.33, "H-beta", 2), (4891.49, "Fe I", 0.3), (4920.50, "Fe I", 0.4),
+    (4957.60, "Fe I", 0.5), (5018.44, "Fe II", 0.2), (5167.32, "Mg b", 0.7), (5172.68, "Mg b", 1),
+    (5183.60, "Mg b", 1.5), (5208.42, "Cr I", 0.3), (5269.54, "Fe I", 0.5), (5405.77, "Fe I", 0.3),
+    (5528.41, "Mg I", 0.3), (5889.95, "Na D", 0.8), (5895.92, "Na D", 0.6), (6122.22, "Ca I", 0.3),
+    (6162.17, "Ca I", 0.3), (6439.08, "Ca I", 0.2), (6494.98, "Fe I", 0.2), (6562.80, "H-alpha", 3),
+    (6707.80, "Li I", 0.3),
+]
+#: The few that are marked on a whole spectrum.
+LANDMARKS = {
+    "Ca II H, K": 3951.0, "H-delta": 4101.7, "G band": 4303.0,
+    "H-beta": 4861.3, "Mg b": 5175.0, "Na D": 5893.0, "H-alpha": 6562.8,
+}
+# fmt: on
+_ALIASES = {
+    **dict.fromkeys(("wave", "lambda", "wl"), "wavelength"),
+    **dict.fromkeys(("label", "name", "element", "ion"), "species"),
+    **dict.fromkeys(("wave_air", "lambda_air", "wl_air"), "wavelength_air"),
+    **dict.fromkeys(("wavelength_vac", "wave_vac", "lambda_vac", "wl_vac"), "wavelength_vacuum"),
+}
+
+
+def well_known_lines() -> pd.DataFrame:
+    """As `read_lines` gives a list."""
+    lines = pd.DataFrame(_WELL_KNOWN, columns=["wavelength_air", "species", "reach"])
+    return lines.assign(depth=np.nan)
+
+
+def read_lines(path: str | Path, medium: Medium | None = None) -> pd.DataFrame:
+    """`wavelength_air`, `species`, `reach` and `depth` of a table's lines, given in Angstrom.
+
+    Air and vacuum differ by several lines' widths, so the column's name or `medium` must say which.
+    """
+    table = read_table(path, ["species"], aliases=_ALIASES, text=["species"])
+    stated = next((kind for kind in ("air", "vacuum") if f"wavelength_{kind}" in table), None)
+    if not stated and "wavelength" not in table:
+        raise UsageError(f"{path} needs a column `wavelength_air` or `wavelength_vacuum`")
+    if not stated and not medium:
+        raise UsageError(
+            f"{path} does not say whether its wavelengths are in air or vacuum; "
+            "give --medium air or --medium vacuum"
+        )
+    if stated and medium and f"wavelength_{medium}" not in table:
+        raise UsageError(f"{path} has wavelengths in {stated}, not in {medium}")
+    wavelength = numbers(table, f"wavelength_{stated}" if stated else "wavelength").to_numpy()
+    lines = pd.DataFrame(
+        {
+            "wavelength_air": wavelength
+            if (stated or medium) == "air"
+            else vacuum_to_air(wavelength),
+            "species": table["species"],
+            "reach": 0.0,
+            "depth": numbers(table, "depth") if "depth" in table else np.nan,
+        }
+    )
+    lines = lines[lines["wavelength_air"].between(STORE_GRID.start, STORE_GRID.end)]
+    if lines.empty:
+        raise UsageError(
+            f"{path} has no line from {STORE_GRID.start:.0f} to {STORE_GRID.end:.0f}; "
+            "its wavelengths must be in Angstrom"
+        )
+    return lines
+
+
+def identify(lines: pd.DataFrame, wavelength_air: float, tolerance: float) -> str:
+    """The name of the deepest line within reach, or else the nearest; empty if there is none."""
+    distance = (lines["wavelength_air"] - wavelength_air).abs()
+    near = lines.assign(distance=distance)[distance <= tolerance + lines["reach"]]
+    if near.empty:
+        return ""
+    line = near.sort_values(["depth", "distance"], ascending=[False, True]).iloc[0]
+    return f"{line['species']} {line['wavelength_air']:.2f}"

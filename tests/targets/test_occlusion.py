@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy.special import logit
+
+from survey_scorer.model.scorer import Scorer
+from survey_scorer.spectra.grid import Grid
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.targets.explanation import find_features
+from survey_scorer.targets.linelists import well_known_lines
+from survey_scorer.targets.occlusion import occlude
+from tests.bundles import depth_votes, write_depth_bundle
+
+PREPROCESSING = Preprocessing(grid=Grid(start=5860, step=0.03, pixels=3000), bins=3)
+DEPTHS = {5889.95: 0.8, 5871.23: 0.5, 5933.3: -0.3}
+FLUX = 1 - sum(
+    depth * np.exp(-0.5 * ((PREPROCESSING.grid.centres - centre) / 0.05) ** 2)
+    for centre, depth in DEPTHS.items()
+).astype(np.float32)
+
+
+@pytest.fixture
+def scorer(tmp_path):
+    return Scorer(write_depth_bundle(tmp_path, preprocessing=PREPROCESSING), "cpu")
+
+
+def test_an_effect_is_what_numpy_finds_when_that_window_is_hidden(scorer):
+    windows = occlude(scorer, FLUX)
+    hidden = np.tile(FLUX, (len(windows) + 1, 1)).astype(float)
+    for row, start, stop in zip(hidden, windows["start"], windows["stop"], strict=False):
+        row[start:stop] = 1
+    *without, whole = logit(depth_votes(hidden, bins=3).mean(axis=1))
+    assert windows["effect"].tolist() == pytest.approx(whole - np.array(without), abs=1e-5)
+
+
+@pytest.mark.parametrize("runs", [800, 40])
+def test_lines_are_found_once_each_with_their_sign_in_one_pass_or_two(scorer, runs):
+    windows = occlude(scorer, FLUX, runs_per_pass=runs)
+    assert windows["resolved"].all() == (runs == 800)
+    assert [0, *windows["stop"]] == [*windows["start"], 3000]
+    features = find_features(windows, FLUX, PREPROCESSING, well_known_lines())
+    features = features[features["effect"].abs() > 1e-4]
+    assert features["wavelength_air"].tolist() == pytest.approx([*DEPTHS], abs=0.03)
+    assert np.sign(features["effect"]).tolist() == [1, 1, -1]
+    assert features["line"].tolist() == ["Na D 5889.95", "", ""]
