@@ -1,0 +1,120 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from survey_scorer.errors import UsageError
+from survey_scorer.targets.report import write_report
+from tests.files import write_star
+from tests.targets.surveys import AWKWARD_NAMES, hosts_in, publish, spectrum
+
+HOSTILE = '</script><img src=x onerror="document.title=1"><!--'
+
+
+def page_of(out, **options):
+    write_report(out, **options)
+    return (out / "report.html").read_text(encoding="utf-8")
+
+
+def words_of(page, section):
+    inner = re.search(rf'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
+    return " ".join(re.sub("<[^>]*>", " ", inner).split())
+
+
+def rows_of(page):
+    return json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["rows"]
+
+
+@pytest.fixture
+def awkward(tmp_path):
+    spectra = [spectrum(f"HD {n}", n / 101, teff=7000.0 - 61 * n) for n in range(1, 101)]
+    spectra += [spectrum(name, 0.999) for name in (*AWKWARD_NAMES, HOSTILE)]
+    spectra += [spectrum("Vesta", quality_flags=["sun"])]
+    spectra += [spectrum(status="rejected", score=None, reason="<b>odd: x", source="/<i>.fits")]
+    publish(tmp_path / "out", spectra[1:100])
+    return publish(tmp_path / "out", spectra, hosts_in(tmp_path))
+
+
+def test_the_report_tells_what_a_second_night_did(nightly, archive, tmp_path):
+    nightly()
+    write_star(archive / "4.fits", 4)
+    (archive / "notes.fits").write_text("not a spectrum")
+    record = nightly()
+    page = page_of(tmp_path / "out", top=2)
+    [cause] = record.reasons["rejected"]
+    assert "listed 6 files, read 2" in words_of(page, "run")
+    assert f"1 rejected {cause} notes.fits" in words_of(page, "run")
+    assert "1 new, 0 moved" in words_of(page, "changes")
+    assert sum("new" in row[-2] for row in rows_of(page)) == 1
+    drawn = re.findall(r'src="([^"]*)" alt="Spectrum and votes', page)
+    assert [0 < len(image) < 120_000 for image in drawn] == [True, True]
+    assert "Its weights are untrained" in page
+    assert "5 of these stars are simulated" in page
+
+
+def test_users_text_is_escaped_and_nothing_is_fetched(awkward):
+    page = page_of(awkward)
+    assert {HOSTILE, *AWKWARD_NAMES} <= {row[1] for row in rows_of(page)}
+    assert page.count("<script") == page.count("</script>") == 2
+    assert not re.search(r"<b>odd|<i>|<img src=x", page)
+    assert not re.search(r'https?://|(src|href)="(?!data:)', page)
+
+
+def test_a_run_with_no_scored_file_has_a_report(tmp_path):
+    out = publish(tmp_path / "out", [spectrum(status="failed", score=None, reason="timeout: 9 s")])
+    assert "1 failed timeout" in words_of(page_of(out), "run")
+
+
+def test_the_report_of_10000_stars_is_under_10_mb(tmp_path):
+    rng = np.random.default_rng(0)
+    spectra = [
+        spectrum(
+            f"HD {100_000 + n}", score, ra=360 * x, dec=120 * y - 90, teff=5000 + n / 9, feh=x,
+            line_fwhm_kms=9 + y, ca_hk_index=x,
+        )
+        for n, (score, x, y) in enumerate(rng.random((10_000, 3)))
+    ]  # fmt: skip
+    page = page_of(publish(tmp_path / "out", spectra))
+    assert len(rows_of(page)) == 10_000
+    assert len(page.encode()) < 4_000_000  # which leaves 120 kB for each of 50 stars' figures
+
+
+def test_the_report_cannot_replace_a_table(awkward):
+    with pytest.raises(UsageError, match=r"in \.html"):
+        write_report(awkward, awkward / "scores.parquet")
+
+
+@pytest.mark.integration
+def test_the_table_sorts_searches_and_stays_text_in_chromium(awkward):
+    from playwright.sync_api import sync_playwright
+
+    def names():
+        return page.locator("#candidates td.star").all_text_contents()
+
+    chromium = shutil.which("chromium")
+    assert chromium, "this test needs Chromium"
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+        trouble, requests = [], []
+        for event in ("pageerror", "console", "dialog"):
+            page.on(event, lambda what: trouble.append(what))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(f"file://{write_report(awkward)}")
+
+        assert set(names()[:6]) == {HOSTILE, *AWKWARD_NAMES}
+        assert page.text_content("#count") == "15 of 107 shown"
+        page.click("#more")
+        assert len(names()) == 60
+        page.click("th.teff")
+        assert names()[:2] == ["HD 1", "HD 2"]
+        page.click("th.teff")
+        assert names()[:2] == ["HD 100", "HD 99"]  # 900 K and 961 K: as numbers, and blanks last
+        for typed, found in (("hd10", ["HD 100", "HD 10"]), ("known giant", ["HD 1"])):
+            page.fill("#search", typed)
+            assert names() == found
+        assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+        assert page.title() == "Giant-planet candidates: out"
+        assert not trouble
+        assert [url for url in requests if not url.startswith("data:")] == [page.url]
