@@ -27,6 +27,9 @@ COMPANION_ARCSEC = 5.0
 _NEIGHBOURS = 12
 _MJD_2000, _YEAR_DAYS = 51544.5, 365.25
 
+#: The names in one `star` cell, as written, and the keys of each.
+_Spelling = dict[str, tuple[str, ...]]
+
 
 @dataclass(frozen=True)
 class Stars:
@@ -96,7 +99,11 @@ def group_stars(spectra: pd.DataFrame) -> Stars:
     mjd = np.where((mjd > 15_000) & (mjd < 90_000), mjd, np.nan)  # 1900 to 2105
     spelling, spellings = pd.factorize(spectra["star"].astype("string"))
     groups = _Groups()
-    group = _group_names(spellings.tolist(), groups)[spelling]
+    parsed = [
+        {name.strip(): names.star_keys(name) for name in listed.split(" = ")}
+        for listed in spellings.tolist()
+    ]
+    group = _group_names(parsed, groups)[spelling]
     group = groups.roots(group)
 
     position = sky_vectors(ra, dec)
@@ -121,7 +128,7 @@ def group_stars(spectra: pd.DataFrame) -> Stars:
     tracks = seen.tracks(index, len(roots))
     ra, dec = sky_degrees(tracks.position)
     keys = [sorted(groups.keys[root], key=names.preference) for root in roots]
-    written = _as_written(spellings.tolist(), spelling)
+    written = _as_written(parsed, spelling)
     dated = np.bincount(index, np.isfinite(mjd), len(roots)) > 0
     table = {
         "star": pd.Series(
@@ -138,14 +145,11 @@ def group_stars(spectra: pd.DataFrame) -> Stars:
     return Stars(index, pd.DataFrame(table))
 
 
-def _group_names(spellings: list[str], groups: _Groups) -> NDArray[np.intp]:
+def _group_names(spellings: list[_Spelling], groups: _Groups) -> NDArray[np.intp]:
     """The group of each spelling, then -1 for rows that have none."""
     by_identity: dict[str, int] = defaultdict(groups.add)
     # Where the names in a list contradict each other, the first one written decides.
-    keys = [
-        [key for name in spelling.split(" = ") for key in names.star_keys(name)]
-        for spelling in spellings
-    ]
+    keys = [[key for keys in spelling.values() for key in keys] for spelling in spellings]
     for key in sorted(set().union(*keys)):
         groups.keys[by_identity[names.identity(key)]].add(key)
     for first, *others in sorted(filter(None, keys)):
@@ -245,15 +249,16 @@ def _gather_nameless(group: NDArray[np.intp], seen: _Sightings, groups: _Groups)
         group[row] = groups.add()
 
 
-def _as_written(spellings: list[str], spelling: NDArray[np.intp]) -> dict[str, str]:
+def _as_written(spellings: list[_Spelling], spelling: NDArray[np.intp]) -> dict[str, str]:
     """The commonest spelling of each key that follows no catalogue."""
     counts = np.bincount(spelling[spelling >= 0], minlength=len(spellings))
-    return {
-        keys[0]: text.strip()
-        for _, listed in sorted(zip(counts.tolist(), spellings, strict=True))
-        for text in listed.split(" = ")
-        if len(keys := names.star_keys(text)) == 1 and not names.is_designation(keys[0])
-    }
+    free = [
+        (count, text, keys[0])
+        for count, listed in zip(counts.tolist(), spellings, strict=True)
+        for text, keys in listed.items()
+        if len(keys) == 1 and not names.is_designation(keys[0])
+    ]
+    return {key: text for _, text, key in sorted(free)}
 
 
 def _title(keys: list[str], ra: float, dec: float, written: dict[str, str]) -> str | None:

@@ -159,7 +159,7 @@ def is_companion(keys: Iterable[str]) -> bool:
     return any(component(key)[:1] not in ("", "A") for key in keys)
 
 
-@lru_cache(maxsize=2**18)
+@lru_cache(maxsize=2**16)
 def _keys(name: str) -> tuple[str, ...]:
     letters = unicodedata.normalize("NFKD", name[:_LONGEST_NAME])
     text = _DECORATION.sub("", "".join(map(_latin, letters)).strip())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.archives import listing
+from survey_scorer.archives.eso.paper import local_table
 from survey_scorer.errors import NotAvailableError, UnusableSpectrumError, UsageError
 from survey_scorer.locations import is_url
 from survey_scorer.spectra.flags import is_sunlight
@@ -174,6 +175,7 @@ def _describe(
     source: str, spectra: str | Path | None, progress: Callable[[int, int], None]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The spectra of a source: what a table says of each, and what its file holds."""
+    source = local_table(source)
     run = source.removesuffix(SCORES) or "."
     if (Path(run) / SCORES).is_file():
         scores = read_scores(run)

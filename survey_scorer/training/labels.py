@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.archives import files
+from survey_scorer.archives.eso.paper import local_table
 from survey_scorer.archives.listing import list_sources
 from survey_scorer.errors import UsageError
 from survey_scorer.locations import is_url
@@ -32,10 +33,11 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     Only `path` need be there; it is relative to the table. An ESO archive id in its place means
     the file of that id under the folder `spectra`, or failing that the archive's.
     """
+    table = local_table(str(table))
     given = read_table(table, ["path"], aliases=_ALIASES, text=("path", "star", "instrument"))
     if given.empty:
         raise UsageError(f"{table} lists no spectra")
-    folder, archived = files.canonical(str(table)).rpartition("/")[0], _archived_files(spectra)
+    folder, archived = files.canonical(table).rpartition("/")[0], _archived_files(spectra)
 
     def source(path: str) -> str:
         if _ARCHIVE_ID.fullmatch(path):

@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
-from survey_scorer.model.manifest import TrainingStar
-from survey_scorer.training.bundle_evaluation import evaluate
+from survey_scorer.model.bundle import Bundle
+from survey_scorer.model.manifest import Manifest, OccurrenceLaw, TrainingStar
+from survey_scorer.training.bundle_evaluation import evaluate, evaluate_scores
+from survey_scorer.training.labels import read_labels
 from tests.bundles import write_depth_bundle
 from tests.files import write_star
 
@@ -55,6 +57,21 @@ def test_a_table_of_training_stars_alone_is_refused(folder, client):
     trained = [TrainingStar(name=f"HD {1000 + n}") for n in range(9)]
     with pytest.raises(UsageError, match="Left out 9 training stars"):
         evaluated(folder, client, training_stars=trained)
+
+
+def test_a_model_of_metallicity_is_tested_on_it_too_and_has_no_threshold(folder):
+    law, labels = OccurrenceLaw(feh_error=0.1), read_labels(folder / "labels.csv")[:9]
+    manifest = Manifest(
+        name="law", meaning="", trained_on="real", preprocessing="default", voters=(0,),
+        parameters=("teff", "feh"), score=law,
+    )  # fmt: skip
+    feh = labels["feh"] + [0.04, 0.05, 0.06] * 3
+    scores = pd.DataFrame({"score": law(feh), "feh": feh, "teff": 5700, "quality_flags": [[]] * 9})
+    result = evaluate_scores(Bundle("law", manifest, {}), labels, scores)
+    expected = {"median": 0.05, "scatter": 0.014826, "n_stars": 9}
+    assert result.metrics["parameters"] == {"feh": pytest.approx(expected, abs=1e-6)}
+    assert "accuracy" not in result.metrics["test"]
+    assert "over 9 stars" in result.summary()[-1]
 
 
 def test_the_command_needs_no_training_extra(folder, depth_model):

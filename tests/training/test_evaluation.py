@@ -126,7 +126,7 @@ def test_the_card_shows_its_pictures_and_says_what_the_model_is_not(tmp_path):
     )
     assessment.metrics["extra"] = {"count": np.int64(3), "undefined": np.nan}
     manifest = Manifest(
-        name="<script>", meaning="A test.", trained_on="simulated", has_skill=False,
+        name="a<script>", meaning="A test.", trained_on="simulated", has_skill=False,
         preprocessing=Preprocessing(), voters=(0,),
     )  # fmt: skip
     history = {"loss": [0.7, 0.6], "val_loss": [0.7, 0.8], "autoencoder_loss": [0.1]}
