@@ -10,6 +10,7 @@ import pandas as pd
 
 from survey_scorer.archives import listing
 from survey_scorer.archives.eso.paper import local_table
+from survey_scorer.archives.files import read_file
 from survey_scorer.errors import NotAvailableError, UnusableSpectrumError, UsageError
 from survey_scorer.locations import is_url
 from survey_scorer.spectra.flags import is_sunlight
@@ -197,7 +198,7 @@ def _describe(
 
 def _read(source: str) -> dict[str, object]:
     try:
-        exposure = read_spectrum(listing.fetch(listing.locate(source), limit=MAX_BYTES + 1))
+        exposure = read_spectrum(read_file(listing.locate(source), limit=MAX_BYTES + 1))
         stored = to_stored(exposure)
     except (UnusableSpectrumError, NotAvailableError) as error:
         return {"status": "rejected", "reason": str(error)}
