@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -21,19 +22,19 @@ from survey_scorer.errors import NotAvailableError, UnusableSpectrumError
 from survey_scorer.locations import filesystem
 from survey_scorer.spectra.reading import read_spectrum
 
-#: After so many files in a row have failed, each further one gets a single try...
-FAILURES_BEFORE_HASTE = 3
-#: ...and after so many, the portal is taken to be down.
+#: After so many files in a row have not come, each further one gets a single try.
+MISSES_BEFORE_HASTE = 3
+#: After so many in a row have failed, the portal is taken to be down.
 FAILURES_BEFORE_STOP = 12
 FITS_BLOCK_BYTES = 2880
 
 
 class _NotFoundError(FetchError):
-    pass
+    """The portal says that it has no such file."""
 
 
 class _NoTokenError(FetchError):
-    pass
+    """A fault of the cluster, and not of the portal."""
 
 
 #: Answers that another try would not change.
@@ -44,6 +45,16 @@ _REFUSALS: dict[int, type[FetchError]] = {
 }
 
 
+@dataclass
+class _Streak:
+    """Since the last file that arrived."""
+
+    missed: int = 0
+    failed: int = 0
+    """Those of the missed files that ESO offers, as far as we can tell."""
+    seconds: float = 0.0
+
+
 class Portal:
     """One worker's downloads in one run."""
 
@@ -51,7 +62,7 @@ class Portal:
         access.check()
         self._access, self._keep = access, keep
         self._connection = Connection()
-        self._failures, self._seconds_lost = 0, 0.0
+        self._streak = _Streak()
         self._stopped: str | None = None
 
     def fetch(self, dp_id: str, *, limit: int) -> bytes:
@@ -72,21 +83,24 @@ class Portal:
     def _fetch_unless_down(self, dp_id: str, limit: int) -> bytes:
         if self._stopped:
             raise DownloadsStoppedError(self._stopped)
-        start, failures, seconds_lost = time.monotonic(), self._failures, self._seconds_lost
-        self._failures, self._seconds_lost = 0, 0.0
-        tries = TRIES if failures < FAILURES_BEFORE_HASTE else 1
+        start = time.monotonic()
+        tries = TRIES if self._streak.missed < MISSES_BEFORE_HASTE else 1
         try:
-            return self._connection.retrying(lambda: self._get(dp_id, limit), tries=tries)
+            content = self._connection.retrying(lambda: self._get(dp_id, limit), tries=tries)
         except (DownloadsStoppedError, _NoTokenError):
             raise
         except FetchError as error:
+            streak = self._streak
+            streak.missed += 1
             self._raise_if_not_offered(dp_id, error)
-            self._failures = failures + 1
-            self._seconds_lost = seconds_lost + time.monotonic() - start
-            if self._failures >= FAILURES_BEFORE_STOP or self._seconds_lost > PATIENCE_SECONDS:
+            streak.failed += 1
+            streak.seconds += time.monotonic() - start
+            if streak.failed >= FAILURES_BEFORE_STOP or streak.seconds > PATIENCE_SECONDS:
                 self._stopped = f"{self._access.file_url} keeps failing ({error})"
                 raise DownloadsStoppedError(self._stopped) from None
             raise
+        self._streak = _Streak()
+        return content
 
     def _get(self, dp_id: str, limit: int) -> bytes:
         url, token = f"{self._access.file_url}/{dp_id}", self._access.token()

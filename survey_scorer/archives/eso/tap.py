@@ -52,11 +52,14 @@ class ObsCore:
         adql = f"SELECT TOP {PAGE_ROWS} {columns} FROM ivoa.ObsCore WHERE {where} ORDER BY dp_id"
         try:
             return self._connection.retrying(lambda: self._ask(adql), tries=self._tries)
-        except _SlowQueryError:
+        except _SlowQueryError as error:
             if self._as_jobs:
                 raise
-        self._as_jobs = True
-        return self.page(where)
+            self._as_jobs, first = True, error
+        try:
+            return self.page(where)
+        except FetchError as error:
+            raise FetchError(f"{first}; and as a job, {error.args[0]}") from None
 
     def _ask(self, adql: str) -> list[Product]:
         try:

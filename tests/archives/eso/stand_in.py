@@ -71,7 +71,10 @@ class StandIn:
         """By id, `sync`, `async` or `file`: replies to give first. None lets a request pass."""
         self.always = {}
         """The same, for good."""
-        self.row_limit, self.marks_overflow, self.download_seconds = 20_000, True, 0.0
+        self.row_limit, self.marks_overflow = 20_000, True
+        self.download_seconds = 0.0
+        """How long a download lasts, until two have overlapped."""
+        self._overlapped = threading.Event()
         self.most_downloads = self._downloads = 0
         self._lock = threading.RLock()
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
@@ -148,7 +151,9 @@ class StandIn:
         with self._lock:
             self._downloads += 1
             self.most_downloads = max(self.most_downloads, self._downloads)
-        time.sleep(self.download_seconds)
+            if self._downloads > 1:
+                self._overlapped.set()
+        self._overlapped.wait(self.download_seconds)
         with self._lock:
             self._downloads -= 1
         unsafe_name = {"Content-Disposition": 'attachment; filename="../elsewhere.fits"'}

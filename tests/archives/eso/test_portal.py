@@ -55,6 +55,14 @@ def test_a_fault_is_retried_and_fails_if_it_lasts(eso, fault):
     assert fetch() == SPECTRUM
 
 
+def test_a_real_product_is_taken_whole_and_never_in_part(eso, test_data):
+    content = min((test_data / "spectra/feros_adp").iterdir()).read_bytes()
+    eso.add(1, content)
+    cuts = (2880, 2880 * 10, 2880 * 500, len(content) - 2880)
+    eso.faults["file"] = [Reply(body=content[:cut]) for cut in cuts]
+    assert fetch(limit=10**7) == content
+
+
 def test_a_server_that_stalls_is_given_up(eso, monkeypatch):
     monkeypatch.setattr(connection, "READ_SECONDS", 0.3)
     eso.add(1, SPECTRUM)
@@ -140,6 +148,15 @@ def test_an_unlisted_product_with_another_answer_is_deferred(eso, fault):
     eso.always["file"] = fault
     with pytest.raises(NotAvailableError, match="not listed at ESO"):
         fetch()
+
+
+def test_many_unlisted_products_cost_one_try_each_and_stop_nothing(eso):
+    eso.always["file"] = Reply(500)
+    fetcher = Fetcher()
+    for number in range(20):
+        with pytest.raises(NotAvailableError):
+            fetch(number, fetcher)
+    assert len(eso.downloads) == 3 * 5 + 17
 
 
 def test_a_wrong_address_rejects_nothing(eso, monkeypatch):

@@ -130,11 +130,11 @@ def test_a_table_that_is_cut_is_not_taken_for_a_short_one(eso, has_length):
         Reply(504),
         Reply(400, votable(status("ERROR", "Time out"))),
         Reply(body=votable(status("OK") + "<TABLE/>" + status("ERROR", "Time out"))),
-        Reply(delay=1.5),
+        Reply(delay=6),
     ],
 )
 def test_a_query_that_runs_out_of_time_becomes_a_job(eso, monkeypatch, fault):
-    monkeypatch.setattr(connection, "READ_SECONDS", 1.0)
+    monkeypatch.setattr(connection, "READ_SECONDS", 3.0)
     eso.add(1)
     eso.always["sync"] = fault
     assert [file.source for file in list_sources([HARPS]).files] == [source(1)]
@@ -190,7 +190,9 @@ def test_a_recorded_table_is_read(eso, recorded):
 def test_recorded_errors_reach_the_user(eso, recorded):
     eso.always["sync"] = Reply(400, recorded("tap_sync_error_400.xml").replace(b"\n", b"\r\n"))
     eso.always["job2"] = Reply(body=recorded("tap_async_job_error.xml"))
-    assert 'Unknown column "nosuchcolumn"' in list_sources([HARPS]).problems[0]
+    [problem] = list_sources([HARPS]).problems
+    assert 'Encountered "SELEC"' in problem
+    assert 'Unknown column "nosuchcolumn"' in problem
 
 
 def test_a_recorded_job_leads_to_its_result(eso, recorded):
