@@ -141,6 +141,7 @@ def _draw_threshold(axes: Axes, assessment: Assessment) -> None:
             )
     axes.axvline(assessment.threshold, **_GUIDE, label=f"Threshold, {assessment.threshold:.3f}")
     axes.set(title="Precision and recall", xlabel="Threshold", ylim=_UNIT)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.legend(fontsize="small")
 
 

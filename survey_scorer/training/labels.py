@@ -1,6 +1,7 @@
 """Reading a label table: ours, a user's, or the paper's list as it was published."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from survey_scorer.archives import files
 from survey_scorer.archives.eso.paper import local_table
+from survey_scorer.archives.eso.products import archive_id, is_eso, product_id, product_source
 from survey_scorer.archives.listing import list_sources
 from survey_scorer.errors import UsageError
 from survey_scorer.locations import is_url
@@ -23,8 +25,7 @@ _ALIASES = {
     "fe_h": "feh",
     "log_g": "logg",
 }
-#: ESO's `ADP.2014-09-17T11:21:36.277`, with any marks that a file system or a list allows.
-_ARCHIVE_ID = re.compile(r"ADP\D(\d{4})\D(\d\d)\D(\d\d)T(\d\d)\D(\d\d)\D(\d\d)\D(\d{3})")
+_AROUND_AN_ID = re.compile(r"(?i)^.*(?:/|^eso:id=)|\.(?:fits?|fts)(?:\.gz)?$")
 
 
 def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> pd.DataFrame:
@@ -40,10 +41,11 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     folder, archived = files.canonical(table).rpartition("/")[0], _archived_files(spectra)
 
     def source(path: str) -> str:
-        if _ARCHIVE_ID.fullmatch(path):
-            return archived.get(exposure_id(path), f"eso:id={exposure_id(path)}")
-        if path.startswith("eso:"):
-            return path
+        if is_eso(path):
+            return product_source(product_id(path))
+        if not _AROUND_AN_ID.search(path):
+            with suppress(UsageError):
+                return archived.get(archive_id(path), product_source(archive_id(path)))
         absolute = is_url(path) or Path(path).is_absolute() or path.startswith(("~", "file://"))
         return files.canonical(path if absolute else f"{folder}/{path}")
 
@@ -72,8 +74,9 @@ def read_labels(table: str | Path, spectra: str | Path | None = None) -> pd.Data
 
 def exposure_id(source: str) -> str:
     """The archive's id for a file that is named after one, and else the source itself."""
-    match = _ARCHIVE_ID.search(source.rpartition("/")[2])
-    return "ADP.{}-{}-{}T{}:{}:{}.{}".format(*match.groups()) if match else source
+    with suppress(UsageError):
+        return archive_id(_AROUND_AN_ID.sub("", source))
+    return source
 
 
 def _archived_files(folder: str | Path | None) -> dict[str, str]:
