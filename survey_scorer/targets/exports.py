@@ -19,7 +19,7 @@ from astropy.table import MaskedColumn, Table
 from astropy.table.meta import get_yaml_from_table
 
 from survey_scorer.errors import UsageError
-from survey_scorer.survey.catalogue import PROVENANCE_KEY
+from survey_scorer.survey.catalogue import provenance, with_provenance
 from survey_scorer.targets.files import printable, save_file
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 
@@ -54,8 +54,8 @@ def _to_arrow(stars: pd.DataFrame) -> pa.Table:
         pa.nulls(len(array), field.type) if array.null_count == len(array) else array
         for array, field in zip(arrays, fields, strict=True)
     ]
-    schema = pa.schema(fields, {PROVENANCE_KEY: json.dumps(stars.attrs)})
-    return pa.table(arrays, names=schema.names).cast(schema)
+    table = pa.table(arrays, names=list(stars)).cast(pa.schema(fields))
+    return with_provenance(table, stars.attrs)
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -96,7 +96,7 @@ def _to_astropy(table: pa.Table) -> Table:
 
 def _notes(table: pa.Table) -> dict[str, str]:
     """What must travel with the scores."""
-    about = json.loads(table.schema.metadata[PROVENANCE_KEY])
+    about = provenance(table)
     notes = {
         "format_version": about.get("format_version"),
         "model_id": about.get("model_id"),
@@ -111,10 +111,6 @@ def _parquet(table: pa.Table) -> bytes:
     yaml = "\n".join(get_yaml_from_table(described))  # where astropy looks for units
     content = io.BytesIO()
     metadata = table.schema.metadata | {"table_meta_yaml": yaml}
-    for field, cells in zip(table.schema, _flat(table).columns, strict=True):
-        if field.type in (pa.string(), pa.list_(pa.string())):  # astropy must be told their width
-            longest = pc.max(pc.utf8_length(cells)).as_py() or 0
-            metadata[f"table::len::{field.name}"] = str(max(longest, len("None")))
     pq.write_table(table.replace_schema_metadata(metadata), content)
     return content.getvalue()
 

@@ -35,10 +35,7 @@ def join_table(candidates: pd.DataFrame, path: str | Path) -> pd.DataFrame:
     others = table.reindex(columns=["star"]).astype("string").assign(ra=ra, dec=dec)
     found = find_stars(candidates, others)
     matched = found["match"] >= 0
-    key = others["star"].map(lambda name: names.identity(names.star_key(name) or ""), "ignore")
-    distinct = ~table.drop(columns="star", errors="ignore").assign(star=key).duplicated()
-    rivals = key.isin(key[distinct & (key != "")].dropna().loc[lambda keys: keys.duplicated()])
-    doubtful = found["doubtful"] | found["match"].isin(rivals.to_numpy().nonzero()[0])
+    doubtful = found["doubtful"] | found["match"].isin(_contested(table, others["star"]))
 
     taken = _OUR_COLUMNS | {*table}
     renamed = {name: _free_name(name, taken) for name in table if name in _OUR_COLUMNS}
@@ -62,6 +59,15 @@ def find_stars(candidates: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
         for star, own in zip(candidates["star"], candidates["names"], strict=True)
     ]
     return match_stars(candidates[["ra", "dec"]].assign(names=keys), others)
+
+
+def _contested(table: pd.DataFrame, star: pd.Series) -> list[int]:
+    """The positions of rows whose star has another row that says something else."""
+    keys = [names.identity(names.star_key(name) or "") for name in star.fillna("")]
+    rows = table.reset_index(drop=True).assign(star=keys)
+    rows = rows[(rows["star"] != "") & rows.duplicated("star", keep=False)]
+    distinct = rows.map(str).drop_duplicates()
+    return distinct.index[distinct.duplicated("star", keep=False)].tolist()
 
 
 def _free_name(name: str, taken: set[str]) -> str:

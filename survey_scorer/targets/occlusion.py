@@ -1,5 +1,6 @@
 """Which wavelengths move a score: hide each in turn, and run the model again."""
 
+import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from survey_scorer.model.manifest import Manifest, OccurrenceLaw
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH
+
+logger = logging.getLogger(__name__)
 
 #: A window is this many resolution elements wide, so that it covers one line.
 WINDOW_FWHM = 2.5
@@ -57,6 +60,7 @@ def _measuring(scorer: Scorer, flux: Flux) -> Callable[[Sequence[slice]], pd.Dat
     whole = _output(scorer, flux[None])[0]
 
     def measure(windows: Sequence[slice]) -> pd.DataFrame:
+        logger.info(f"Hiding {len(windows):,} ranges of wavelength in turn")
         outputs = []
         for first in range(0, len(windows), _RUNS_AT_ONCE):
             batch = windows[first : first + _RUNS_AT_ONCE]

@@ -1,8 +1,16 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
+from survey_scorer.pipeline import run
+from survey_scorer.simulation import Population, simulate
+from survey_scorer.spectra.grid import Grid
+from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.targets.candidates import to_frame
-from survey_scorer.targets.explanation import find_candidate
+from survey_scorer.targets.explanation import explain_star, find_candidate
+from survey_scorer.targets.figures import save_explanation
+from tests.bundles import write_depth_bundle
 from tests.targets.surveys import candidates_of, spectrum
 
 STARS = to_frame(
@@ -33,3 +41,38 @@ def test_a_star_is_found_under_any_of_its_names(typed, star):
 def test_an_unknown_star_gets_a_suggestion():
     with pytest.raises(UsageError, match="did you mean 'HD 10700'"):
         find_candidate(STARS, "HD 1070")
+
+
+@pytest.mark.integration
+def test_a_trained_model_is_explained_by_the_lines_that_were_planted(tmp_path, client):
+    """Bins 9 to 11 of the paper's grid. Only an invented element in bin 10 decides the label."""
+    from survey_scorer.training.recipe import Recipe
+    from survey_scorer.training.train import train
+
+    paper = Preprocessing()
+    grid = Grid(start=paper.bin_range(9)[0], step=0.03, pixels=3 * paper.bin_pixels)
+    preprocessing = Preprocessing(grid=grid, bins=3)
+    simulate(tmp_path / "seen", Population(stars=300, per_star=1, planted_bins=(10,)))
+    unseen = simulate(
+        tmp_path / "new", Population(stars=20, per_star=1, planted_bins=(10,), seed=1)
+    )
+    recipe = Recipe(preprocessing=preprocessing)
+    train(tmp_path / "seen/labels.csv", tmp_path / "trained", recipe=recipe, client=client)
+    write_depth_bundle(tmp_path / "untrained", preprocessing=preprocessing)
+
+    lines = tmp_path / "new/planted_lines.csv"
+    planted = pd.read_csv(lines)["wavelength_air"].to_numpy()
+    found = {}
+    for model in ("untrained", "trained"):
+        run(tmp_path / "new/spectra", tmp_path / "out", model=tmp_path / model, client=client)
+        found[model] = []
+        for star in unseen.query("host == 1")["star"]:
+            explanation = explain_star(tmp_path / "out", star, lines=lines)
+            strongest = explanation.features.head(len(planted)).query("effect > 0")
+            miss = np.abs(strongest["wavelength_air"].to_numpy()[:, None] - planted)
+            found[model].append(int((miss < 0.06).any(axis=0).sum()))
+        save_explanation(explanation, tmp_path / f"{model}.png")
+    print(f"Planted lines among each unseen host's {len(planted)} strongest features: {found}")
+    # Chance would give 0.4. A trained model leans on some ordinary lines too.
+    assert np.median(found["trained"]) > len(planted) / 2
+    assert max(found["untrained"]) <= 1

@@ -1,8 +1,10 @@
 import datetime
 
 import pytest
+from astropy.table import Table
 
 from survey_scorer.errors import UsageError
+from survey_scorer.targets.exports import export_table
 from survey_scorer.targets.selection import select_candidates
 from tests.targets.surveys import hosts_in, publish, spectrum
 
@@ -115,6 +117,18 @@ def test_a_table_joins_by_position(out, tmp_path):
 def test_a_star_with_two_different_rows_is_marked(out, tmp_path):
     stars = join(out, tmp_path, "star,vmag\nHD 1,6\nHD1,7\nHD 4,8\nhd4,8\n")
     assert stars["doubtful_join"][:2].tolist() == [True, False]
+
+
+def test_another_runs_candidates_can_be_joined_and_exported(out, tmp_path):
+    stars = select_candidates(out, join=out / "candidates.parquet")
+    assert stars["joined_rank"].tolist() == [1, 2, 3, 4]
+    for suffix in ("parquet", "csv", "ecsv", "fits", "vot"):
+        export_table(stars, tmp_path / f"both.{suffix}")
+        assert Table.read(tmp_path / f"both.{suffix}")["joined_rank"].tolist() == [1, 2, 3, 4]
+
+
+def test_a_table_with_no_rows_matches_nothing(out, tmp_path):
+    assert join(out, tmp_path, "star,vmag\n")["vmag"].isna().all()
 
 
 def test_a_cell_that_is_no_number_names_its_star(out, tmp_path):
