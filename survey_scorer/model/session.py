@@ -86,9 +86,10 @@ class BoundSession(Session):
 
     def _run_batch(self, batch: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         if self._buffer is None:
-            self._buffer = ort.OrtValue.ortvalue_from_numpy(batch, self._device_type, 0)
-        else:
-            self._buffer.update_inplace(batch)
+            self._buffer = ort.OrtValue.ortvalue_from_shape_and_type(
+                batch.shape, np.float32, self._device_type, 0
+            )
+        self._buffer.update_inplace(batch)
         binding = self._session.io_binding()
         binding.bind_ortvalue_input("flux", self._buffer)
         for name in self._names:

@@ -14,7 +14,7 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny
+from distributed import Client, LocalCluster, Nanny, Security
 from distributed.system import MEMORY_LIMIT
 
 from survey_scorer.errors import SurveyScorerError, UsageError
@@ -47,14 +47,7 @@ def connect(
 ) -> Iterator[Client]:
     """Connect to `scheduler`, or start single-threaded `workers` and one more for each GPU."""
     if scheduler:
-        try:
-            client = Client(scheduler, set_as_default=False)
-        except (ValueError, TypeError) as error:
-            raise UsageError(f"--scheduler {scheduler}: {error}") from error
-        except (OSError, RuntimeError) as error:
-            cause = error.__cause__ or error
-            raise SurveyScorerError(f"cannot reach the scheduler {scheduler}: {cause}") from error
-        with client:
+        with _dial(scheduler) as client:
             yield client
         return
     with (
@@ -73,6 +66,30 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+class _RemoteClient(Client):
+    def start(self, **kwargs: Any) -> None:
+        try:
+            super().start(**kwargs)
+        except BaseException:
+            self.status = "closed"  # or its finaliser waits a minute, then prints a traceback
+            raise
+
+
+def _dial(scheduler: str) -> Client:
+    tls = "set DASK_CONFIG to a folder with its certificate, as deploy/certificates.sh makes one"
+    if scheduler.startswith("tls://") and not Security().tls_client_cert:
+        raise UsageError(f"--scheduler {scheduler} needs a certificate: {tls}")
+    try:
+        return _RemoteClient(scheduler, set_as_default=False)
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"--scheduler {scheduler}: {error}") from error
+    except (OSError, RuntimeError) as error:
+        cause = error.__cause__ or error
+        refused = isinstance(cause.__cause__ or cause, ConnectionRefusedError)
+        hint = "" if refused else f". If it uses TLS, give a tls:// address and {tls}"
+        raise SurveyScorerError(f"cannot reach the scheduler {scheduler}: {cause}{hint}") from error
 
 
 def _gpu_worker_specs(gpus: int, options: dict[str, Any]) -> dict[str, dict[str, Any]]:

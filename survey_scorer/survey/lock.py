@@ -82,8 +82,10 @@ class _Lease:
         with output.explaining("lock", self._name):
             try:
                 output.fs.pipe_file(output.path(self._name), self._beat(), mode="create")
-            except FileExistsError:
-                raise _in_use(output) from None
+            except OSError:  # servers differ in how they report that the condition failed
+                if output.exists(self._name):
+                    raise _in_use(output) from None
+                raise
         if set(output.names(LEASES)) - {*dead, self._number}:
             output.remove(self._name)
             raise _in_use(output)
