@@ -72,8 +72,8 @@ class StandIn:
         self.always = {}
         """The same, for good."""
         self.row_limit, self.marks_overflow = 20_000, True
-        self.download_seconds = 0.0
-        """How long a download lasts, until two have overlapped."""
+        self.crowd = 0
+        """Hold the first downloads until so many overlap, and leave time for more to join."""
         self._overlapped = threading.Event()
         self.most_downloads = self._downloads = 0
         self._lock = threading.RLock()
@@ -151,9 +151,10 @@ class StandIn:
         with self._lock:
             self._downloads += 1
             self.most_downloads = max(self.most_downloads, self._downloads)
-            if self._downloads > 1:
+            if self._downloads >= self.crowd:
                 self._overlapped.set()
-        self._overlapped.wait(self.download_seconds)
+        self._overlapped.wait(60)
+        time.sleep(0.2 if self.crowd else 0)
         with self._lock:
             self._downloads -= 1
         unsafe_name = {"Content-Disposition": 'attachment; filename="../elsewhere.fits"'}

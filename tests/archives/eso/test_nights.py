@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from distributed import Client
 
 from survey_scorer import pipeline
 from survey_scorer.archives.eso import connection
@@ -135,14 +136,18 @@ def test_a_portal_that_is_down_ends_the_run_early_and_loses_no_file(eso, stars, 
     assert record.reasons["failed"]["downloads stopped"] > 1950
 
 
-@pytest.mark.parametrize(("downloads", "seconds"), [(1, 0.3), (2, 60)])
-def test_downloads_are_limited_across_the_cluster(eso, stars, night, tmp_path, downloads, seconds):
-    eso.download_seconds = seconds
-    for number in range(4):
-        eso.add(number, stars[number])
-    (tmp_path / "run.toml").write_text(f"downloads = {downloads}")
-    night(config=tmp_path / "run.toml")
-    assert eso.most_downloads == downloads
+@pytest.mark.parametrize(("setting", "most"), [("", 4), ("downloads = 2", 2)])
+def test_downloads_are_limited_across_the_cluster(eso, stars, depth_model, tmp_path, setting, most):
+    eso.crowd = most
+    for number, content in enumerate(stars):
+        eso.add(number, content)
+    (tmp_path / "run.toml").write_text(f'sources = ["{HARPS}"]\nout = "out"\n{setting}')
+    with Client(
+        n_workers=2, threads_per_worker=3, processes=False, protocol="tcp://", host="127.0.0.1",
+        dashboard_address="127.0.0.1:0", set_as_default=False,
+    ) as client:  # fmt: skip
+        record = pipeline.run(config=tmp_path / "run.toml", model=depth_model, client=client)
+    assert (eso.most_downloads, record.counts) == (most, {"scored": 6})
 
 
 def test_workers_without_the_clients_token_say_so(eso, stars, night, monkeypatch):
