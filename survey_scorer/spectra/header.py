@@ -22,12 +22,13 @@ class Header:
 
     def __init__(self, hdu: rustfits.HDU, *, inherit: "Header | None" = None) -> None:
         self._cards: list[str] = hdu.header.cards
-        self._plain = {c[:8].rstrip(): c for c in reversed(self._cards) if c[:8] != "HIERARCH"}
+        self._plain = {c[:8].rstrip(): c for c in reversed(self._cards) if c[:1] != "H"}
         if inherit:
             self._cards += inherit._cards
             self._plain = inherit._plain | self._plain
 
     def card(self, keyword: str) -> str | None:
+        """A keyword with spaces is a HIERARCH one. Others that begin with H are not indexed."""
         if " " not in keyword:
             return self._plain.get(keyword)
         prefix = f"HIERARCH {keyword}"

@@ -20,6 +20,9 @@ CONSTANT_RUN = 10
 WAVELENGTH_JUMP = 5.0
 #: `blur` holds its width constant over this many pixels.
 BLUR_BLOCK = 256
+MISSING_KEY, INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
+
+inlined = numba.njit(inline="always")
 
 
 def kernel(function: F) -> F:
@@ -37,12 +40,16 @@ def mask_gaps(wavelength: Wavelengths, flux: Flux) -> Flux:
     masked = np.empty_like(flux)
     for i in range(flux.size):
         masked[i] = flux[i] if np.isfinite(flux[i]) else np.nan
-    run_start = 0
-    for i in range(1, flux.size + 1):
-        if i == flux.size or flux[i] != flux[run_start]:
-            if i - run_start >= CONSTANT_RUN:
-                masked[run_start:i] = np.nan
-            run_start = i
+    stride, end = CONSTANT_RUN // 2, 0
+    for probe in range(0, flux.size - stride, stride):  # a long run holds two of these pixels
+        if flux[probe] == flux[probe + stride] and probe >= end:
+            start = end = probe
+            while start > 0 and flux[start - 1] == flux[probe]:
+                start -= 1
+            while end < flux.size and flux[end] == flux[probe]:
+                end += 1
+            if end - start >= CONSTANT_RUN:
+                masked[start:end] = np.nan
     blue, centre, red, inner = wavelength[:-2], wavelength[1:-1], wavelength[2:], masked[1:-1]
     for i in range(inner.size):
         before, after = centre[i] - blue[i], red[i] - centre[i]
@@ -125,46 +132,52 @@ def blur(flux: Flux, sigma: NDArray[np.float64]) -> Flux:
 def window_quantiles(flux: Flux, width: int, quantile: float) -> Flux:
     """A quantile (NumPy's `lower`) of each `width` pixels; NaN if under a quarter are present.
 
-    It bisects on the value and counts, which vectorises where sorting does not.
+    It bisects on the value and counts, which vectorises where sorting does not. It does so on
+    integers that sort as the floats do, since those have no NaN to hinder the compiler.
     """
     quantiles = np.full(-(-flux.size // width), np.nan, dtype=np.float32)
+    bits, quantile_bits = flux.view(np.int32), quantiles.view(np.int32)
+    keys = np.empty(-(-width // 32) * 32, dtype=np.int32)  # whole vectors, so no slow remainder
     for index in range(quantiles.size):
-        window = flux[index * width : (index + 1) * width]
-        present = _count_up_to(window, np.float32(np.inf))
+        window = bits[index * width : (index + 1) * width]
+        keys[window.size :] = MISSING_KEY
+        for i in range(window.size):
+            missing = window[i] & MISSING_KEY > INFINITY_BITS
+            keys[i] = MISSING_KEY if missing else _sort_key(window[i])
+        present = _count_up_to(keys, INFINITY_BITS)
         if 4 * present < width:
             continue
         rank = int(quantile * (present - 1)) + 1
-        low, high = np.float32(np.inf), np.float32(-np.inf)
-        for value in window[:: max(width // 8, 1)]:
-            low, high = (value if value < low else low), (value if value > high else high)
-        # Invariant: fewer than `rank` values lie up to `low`, and at least `rank` up to `high`.
-        under, over = _count_up_to(window, low), _count_up_to(window, high)
-        if over < rank:
-            low, under, high, over = high, over, np.nanmax(window), present
-        if under >= rank or np.isinf(low):
-            low, under = np.nextafter(np.nanmin(window), np.float32(-np.inf)), 0
-        while over > rank:
-            middle = np.float32(0.5) * low + np.float32(0.5) * high
-            if not low < middle < high:
-                break
-            count = _count_up_to(window, middle)
-            if count < rank:
-                low = middle
-            else:
-                high, over = middle, count
-        for value in window:
-            if low < value <= high:
-                low = value
-        quantiles[index] = low
+        # Fewer than `rank` keys lie up to `low`, and `over` >= `rank` of them up to `high`.
+        low, high, over = keys.min() - 1, _largest_up_to(keys, INFINITY_BITS), present
+        while over > rank and high - low > 1:
+            middle = (low + high) >> 1
+            count = _count_up_to(keys, middle)
+            low, high, over = (middle, high, over) if count < rank else (low, middle, count)
+        quantile_bits[index] = _sort_key(_largest_up_to(keys, high))
     return quantiles
 
 
-@kernel
-def _count_up_to(values: Flux, limit: np.float32) -> int:
-    count = np.float32(0)  # as wide as the values, so that it fills the same vectors
-    for i in range(values.size):
-        count += np.float32(1) if values[i] <= limit else np.float32(0)
+@inlined
+def _sort_key(bits: int) -> np.int32:
+    """Its own inverse."""
+    return np.int32(bits ^ ((bits >> 31) & MISSING_KEY))
+
+
+@inlined
+def _count_up_to(keys: NDArray[np.int32], limit: int) -> int:
+    count, narrow_limit = np.int32(0), np.int32(limit)
+    for i in range(keys.size):
+        count = np.int32(count + (keys[i] <= narrow_limit))  # numba would widen it to 64 bits
     return int(count)
+
+
+@inlined
+def _largest_up_to(keys: NDArray[np.int32], limit: int) -> int:
+    least = largest = np.int32(-MISSING_KEY)
+    for i in range(keys.size):
+        largest = max(largest, keys[i] if keys[i] <= np.int32(limit) else least)
+    return int(largest)
 
 
 @kernel

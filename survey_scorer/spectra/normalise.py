@@ -54,8 +54,7 @@ def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> Mo
     grid = preprocessing.grid
     fine, margin = _fine_grid(preprocessing)
     doppler = 1 + (spectrum.measured.rv_kms or 0) / SPEED_OF_LIGHT_KMS
-    flux = continuum.mask_spikes(spectrum.flux)
-    flux = kernels.rebin(STORE_GRID.centres, flux, fine.edges * doppler)
+    flux = kernels.rebin(STORE_GRID.centres, spectrum.despiked, fine.edges * doppler)
     sigma = _blur_sigma(fine, spectrum.measured.resolving_power, preprocessing.resolving_power)
     flux = kernels.blur(flux, sigma)[margin:-margin]
     if flux.size > grid.pixels:

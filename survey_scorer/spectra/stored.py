@@ -1,6 +1,7 @@
 """A spectrum as the store holds it: on one grid, measured, and the same for every model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,10 @@ class StoredSpectrum:
     """On `STORE_GRID` in the file's frame, over its median, with its spikes, and NaN in gaps."""
     measured: Measurements
 
+    @cached_property
+    def despiked(self) -> Flux:
+        return mask_spikes(self.flux)
+
 
 def to_stored(exposure: Exposure) -> StoredSpectrum:
     """Resample and measure. Raises `UnusableSpectrumError` if no model could use the result."""
@@ -49,7 +54,8 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
     if snr < LOWEST_SNR:
         raise UnusableSpectrumError("no signal", f"the S/N is {snr:.1f}")
 
-    peak = find_peak(mask_spikes(flux))
+    despiked = mask_spikes(flux)
+    peak = find_peak(despiked)
     power = exposure.resolving_power or estimate_resolving_power(wavelength, peak)
     measured = Measurements(snr=snr, resolving_power=power)
     if peak:
@@ -62,7 +68,9 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
             ca_hk_index=ca_hk,
             double_lined=peak.double,
         )
-    return StoredSpectrum(flux, measured)
+    stored = StoredSpectrum(flux, measured)
+    vars(stored)["despiked"] = despiked  # fills the cache: it is a tenth of a spectrum's time
+    return stored
 
 
 def _rescale(exposure: Exposure) -> Flux:

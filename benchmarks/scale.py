@@ -1,0 +1,117 @@
+"""Memory and time as the archive grows, on real `dask scheduler` and `dask worker` processes.
+
+    python -m benchmarks.scale [--inputs 300000]
+
+Workers really score 1,000 and 10,000 full-size spectra. For the 300,000 inputs, whose store would
+take 100 GB, they answer with made-up scored rows of 7,000 stars: that part measures the client
+and the scheduler, which do all that they would in earnest.
+"""
+
+import argparse
+import contextlib
+import shutil
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from distributed import Client
+
+from benchmarks.workload import harps_files, link_archive, peak_megabytes, peak_of
+from survey_scorer.survey.output import Output
+from survey_scorer.survey.record import read_records
+from survey_scorer.training.reference import write_reference_bundle
+from tests.clusters import Cluster, finish, start_command
+
+STAND_IN = """
+from dataclasses import replace
+import numpy as np
+from survey_scorer.survey import tasks, worker
+
+def answer(rows, store, scorer, **options):
+    rng = np.random.default_rng()
+    return tasks.Outcome([
+        replace(
+            row, status="scored", reason=None, star=f"HD {star}", ra=star * 0.05, dec=star % 120 - 89,
+            mjd=rng.uniform(53000, 61000), instrument="HARPS", barycentric=True, simulated=False,
+            snr=100.0, resolving_power=115e3, rv_kms=rng.random(), line_fwhm_kms=8.0, ca_hk_index=0.2,
+            double_lined=False, flux_digest=rng.bytes(8).hex(), batch=rows[0].source[-20:],
+            batch_row=index, model_id=scorer.model_id, provider=scorer.provider, coverage=1.0,
+            score=rng.random(), votes=rng.random(25).tolist(), quality_flags=[],
+        )
+        for index, (row, star) in enumerate(zip(rows, rng.integers(1, 7001, len(rows)).tolist()))
+    ])
+
+def dask_setup(_):
+    worker.process_batch = answer
+"""
+
+
+def night(archive, out, model, cluster):
+    """Seconds to the first line and to the end, the client's peak MB, and the run's record."""
+    started, peaks = time.perf_counter(), [0.0]
+    process = start_command(
+        "run", archive, "--out", out, "--model", model, "--scheduler", cluster.address
+    )
+
+    def watch():
+        with contextlib.suppress(OSError, TypeError):  # until the process is gone
+            while True:
+                peaks[0] = peak_of(process.pid)
+                time.sleep(0.05)
+
+    threading.Thread(target=watch, daemon=True).start()
+    process.stdout.readline()
+    first_line = time.perf_counter() - started
+    status, output = finish(process, seconds=3600)
+    assert status == 0, output
+    return first_line, time.perf_counter() - started, peaks[0], read_records(Output(out), last=1)[0]
+
+
+def growing(files, model, folder):
+    results = []
+    for count in 1000, 10_000:
+        archive = link_archive(files, folder / f"archive-{count}", count)
+        with Cluster(folder / f"cluster-{count}") as cluster:
+            cluster.add_worker()
+            _, seconds, _, _ = night(archive, folder / "out", model, cluster)
+            with Client(cluster.address) as client:
+                results.append((seconds, peak_megabytes(client)))
+        shutil.rmtree(folder / "out")
+        print(f"{count:,} spectra: {seconds:.1f} s, worker {results[-1][1]:.0f} MB", flush=True)
+    time_ratio, memory_ratio = (large / small for small, large in zip(*results, strict=True))
+    print(f"Ten times the spectra: {time_ratio:.1f} times the time (target <= 10), ", end="")
+    print(f"{memory_ratio:.2f} times the worker's memory (target <= 1.2)")
+
+
+def whole_archive(files, model, folder, count):
+    archive = link_archive(files, folder / "archive", count)
+    with Cluster(folder / "cluster") as cluster:
+        (cluster.folder / "stand_in.py").write_text(STAND_IN)
+        cluster.add_worker("--preload", "stand_in.py")
+        for name in "backfill", "night with nothing new":
+            first_line, seconds, client, record = night(archive, folder / "out", model, cluster)
+            assert record.counts == {"scored": count}
+            listing = record.seconds["list"]
+            print(
+                f"{count:,} inputs, {name}: first line after {first_line:.2f} s (target < 3), "
+                f"listing {listing:.1f} s, {seconds - listing:.1f} s beyond it, "
+                f"at most {record.most_tasks_in_flight} tasks in flight, client {client:.0f} MB, "
+                f"scheduler {peak_of(cluster.scheduler.pid):.0f} MB (targets < 1000)",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--inputs", type=int, default=300_000)
+    parser.add_argument("--only", choices=["growing", "whole"])
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_reference_bundle(folder / "reference")
+        files = harps_files(folder)["s1d"]
+        if arguments.only != "whole":
+            growing(files, folder / "reference", folder)
+        if arguments.only != "growing":
+            whole_archive(files, folder / "reference", folder, arguments.inputs)

@@ -1,0 +1,53 @@
+"""Full-size HARPS files for the benchmarks, and archives made of links to them."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from astropy.io import fits
+
+from survey_scorer.simulation import Star, observe, write_fits
+from tests.files import phase3_bytes
+
+REAL = (
+    "HARPS.2012-03-24T08:37:45.581_s1d_A.fits",
+    "HARPS.2007-08-29T00:02:50.897_s1d_A.fits",
+    "HARPS.2006-09-08T02:12:38.604_s1d_A.fits",
+    "HARPS.2010-09-18T23:42:36.178_s1d_A.fits",
+)
+
+
+def harps_files(folder):
+    """A few files in each layout, with headers of 3,000 cards."""
+    data = os.environ.get("SURVEY_SCORER_TEST_DATA")
+    print("Real spectra." if data else "Simulated spectra: SURVEY_SCORER_TEST_DATA is not set.")
+    files = {name: [folder / f"{name}-{i}.fits" for i in range(4)] for name in ("s1d", "phase3")}
+    for number, (s1d, phase3) in enumerate(zip(*files.values(), strict=True)):
+        if data:
+            shutil.copyfile(Path(data, "spectra/harps_s1d", REAL[number]), s1d)
+            phase3.write_bytes(phase3_bytes(Path(data), s1d))
+            continue
+        for layout, path in ("s1d", s1d), ("phase3", phase3):
+            write_fits(observe(Star(name=f"HD {number + 1}"), seed=number), path, layout)
+            with fits.open(path, mode="update") as hdus:
+                hdus[0].header.extend((f"HIERARCH ESO DRS COEFF X{i}", i / 7) for i in range(3000))
+    return files
+
+
+def link_archive(files, folder, count):
+    """`count` names for the same few files, a thousand to a folder."""
+    for number in range(count):
+        link = folder / f"{number // 1000:03d}/HARPS.2012-03-24T08:37:{number:07d}_s1d_A.fits"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(files[number % len(files)])
+    return folder
+
+
+def peak_of(pid):
+    """The most memory that a process has held, in MB."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 976.6
+
+
+def peak_megabytes(client):
+    return max(map(peak_of, client.run(os.getpid).values()))
