@@ -39,9 +39,8 @@ _METALS = (
 )
 
 
-def broadened_spectrum(star: Star, resolving_power: float) -> Flux:
-    """The flux on `WAVELENGTH`, as a spectrograph of this resolving power sees it."""
-    sigma_kms = SPEED_OF_LIGHT_KMS / resolving_power / 2.3548
+def broadened_spectrum(star: Star, sigma_kms: float) -> Flux:
+    """The flux on `WAVELENGTH`, through a Gaussian instrumental profile."""
     return fft.irfft(_transform(star) * _gaussian(sigma_kms), WAVELENGTH.size)
 
 

@@ -9,6 +9,7 @@ from survey_scorer.simulation.photosphere import WAVELENGTH, broadened_spectrum
 from survey_scorer.simulation.population import Instrument, Star
 from survey_scorer.spectra.exposure import Exposure, Observation
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, Flux, Wavelengths
+from survey_scorer.spectra.resolution import FWHM_PER_SIGMA
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Spectrograph:
     """An order's number times its central wavelength."""
     gaps: tuple[tuple[float, float], ...]
     """Ranges that the pipeline fills with zeros."""
+
+    @property
+    def sigma_kms(self) -> float:
+        """Of the profile on the detector. Resampling then widens it to `resolving_power`."""
+        delivered = SPEED_OF_LIGHT_KMS / self.resolving_power / FWHM_PER_SIGMA
+        return (delivered**2 - self.pixel_kms**2 / 6) ** 0.5
 
 
 SPECTROGRAPHS: dict[Instrument, Spectrograph] = {
@@ -48,7 +55,7 @@ def observe(
     detector, throughput, blaze = _detector(spectrograph)
     barycentric = 1 + rng.uniform(-25, 25) / SPEED_OF_LIGHT_KMS
     rest = detector * (barycentric / (1 + star.rv_kms / SPEED_OF_LIGHT_KMS))
-    lines = np.interp(rest, WAVELENGTH, _starlight(star, spectrograph.resolving_power))
+    lines = np.interp(rest, WAVELENGTH, _starlight(star, spectrograph.sigma_kms))
 
     # The star's colour in Wien's limit, and the night's extinction and guiding.
     tilt = 1.4388e8 / 5500 * (1 / star.teff - 1 / 5772) + rng.normal(0.2, 0.3)
@@ -89,7 +96,7 @@ def _detector(spectrograph: Spectrograph) -> tuple[Wavelengths, Flux, Flux]:
     wavelength = np.exp(np.arange(np.log(spectrograph.blue - 1), np.log(spectrograph.red), step))
     throughput = np.exp(-0.5 * (np.log(wavelength / 6000) / 0.22) ** 2)
     throughput /= np.interp(5500, wavelength, throughput)
-    sigma = np.hypot(1 / spectrograph.resolving_power / 2.3548, 2e-6)
+    sigma = np.hypot(spectrograph.sigma_kms, 0.6) / SPEED_OF_LIGHT_KMS
     for head, width, depth in _TELLURIC_BANDS:
         band = slice(*np.searchsorted(wavelength, [head - 1, head + width + 1]))
         for along in np.linspace(0, 1, 24):

@@ -53,6 +53,15 @@ def test_both_instruments_have_the_stated_noise_per_angstrom(instrument, pixels)
     assert ratio.std() / ratio.mean() == pytest.approx(1 / 100 / np.sqrt(100), rel=0.25)
 
 
+def test_each_file_has_the_resolving_power_that_it_states():
+    red = PAPER_GRID.between(5400, 6200)
+    harps, feros = (normalised(instrument=name)[red] for name in ("HARPS", "FEROS"))
+    # A small blur adds half its variance times the second difference.
+    curvature = np.diff(harps, 2)
+    variance_pixels = 2 * (feros - harps)[1:-1] @ curvature / (curvature @ curvature)
+    assert abs(variance_pixels) < 0.1  # of the 2.9 that the profile has
+
+
 def test_harps_has_its_gap():
     exposure = observe(Star())
     gap = exposure.wavelength_air[exposure.flux == 0]
