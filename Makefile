@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint integration benchmarks
 
 demo: .venv/.scoring
-	$(BIN)/survey-scorer run examples/spectra --out results
+	$(BIN)/survey-scorer run examples --out results
 	$(BIN)/survey-scorer candidates results
 
 test: .venv/.developing

@@ -43,7 +43,7 @@ def run(
 ) -> None:
     """Score spectra and rank their stars. A rerun does only what is new or changed.
 
-    Example: survey-scorer run examples/spectra --out results
+    Example: survey-scorer run examples --out results
     """
     from survey_scorer.cli.progress import logger, showing_progress
 
