@@ -22,8 +22,8 @@ _MEDIAN_ERROR = np.sqrt(np.pi / 2)
 DISAGREEMENT = {"feh": 0.1, "teff": 150.0, "logit": 1.0}
 #: Beyond what a planet, or the offset between two spectrographs, does to a velocity.
 BINARY_RANGE_KMS = 1.5
-#: Coarser spectra have velocity errors of km/s.
-LOWEST_POWER_FOR_VELOCITY = 20_000
+#: Coarser spectra have velocity errors of km/s, and lines whose width is the instrument's.
+LOWEST_SHARP_POWER = 20_000
 #: Exposures further apart than this are of two nights, wherever the telescope stands.
 _NIGHT_GAP_DAYS = 0.5
 _MJD_1970 = 40587
@@ -148,9 +148,10 @@ def _motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
     noisy = pd.Series(spectra.index.isin(flags.index[flags == "low_snr"]))
     good = ~noisy | noisy.groupby(group).transform("all")
     power = spectra["resolving_power"].where(good)
-    sharpest = power >= 0.9 * power.groupby(group).transform("max")
+    sharp = power >= LOWEST_SHARP_POWER
+    sharpest = sharp & (power >= 0.9 * power.groupby(group).transform("max"))
     rv = spectra["rv_kms"].where(spectra["barycentric"].eq(True) & good)
-    precise = rv.where(~noisy & (power >= LOWEST_POWER_FOR_VELOCITY)).groupby(group)
+    precise = rv.where(~noisy & sharp).groupby(group)
     span = precise.quantile(0.95, "higher") - precise.quantile(0.05, "lower")
     return pd.DataFrame(
         {

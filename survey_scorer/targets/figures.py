@@ -149,7 +149,11 @@ def sky_map(candidates: pd.DataFrame) -> Figure:
         linewidths=0, zorder=3,
     )  # fmt: skip
     hours = np.arange(4, 24, 4)
-    axes.set_xticks(np.radians(180 - 15 * hours), [f"{hour}h" for hour in hours], color=MUTED)
+    axes.set_xticks(np.radians(180 - 15 * hours), [])
+    for hour in hours:  # tick labels would lie under the stars
+        plate = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.8}
+        at = np.radians(180 - 15 * hour)
+        axes.text(at, 0.1, f"{hour}h", ha="center", size=8, color=MUTED, bbox=plate, zorder=4)
     axes.set_yticks(np.radians(np.arange(-60, 61, 30)))
     axes.grid(color=FAINT, linewidth=0.5)
     figure.colorbar(dots, label="Score", shrink=0.7, aspect=22).outline.set_visible(False)

@@ -28,7 +28,7 @@ from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS, SPECTRUM_FLAG
 REPORT = "report.html"
 STARS_DRAWN = 10
 MOST_STARS_DRAWN = 50
-_CHANGES_LISTED = 8
+_CHANGES_LISTED = 5
 _PAGE = Path(__file__).with_name("page")
 _HEADINGS = {
     "rank": "Rank", "star": "Star", "score": "Score", "score_low": "From", "score_high": "To",

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -10,6 +12,7 @@ from survey_scorer.survey.catalogue import read_scores
 from survey_scorer.targets.explanation import explain_star
 from tests.bundles import write_depth_bundle
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 NAME = "../$x^{$ <b>"
 
 
@@ -47,6 +50,13 @@ def test_a_users_lines_label_the_figure_as_text(out, tmp_path):
 
 def test_the_votes_explained_are_those_that_the_run_published(out):
     assert explain_star(out, NAME).votes == pytest.approx(read_scores(out)["votes"][0], abs=1e-6)
+
+
+def test_the_starter_owes_a_metal_rich_stars_score_to_its_lines(nightly, tmp_path):
+    nightly([EXAMPLES / "HD_75732.fits", EXAMPLES / "HD_10700.fits"], model=None)
+    rich, poor = (explain_star(tmp_path / "out", star) for star in ("HD 75732", "HD 10700"))
+    assert rich.windows["effect"].sum() > max(poor.windows["effect"].sum(), 0)
+    assert "dex of [Fe/H]" in explain(tmp_path / "out", "hd75732")
 
 
 def test_a_wrong_suffix_is_refused_before_any_work(tmp_path):

@@ -162,6 +162,12 @@ def test_line_width_comes_from_the_sharpest_spectrograph():
     assert only_star([*feros, spectrum(line_fwhm_kms=7.0)])["line_fwhm_kms"] == 7
 
 
+def test_a_coarse_spectrum_gives_no_line_width():
+    assert (
+        only_star([spectrum(resolving_power=2200.0, line_fwhm_kms=150.0)])["line_fwhm_kms"] is None
+    )
+
+
 def test_planets_are_unknown_without_a_table_and_filled_in_with_one(tmp_path):
     spectra = [spectrum(f"HD {n}") for n in (1, 2, 3, 4)]
 

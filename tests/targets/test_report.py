@@ -104,9 +104,9 @@ def test_the_table_sorts_searches_and_stays_text_in_chromium(awkward):
         page.goto(f"file://{write_report(awkward)}")
 
         assert set(names()[:6]) == {HOSTILE, *AWKWARD_NAMES}
-        assert page.text_content("#count") == "15 of 107 shown"
+        assert page.text_content("#count") == "10 of 107 shown"
         page.click("#more")
-        assert len(names()) == 60
+        assert len(names()) == 40
         page.click("th.teff")
         assert names()[:2] == ["HD 1", "HD 2"]
         page.click("th.teff")

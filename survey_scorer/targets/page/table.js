@@ -3,7 +3,7 @@ const { rows, flags } = JSON.parse(document.getElementById("stars").textContent)
 const [search, more, count] = ["search", "more", "count"].map((id) => document.getElementById(id));
 const headings = [...document.querySelectorAll("#candidates th[data-column]")];
 const NOTES = headings.length;
-const PAGE = 15;
+const PAGE = 10;
 
 const squash = (text) => text.toLowerCase().replace(/[\s_]+/g, "");
 const words = new Map(rows.map((row) => [row, squash([row[1], ...row.slice(NOTES)].join("\0"))]));
