@@ -1,0 +1,22 @@
+# From the top of the checkout:
+#
+#     docker build -f deploy/Dockerfile --target cpu -t survey-scorer:cpu .
+#     docker build -f deploy/Dockerfile --target gpu -t survey-scorer:gpu .
+
+# Both images share this layer, so their versions of Python, Dask and this package are the same.
+FROM python:3.11-slim-bookworm AS base
+RUN --mount=type=bind,target=/source pip install --no-cache-dir "/source[s3]"
+# Any user can then keep numba's cache of compiled kernels.
+ENV HOME=/tmp
+WORKDIR /tmp
+ENTRYPOINT ["survey-scorer"]
+CMD ["--help"]
+
+# CUDA and cuDNN come as Python packages, to match ONNX Runtime. The host supplies the driver.
+FROM base AS gpu
+RUN --mount=type=bind,target=/source HOME=/root pip install --no-cache-dir "/source[s3,gpu]"
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 10001
+
+FROM base AS cpu
+USER 10001
