@@ -71,7 +71,7 @@ def read_file(file: SourceFile, *, limit: int) -> bytes:
     try:
         if is_url(file.source):
             fs, path = filesystem(file.source)
-            content = fs.cat_file(path, 0, min(_size(file) or limit, limit))
+            content = fs.cat_file(path, start=0, end=min(_size(file) or limit, limit))
         else:
             with Path(file.source).open("rb") as stream:
                 content = stream.read(min(_size(file), limit))

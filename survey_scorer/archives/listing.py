@@ -9,9 +9,6 @@ from survey_scorer.archives.source import MISSING, Listing, SourceFile
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import is_url
 
-#: A path in a manifest that begins so is not relative to the manifest.
-_PREFIXES = ("~", "file://", products.PREFIX)
-
 
 def list_sources(
     sources: Sequence[str], *, skip: str | None = None, cursors: Mapping[str, str] | None = None
@@ -49,14 +46,21 @@ def locate(source: str, star: str | None = None) -> SourceFile:
 
     ESO is not asked: the download finds out whether a product is there.
     """
+    source = _canonical(source)
     if products.is_eso(source):
-        product = products.product_source(products.product_id(source))
-        return SourceFile(product, products.FINGERPRINT, star)
-    source = files.canonical(source)
+        return SourceFile(source, products.FINGERPRINT, star)
     try:
         return SourceFile(source, files.fingerprint(source), star)
     except (FileNotFoundError, NotADirectoryError):
         return SourceFile(source, MISSING, star)
+
+
+def source_in_table(path: str, table: str) -> str:
+    """The source that a cell of the column `path` names: a relative one starts at the table."""
+    prefixes = ("~", "file://", products.PREFIX)
+    if not (is_url(path) or Path(path).is_absolute() or path.startswith(prefixes)):
+        path = f"{table.rpartition('/')[0] if '/' in table else '.'}/{path}"
+    return _canonical(path)
 
 
 def is_throttled(source: str) -> bool:
@@ -69,6 +73,12 @@ def superseded(sources: Sequence[str], exposures: Sequence[Hashable]) -> dict[st
     latest = {exposure: source for source, exposure in sorted(zip(sources, exposures, strict=True))}
     pairs = zip(sources, exposures, strict=True)
     return {source: latest[exposure] for source, exposure in pairs if latest[exposure] != source}
+
+
+def _canonical(source: str) -> str:
+    if products.is_eso(source):
+        return products.product_source(products.product_id(source))
+    return files.canonical(source)
 
 
 def _list_source(
@@ -92,12 +102,10 @@ def _list_manifest(manifest: str, note: files.OnError) -> Iterator[SourceFile]:
 
     files.fingerprint(manifest)  # a manifest that is not there is unreachable, not malformed
     table = read_table(manifest, required=("path",))
-    folder = files.canonical(manifest).rpartition("/")[0]
     stars = table["star"].fillna("") if "star" in table else [""] * len(table)
     for path, star in zip(table["path"], stars, strict=True):
-        absolute = is_url(path) or Path(path).is_absolute() or path.startswith(_PREFIXES)
         try:
-            yield locate(path if absolute else f"{folder}/{path}", star or None)
+            yield locate(source_in_table(path, manifest), star or None)
         except OSError as error:
             note(error)
 

@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from survey_scorer.archives import files
 from survey_scorer.archives.eso.paper import local_table
-from survey_scorer.archives.eso.products import archive_id, is_eso, product_id, product_source
-from survey_scorer.archives.listing import list_sources
+from survey_scorer.archives.eso.products import archive_id, product_source
+from survey_scorer.archives.listing import list_sources, source_in_table
 from survey_scorer.errors import UsageError
-from survey_scorer.locations import is_url
 from survey_scorer.tables import booleans, numbers, positions, read_table
 
 PARAMETERS = ("teff", "logg", "feh")
@@ -38,16 +36,13 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     given = read_table(table, ["path"], aliases=_ALIASES, text=("path", "star", "instrument"))
     if given.empty:
         raise UsageError(f"{table} lists no spectra")
-    folder, archived = files.canonical(table).rpartition("/")[0], _archived_files(spectra)
+    archived = _archived_files(spectra)
 
     def source(path: str) -> str:
-        if is_eso(path):
-            return product_source(product_id(path))
         if not _AROUND_AN_ID.search(path):
             with suppress(UsageError):
                 return archived.get(archive_id(path), product_source(archive_id(path)))
-        absolute = is_url(path) or Path(path).is_absolute() or path.startswith(("~", "file://"))
-        return files.canonical(path if absolute else f"{folder}/{path}")
+        return source_in_table(path, table)
 
     rows = given.reindex(columns=["star", "instrument"]).astype("string")
     rows["instrument"] = rows["instrument"].str.upper()

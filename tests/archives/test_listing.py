@@ -7,7 +7,7 @@ import fsspec
 import pytest
 
 from survey_scorer.archives import files
-from survey_scorer.archives.listing import list_sources, locate, superseded
+from survey_scorer.archives.listing import list_sources, locate, source_in_table, superseded
 from survey_scorer.archives.source import MISSING
 from survey_scorer.errors import UsageError
 
@@ -164,6 +164,13 @@ def test_a_manifest_names_files_relative_to_itself_and_their_stars(folder, disk)
         (f"{folder.location}/gone.fits", "HD 3", True),
         (f"{disk.location}/far.fits", "4", False),
     ]
+
+
+@pytest.mark.parametrize("manifest", ["list.csv", "./list.csv", "~/list.csv", "file://{}/list.csv"])
+def test_a_manifests_folder_is_found_however_it_is_named(tmp_path, monkeypatch, manifest):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert source_in_table("a/../b.fits", manifest.format(tmp_path)) == f"{tmp_path}/b.fits"
 
 
 def test_a_row_that_cannot_be_reached_hides_no_other(disk, tmp_path):

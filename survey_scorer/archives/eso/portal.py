@@ -171,7 +171,7 @@ def _check_whole(content: bytes, *, end_is_marked: bool) -> None:
 def _read_kept(location: str, limit: int) -> bytes | None:
     with contextlib.suppress(OSError):  # absent or damaged, and so to be downloaded
         fs, path = filesystem(location)
-        content = fs.cat_file(path, 0, min(fs.size(path), limit))
+        content = fs.cat_file(path, start=0, end=min(fs.size(path), limit))
         _check_whole(content, end_is_marked=False)
         return content
     return None
