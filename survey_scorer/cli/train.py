@@ -1,5 +1,6 @@
 """`survey-scorer train`."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from enum import StrEnum
 from importlib.util import find_spec
@@ -70,7 +71,7 @@ def train(
     from survey_scorer.training.card import CARD_FILE
 
     with ExitStack() as shown:
-        bars = []
+        bars: list[Callable[[int, int], None]] = []
 
         def progress(stage: str, done: int, total: int) -> None:
             if not done or not bars:

@@ -14,7 +14,6 @@ from survey_scorer.model.manifest import Manifest
 from survey_scorer.training.card import BinRecord, write_card
 from survey_scorer.training.evaluation import Assessment
 from survey_scorer.training.export import BATCH_SIZES, export_ensemble
-from survey_scorer.training.learners import read_bin
 from survey_scorer.training.metrics import roc_auc
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import RULE
@@ -45,8 +44,9 @@ def assemble_bundle(
     used = ~assessment.splits.test
     rows, targets = sample.rows[used], stack.ensemble.targets
     some = rows.index[:: max(len(rows) // max(BATCH_SIZES), 1)]
-    error = export_ensemble(stack.ensemble, folder, read_bin(str(matrix), some, slice(None)))
-    domain = fit_domain(zarr.open_array(matrix, mode="r"), stars=rows["group"], rows=rows.index)
+    inputs = zarr.open_array(matrix, mode="r")
+    error = export_ensemble(stack.ensemble, folder, np.asarray(inputs.oindex[some.to_numpy()]))
+    domain = fit_domain(inputs, stars=rows["group"], rows=rows.index)
     domain.save(folder / DOMAIN_FILE)
     manifest = Manifest(
         name=name,

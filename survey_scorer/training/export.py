@@ -30,7 +30,8 @@ def export_ensemble(ensemble: Ensemble, folder: Path, flux: NDArray[np.float32])
     """
     flux = np.resize(flux, (max(BATCH_SIZES), flux.shape[1]))
     targets = ensemble.targets
-    errors, opinions = [], []
+    errors: list[float] = []
+    opinions = []
 
     def export_network(network: keras.Model, name: str, x: Any, path: Path) -> NDArray[Any]:
         def outputs(x: Any, run: Any = keras.Model.__call__) -> dict[str, Any]:

@@ -16,6 +16,10 @@ from survey_scorer.training.networks import Projection, Standardise
 
 
 def run_folded(network: keras.Model, x: tf.Tensor) -> tf.Tensor:
+    if isinstance(network, keras.Sequential):
+        for stage in network.layers:
+            x = run_folded(stage, x)
+        return x
     normalisations = {
         layer.input.name: layer
         for layer in network.layers

@@ -35,26 +35,32 @@ class Job:
     seed: int
 
     def voter_blueprint(self, design: Design) -> Blueprint:
-        pixels = self.recipe.preprocessing.bin_pixels
-        return Blueprint(design, pixels, self.targets, self.recipe.autoencoder)
+        return Blueprint(design, self.recipe.voter_pixels, self.targets, self.recipe.autoencoder)
 
     def examples(self, x: Array) -> Examples:
         return Examples(x, self.targets.encode(self.rows), self.splits.weight.astype(np.float32))
 
 
-def read_bin(inputs: str, rows: Any, pixels: slice) -> Array:
-    return np.asarray(zarr.open_array(inputs, mode="r").oindex[np.asarray(rows), pixels])
+def read_bin(inputs: str, rows: Any, recipe: Recipe, index: int) -> Array:
+    """One bin of some rows, as a network sees it. No other bin's chunks are read."""
+    pixels = recipe.preprocessing.bin_slice(index)
+    return _average(zarr.open_array(inputs, mode="r").oindex[np.asarray(rows), pixels], recipe)
+
+
+def _average(values: Any, recipe: Recipe) -> Any:
+    whole = values[..., : recipe.voter_pixels * recipe.averaging]
+    return whole.reshape(*values.shape[:-1], -1, recipe.averaging).mean(axis=-1)
 
 
 def train_autoencoder(unlabelled: Unlabelled, recipe: Recipe, seed: int, index: int) -> Fitted:
     """The autoencoder of one bin. Its `weights` are those of the part that voters keep."""
 
     def read(rows: Rows) -> Examples:
-        flux = read_bin(unlabelled.inputs, rows, recipe.preprocessing.bin_slice(index))
+        flux = read_bin(unlabelled.inputs, rows, recipe, index)
         return Examples(flux, flux, np.ones(len(flux), np.float32))
 
     def fit(design: Design, *_: Rows) -> tuple[Trainer, History]:
-        trainer = trainer_for(Blueprint(design, recipe.preprocessing.bin_pixels, Targets()))
+        trainer = trainer_for(Blueprint(design, recipe.voter_pixels, Targets()))
         return trainer, trainer.fit(examples, validation, np.random.default_rng([seed, index]))
 
     examples, validation = read(unlabelled.fit), read(unlabelled.validation)
@@ -70,14 +76,15 @@ def train_autoencoder(unlabelled: Unlabelled, recipe: Recipe, seed: int, index: 
 def train_voter(job: Job, index: int, base: list[Array] | None = None) -> Fitted:
     """The voter of one bin, on the weights `base` if it is pretrained."""
     preprocessing, settings = job.recipe.preprocessing, job.recipe.augmentation
-    pixels = preprocessing.bin_slice(index)
-    wavelength_air = preprocessing.grid.centres[pixels]
+    wavelength_air = _average(
+        preprocessing.grid.centres[preprocessing.bin_slice(index)], job.recipe
+    )
     learner = _Learner(
         job,
         job.voter_blueprint(job.recipe.voter_design),
-        job.examples(read_bin(job.inputs, job.rows.index, pixels)),
+        job.examples(read_bin(job.inputs, job.rows.index, job.recipe, index)),
         np.random.default_rng([job.seed, index]),
-        settings and (lambda flux, rng: augment(flux, wavelength_air, settings, rng)),
+        (lambda flux, rng: augment(flux, wavelength_air, settings, rng)) if settings else None,
         base,
     )
     return learner.train(job.splits.folds[0][0] if job.splits.kind == "paper" else ~job.splits.test)

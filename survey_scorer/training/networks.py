@@ -154,6 +154,15 @@ def pretrained_voter(
     return keras.Model(flux, layers.Dense(targets)(x))
 
 
+def with_averaging(voter: keras.Model, pixels: int, averaging: int) -> keras.Model:
+    """The voter as it is exported: on a whole bin, whose pixels it first averages in runs."""
+    if averaging == 1:
+        return voter
+    flux = keras.Input((pixels,))
+    averaged = _flatten(layers.AveragePooling1D(averaging)(layers.Reshape((pixels, 1))(flux)))
+    return keras.Sequential([keras.Input((pixels,)), keras.Model(flux, averaged), voter])
+
+
 def meta_learner(design: MetaLearner, voters: int, targets: int) -> keras.Model:
     """From what each voter says of each target, flattened, to the ensemble's own word."""
     penalty = _penalty(design.l1, design.l2)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from survey_scorer.locations import is_url
 from survey_scorer.model.manifest import Parameter
@@ -32,6 +32,9 @@ class Recipe(Settings):
     targets: tuple[Parameter, ...] = ("teff", "logg", "feh")
     """What voters predict besides the label, where the label table gives it."""
     preprocessing: Preprocessing = Preprocessing()
+    voter_pixel_angstrom: NonNegativeFloat = 0.12
+    """Finer pixels are averaged up to this width, a resolution element, before a network sees
+    them. What varies faster is mostly noise, whose colour gives the instrument away."""
     augmentation: Augmentation | None = Augmentation()
     """`false` for none."""
     voter: BasicVoter = BasicVoter()
@@ -53,6 +56,15 @@ class Recipe(Settings):
     def voter_design(self) -> BasicVoter | PretrainedVoter:
         return self.voter if self.ensemble == "basic" else self.pretrained_voter
 
+    @property
+    def averaging(self) -> int:
+        """The pixels of the grid in one of a voter's."""
+        return max(int(self.voter_pixel_angstrom / self.preprocessing.grid.step + 1e-6), 1)
+
+    @property
+    def voter_pixels(self) -> int:
+        return self.preprocessing.bin_pixels // self.averaging
+
     @field_validator("augmentation", mode="before")
     @classmethod
     def _from_switch(cls, value: Any) -> Any:
@@ -64,9 +76,9 @@ class Recipe(Settings):
             raise ValueError("targets: each may be named once")
         pools = self.voter.search.get("pool", [self.voter.pool])
         shrinking = max(map(int, pools)) ** 2 if self.ensemble == "basic" else 32
-        if self.preprocessing.bin_pixels < shrinking:
+        if self.voter_pixels < shrinking:
             raise ValueError(
                 f"a voter shrinks its bin {shrinking} times, and a bin has only "
-                f"{self.preprocessing.bin_pixels} pixels; use fewer bins or a finer grid"
+                f"{self.voter_pixels} pixels; use fewer bins or a finer grid"
             )
         return self

@@ -1,42 +1,77 @@
-"""The reference basic ensemble, with untrained weights: what speed is measured on."""
+"""Full-size ensembles with untrained weights: what speed is measured on."""
 
 from pathlib import Path
+from typing import Literal
 
 import keras
 import numpy as np
 
 from survey_scorer.model.bundle import Bundle, seal_bundle
 from survey_scorer.model.manifest import Manifest
-from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training.designs import BasicVoter, MetaLearner
+from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
 from survey_scorer.training.ensemble import Ensemble
 from survey_scorer.training.export import export_ensemble
-from survey_scorer.training.networks import basic_voter, meta_learner
+from survey_scorer.training.networks import Blueprint, with_averaging
+from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.targets import Targets
 
-REFERENCE_VOTER = BasicVoter(
-    compact=False, filters_1=16, filters_2=32, dense_layers=2, dense_units=64, dropout=0.1
-)
+Reference = Literal["basic", "pretrained", "default"]
+
+_PAPER = Recipe(voter_pixel_angstrom=0, targets=(), meta=MetaLearner(dense_layers=2))
+RECIPES: dict[Reference, Recipe] = {
+    "basic": _PAPER.model_copy(
+        update={
+            "voter": BasicVoter(
+                compact=False, filters_1=16, filters_2=32, dense_layers=2, dense_units=64
+            )
+        }
+    ),
+    "pretrained": _PAPER.model_copy(
+        update={
+            "ensemble": "pretrained",
+            "autoencoder": Autoencoder(filters=16),
+            "pretrained_voter": PretrainedVoter(filters_1=64, filters_2=32),
+        }
+    ),
+    "default": Recipe(),
+}
 
 
-def write_reference_bundle(folder: Path, *, seed: int = 0) -> tuple[Bundle, keras.Model]:
-    """Give the bundle, and the same ensemble as a Keras model from flux to its outputs."""
+def untrained_ensemble(recipe: Recipe, *, seed: int = 0) -> Ensemble:
+    """Every voter of a recipe, and their meta-learner."""
     keras.utils.set_random_seed(seed)
-    preprocessing = Preprocessing()
-    bins = tuple(range(preprocessing.bins))
-    ensemble = Ensemble(
-        preprocessing,
-        Targets(),
-        {index: basic_voter(REFERENCE_VOTER, preprocessing.bin_pixels, 1) for index in bins},
-        meta_learner(MetaLearner(dense_layers=2), len(bins), 1),
-    )
-    flux = np.random.default_rng(seed).uniform(0.2, 1.1, (64, preprocessing.grid.pixels))
+    rng = np.random.default_rng(seed)
+    preprocessing, count = recipe.preprocessing, len(recipe.targets)
+    targets = Targets(True, recipe.targets, (0.0,) * count, (1.0,) * count)
+
+    def build(blueprint: Blueprint) -> keras.Model:
+        network = blueprint.build()
+        # A graph optimiser would drop sums with 0 and products with 1, as it cannot once trained.
+        network.set_weights([w + rng.uniform(-0.01, 0.01, w.shape) for w in network.get_weights()])
+        return network
+
+    voter = Blueprint(recipe.voter_design, recipe.voter_pixels, targets, recipe.autoencoder)
+    voters = {
+        index: with_averaging(build(voter), preprocessing.bin_pixels, recipe.averaging)
+        for index in range(preprocessing.bins)
+    }
+    meta = build(Blueprint(recipe.meta, len(voters) * len(targets), targets))
+    return Ensemble(preprocessing, targets, voters, meta)
+
+
+def write_reference_bundle(
+    folder: Path, *, design: Reference = "basic", seed: int = 0
+) -> tuple[Bundle, keras.Model]:
+    """Give the bundle, and the same ensemble as a Keras model from flux to its outputs."""
+    ensemble = untrained_ensemble(RECIPES[design], seed=seed)
+    flux = np.random.default_rng(seed).uniform(0.2, 1.1, (64, ensemble.preprocessing.grid.pixels))
     export_ensemble(ensemble, folder, flux.astype(np.float32))
     manifest = Manifest(
-        name="reference",
-        meaning="The reference basic ensemble, for measuring speed.",
+        name=f"reference-{design}",
+        meaning=f"The {design} ensemble at full size, for measuring speed.",
         trained_on="nothing",
-        preprocessing=preprocessing,
-        voters=bins,
+        preprocessing=ensemble.preprocessing,
+        voters=tuple(ensemble.voters),
+        parameters=ensemble.targets.parameters,
     )
     return seal_bundle(folder, manifest), ensemble.as_keras()

@@ -20,7 +20,7 @@ from survey_scorer.training.learners import (
     train_meta_learner,
     train_voter,
 )
-from survey_scorer.training.networks import Blueprint
+from survey_scorer.training.networks import Blueprint, with_averaging
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import response_p_values
 from survey_scorer.training.splits import Splits
@@ -79,7 +79,7 @@ def fit_stack(
     bins = range(recipe.preprocessing.bins)
 
     autoencoders: list[Fitted] = []
-    key = _digest(recipe.preprocessing, seed)
+    key = _digest(recipe.preprocessing, recipe.averaging, seed)
     if recipe.ensemble == "pretrained":
         if unlabelled is None:
             raise UsageError("the pretrained ensemble needs unlabelled spectra")
@@ -91,7 +91,7 @@ def fit_stack(
         *(rows.index, rows["group"], splits.part, splits.weight, *(s[1] for s in splits.folds)),
     )
     key = _digest(key, rows.get("flux_digest"))
-    bases = [autoencoder.weights for autoencoder in autoencoders] or [None for _ in bins]
+    bases = [autoencoder.weights for autoencoder in autoencoders] or [[] for _ in bins]
     voters = tasks.run("voters", key, train_voter, [(job, i, bases[i]) for i in bins])
 
     said = np.asarray(targets.opinions(np.stack([voter.outputs for voter in voters], axis=1)))
@@ -108,7 +108,8 @@ def fit_stack(
         held_out["probability"] = np.asarray(targets.opinions(meta.outputs))[:, 0]
 
     def build_voter(voter: Fitted) -> keras.Model:
-        return job.voter_blueprint(recipe.voter_design.parse(voter.design)).build(voter.weights)
+        network = job.voter_blueprint(recipe.voter_design.parse(voter.design)).build(voter.weights)
+        return with_averaging(network, recipe.preprocessing.bin_pixels, recipe.averaging)
 
     ensemble = Ensemble(
         recipe.preprocessing,

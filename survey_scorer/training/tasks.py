@@ -9,7 +9,7 @@ from typing import Any
 from distributed import Client, KilledWorker, as_completed
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.cluster import GPU
+from survey_scorer.survey.cluster import GPU, keep_freed_memory
 from survey_scorer.training.checkpoints import Fitted
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class BinTasks:
     ) -> Iterator[tuple[int, Any]]:
         """Each bin and its result, as they finish."""
         pending = {
-            self.client.submit(function, *each, resources=resources, pure=False): index
+            self.client.submit(_on_worker, function, *each, resources=resources, pure=False): index
             for index, each in arguments.items()
         }
         if not pending:
@@ -70,3 +70,8 @@ class BinTasks:
             ) from None
         finally:
             self.client.cancel(list(pending))
+
+
+def _on_worker(function: Callable[..., Any], *arguments: Any) -> Any:
+    keep_freed_memory()
+    return function(*arguments)

@@ -7,9 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 from distributed import Client
 
@@ -22,14 +20,13 @@ from survey_scorer.survey.inputs import prepare_inputs
 from survey_scorer.survey.lock import locked
 from survey_scorer.survey.output import Output
 from survey_scorer.training.assembly import assemble_bundle
-from survey_scorer.training.controls import control_votes, stack_controls
-from survey_scorer.training.evaluation import Assessment, assess, cross_validate
+from survey_scorer.training.comparisons import cross_validated, instrument_control, paper_controls
+from survey_scorer.training.evaluation import Assessment, assess
 from survey_scorer.training.labels import read_labels
-from survey_scorer.training.learners import read_bin
+from survey_scorer.training.learners import Job
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.sample import settle_labels
-from survey_scorer.training.search import Rows
-from survey_scorer.training.splits import Splits, make_splits, star_folds, star_weights
+from survey_scorer.training.splits import make_splits
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks, Progress, no_progress
 from survey_scorer.training.unlabelled import choose_unlabelled, list_unlabelled
@@ -37,7 +34,6 @@ from survey_scorer.training.unlabelled import choose_unlabelled, list_unlabelled
 logger = logging.getLogger(__name__)
 
 WORK_SUFFIX = ".training"
-OUTER_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -122,24 +118,17 @@ def train(
         tasks = BinTasks(client, work, progress)
         fit = partial(fit_stack, matrix, rows, tasks=tasks, seed=seed, unlabelled=pretraining)
         stack = fit(splits, recipe)
-        controls = None
+        controls = instrument_control(rows, splits)
         if recipe.controls:
-            slices = {i: recipe.preprocessing.bin_slice(i) for i in stack.ensemble.voters}
-            arguments = {i: (str(matrix), each, rows, splits, seed) for i, each in slices.items()}
-            votes = dict(tasks.each("control voters", _control_voters, arguments))
-            controls = stack_controls([votes[index] for index in slices], rows, splits, seed=seed)
+            job = Job(str(matrix), rows, splits, recipe, stack.ensemble.targets, seed)
+            controls |= paper_controls(job, list(stack.ensemble.voters), tasks)
         assessment = assess(
             rows, splits, stack.held_out["probability"], controls=controls, seed=seed
         )
-
-        def fit_predict(fitted: Rows, held: Rows) -> Any:
-            inner = _testing_on(rows, fitted, recipe.folds, seed)
-            return fit(inner, recipe).held_out["probability"].iloc[held]
-
         if repeats:
-            assessment.metrics["cross_validation"] = cross_validate(
-                rows, fit_predict, folds=OUTER_FOLDS, repeats=repeats, seed=seed
-            )
+            refit = partial(fit, recipe=recipe)
+            measured = cross_validated(rows, refit, recipe.folds, repeats=repeats, seed=seed)
+            assessment.metrics["cross_validation"] = measured
         logger.info("Exporting %d voters to ONNX", len(stack.ensemble.voters))
         simulated = bool(inputs["simulated"][rows.index].any())
         shutil.rmtree(work / "bundle", ignore_errors=True)
@@ -180,16 +169,3 @@ def _workplace(out: Path) -> Iterator[Path]:
     except OSError as error:
         raise SurveyScorerError(f"cannot write {out}: {error}") from error
     shutil.rmtree(work)
-
-
-def _control_voters(
-    matrix: str, pixels: slice, rows: pd.DataFrame, splits: Splits, seed: int
-) -> Any:
-    return control_votes(read_bin(matrix, rows.index, pixels), rows, splits, seed=seed)
-
-
-def _testing_on(rows: pd.DataFrame, fitted: Rows, folds: int, seed: int) -> Splits:
-    """The `star` split whose test set is every row but `fitted`."""
-    part = np.where(np.isin(np.arange(len(rows)), fitted), "out_of_fold", "test")
-    inner = [(fitted[a], fitted[b]) for a, b in star_folds(rows.iloc[fitted], folds, seed)]
-    return Splits("star", part, inner, star_weights(rows))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.archives.listing import list_sources
-from survey_scorer.errors import UsageError
+from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.tables import TABLE_SUFFIXES
 from survey_scorer.targets.grouping import group_stars
 from survey_scorer.training.labels import read_spectrum_list
@@ -37,7 +37,7 @@ def list_unlabelled(source: str, spectra: str | Path | None) -> pd.DataFrame:
     listing = list_sources([source])
     if listing.problems or not listing.files:
         problem = listing.problems[0] if listing.problems else f"{source} holds no FITS file"
-        raise UsageError(f"--unlabelled: {problem}")
+        raise (SurveyScorerError if listing.outage else UsageError)(f"--unlabelled: {problem}")
     return pd.DataFrame(
         [(file.source, file.star) for file in listing.files], columns=["source", "star"]
     )
@@ -54,7 +54,7 @@ def choose_unlabelled(
         f"{ready.sum() - len(rows):,} of labelled stars and {(~ready).sum():,} unusable "
         "ones were left out"
     )
-    groups = group_stars(rows).index if len(rows) else []
+    groups = group_stars(rows).index if len(rows) else np.empty(0)
     if (stars := len(set(groups))) < VALIDATION_FOLDS:
         raise UsageError(
             f"--unlabelled has spectra of {stars} other stars, and {VALIDATION_FOLDS} are needed; "
