@@ -42,5 +42,5 @@ def test_masked_pixels_are_gaps(spectrum, depth_model):
 def test_preprocess_gives_a_normalised_spectrum_on_the_papers_grid(spectrum):
     prepared = survey_scorer.preprocess(spectrum)
     assert prepared.flux.shape == (104_350,)
-    assert np.quantile(prepared.flux.value, 0.9) == pytest.approx(1, abs=0.01)
+    assert prepared.flux.value.mean() == pytest.approx(1, abs=0.01)
     assert prepared.meta["rv_kms"] == pytest.approx(0, abs=0.5)

@@ -10,6 +10,15 @@ CONTINUUM_QUANTILE = 0.9
 SPIKE_WINDOW = 200
 
 
+def mean_continuum(flux: Flux, width: int) -> Flux:
+    """A line through the mean of each `width` pixels.
+
+    It lies below the true continuum, but noise cannot move it. Noise lifts a percentile, and since
+    it follows the blaze, that prints a spectrograph's orders on the flux for a model to read.
+    """
+    return _spread(kernels.window_means(flux, width), width, flux.size)
+
+
 def percentile_continuum(flux: Flux, width: int) -> Flux:
     """A line through the 90th percentile of each `width` pixels."""
     return _spread(kernels.window_quantiles(flux, width, CONTINUUM_QUANTILE), width, flux.size)

@@ -129,6 +129,21 @@ def blur(flux: Flux, sigma: NDArray[np.float64]) -> Flux:
 
 
 @kernel
+def window_means(flux: Flux, width: int) -> Flux:
+    """The mean of each `width` pixels; NaN if under a quarter are present."""
+    means = np.empty(-(-flux.size // width), dtype=np.float32)
+    for index in range(means.size):
+        window = flux[index * width : (index + 1) * width]
+        total = present = np.float32(0)
+        for i in range(window.size):
+            missing = np.isnan(window[i])
+            total += np.float32(0) if missing else window[i]
+            present += np.float32(0) if missing else np.float32(1)
+        means[index] = total / present if 4 * present >= width else np.nan
+    return means
+
+
+@kernel
 def window_quantiles(flux: Flux, width: int, quantile: float) -> Flux:
     """A quantile (NumPy's `lower`) of each `width` pixels; NaN if under a quarter are present.
 

@@ -25,7 +25,7 @@ FLUX_RANGE = (0.0, 3.0)
 @dataclass(frozen=True)
 class ModelInput:
     flux: Flux
-    """On the model's grid, about 1 in the continuum, and finite everywhere."""
+    """On the model's grid, near 1, and finite everywhere."""
     coverage: float
     """The share of the model's pixels, blanked ones aside, that the spectrum has."""
 
@@ -64,10 +64,13 @@ def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> Mo
     flux[blanked] = np.nan
     coverage = np.count_nonzero(~np.isnan(flux)) / np.count_nonzero(~blanked)
     width = preprocessing.continuum_width / grid.step
-    if preprocessing.continuum == "percentile":
-        flux = continuum.divide(flux, continuum.percentile_continuum(flux, max(round(width), 1)))
+    if preprocessing.continuum == "gaussian":
+        level = continuum.gaussian_continuum(flux, width)
+    elif preprocessing.continuum == "percentile":
+        level = continuum.percentile_continuum(flux, max(round(width), 1))
     else:
-        flux = continuum.divide(flux, continuum.gaussian_continuum(flux, width))
+        level = continuum.mean_continuum(flux, max(round(width), 1))
+    flux = continuum.divide(flux, level)
     flux[np.isnan(flux)] = 1
     return ModelInput(np.clip(flux, *FLUX_RANGE, out=flux), coverage)
 

@@ -27,8 +27,8 @@ class Preprocessing(Settings):
     """Equal parts of the grid, one for each voter."""
     resolving_power: PositiveFloat = 48_000
     """What spectra are blurred to, at 5500 A. See `resolution.fwhm_angstrom` for elsewhere."""
-    continuum: Literal["percentile", "gaussian"] = "percentile"
-    """The 90th percentile in windows, or a Gaussian-weighted mean for low resolution."""
+    continuum: Literal["mean", "percentile", "gaussian"] = "mean"
+    """The mean or the 90th percentile in windows, or a Gaussian-weighted mean for coarse grids."""
     continuum_width: PositiveFloat = 6.0
     """The width of a window, or the sigma of the Gaussian, in Angstrom."""
     blank: tuple[tuple[float, float], ...] = BLANKED_BANDS

@@ -115,6 +115,14 @@ def test_window_quantiles_equal_numpys(seed, width, quantile, missing, tied):
     np.testing.assert_array_equal(kernels.window_quantiles(flux, width, quantile), expected)
 
 
+@given(seeds, st.integers(1, 250), st.sampled_from([0, 0.1, 0.7]))
+def test_window_means_equal_numpys(seed, width, missing):
+    _, flux = noisy(seed, missing=missing)
+    windows = (flux[start : start + width] for start in range(0, flux.size, width))
+    expected = [np.nanmean(w) if 4 * np.isfinite(w).sum() >= width else np.nan for w in windows]
+    np.testing.assert_allclose(kernels.window_means(flux, width), expected, atol=1e-5)
+
+
 @given(seeds, st.integers(1, 100), st.integers(1, 700))
 def test_spread_equals_linear_interpolation(seed, width, pixels):
     _, levels = noisy(seed, -(-pixels // width), missing=0)

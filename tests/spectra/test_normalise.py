@@ -77,6 +77,13 @@ def test_spikes_are_masked_and_leave_their_neighbours_alone():
         assert np.median(difference) < 1e-3
 
 
+def test_the_level_of_noise_does_not_move_the_default_continuum():
+    blaze = 0.03 + 0.02 * np.sin(STORE_GRID.centres / 10)
+    flux = normalise(stored(np.random.default_rng(0).normal(1, blaze)), DEFAULT).flux
+    noisier = np.sin(PAPER_GRID.centres / 10) > 0
+    assert flux[noisier].mean() == pytest.approx(flux[~noisier].mean(), abs=2e-4)
+
+
 def test_noise_is_not_mistaken_for_spikes():
     flux = np.random.default_rng(0).normal(1, 0.5, STORE_GRID.pixels)
     assert normalise(stored(flux, 48_000), DEFAULT).coverage > 0.9999
