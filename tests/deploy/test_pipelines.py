@@ -22,7 +22,7 @@ def test_a_configuration_loads_also_with_its_suggestions_uncommented(config, tmp
 
 def test_the_night_after_a_backfill_reads_only_what_is_new(archive, depth_model, client, tmp_path):
     pipelines = shutil.copytree(PIPELINES, tmp_path / "pipelines")
-    spectra = shutil.copytree(archive, tmp_path / "examples/spectra")
+    spectra = shutil.copytree(archive, tmp_path / "examples")
     backfill = run(config=pipelines / "backfill.toml", model=depth_model, client=client)
     write_star(spectra / "new.fits", 4)
     night = run(config=pipelines / "nightly-folder.toml", model=depth_model, client=client)
