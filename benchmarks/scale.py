@@ -32,10 +32,11 @@ def answer(rows, store, scorer, **options):
     rng = np.random.default_rng()
     return tasks.Outcome([
         replace(
-            row, status="scored", reason=None, star=f"HD {star}", ra=star * 0.05, dec=star % 120 - 89,
-            mjd=rng.uniform(53000, 61000), instrument="HARPS", barycentric=True, simulated=False,
-            snr=100.0, resolving_power=115e3, rv_kms=rng.random(), line_fwhm_kms=8.0, ca_hk_index=0.2,
-            double_lined=False, flux_digest=rng.bytes(8).hex(), batch=rows[0].source[-20:],
+            row, status="scored", reason=None, star=f"HD {star}", ra=star * 0.05,
+            dec=star % 120 - 89, mjd=rng.uniform(53000, 61000), instrument="HARPS",
+            barycentric=True, simulated=False, snr=100.0, resolving_power=115e3,
+            rv_kms=rng.random(), line_fwhm_kms=8.0, ca_hk_index=0.2, double_lined=False,
+            flux_digest=rng.bytes(8).hex(), batch=rows[0].source[-20:],
             batch_row=index, model_id=scorer.model_id, provider=scorer.provider, coverage=1.0,
             score=rng.random(), votes=rng.random(25).tolist(), quality_flags=[],
         )

@@ -2,15 +2,15 @@
 
 import contextlib
 import logging
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import pandas as pd
 import pyarrow as pa
+from distributed import Client
 
 from survey_scorer.archives.listing import list_sources
-from survey_scorer.archives.source import Listing
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.session import Device, usable_gpus
@@ -35,10 +35,6 @@ from survey_scorer.survey.worker import Job
 from survey_scorer.targets.candidates import build_candidates
 from survey_scorer.targets.planets import read_planets
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from distributed import Client
-
 logger = logging.getLogger(__name__)
 
 
@@ -52,7 +48,7 @@ def run(
     scheduler: str | None = None,
     device: Device | None = None,
     config: str | Path | None = None,
-    client: "Client | None" = None,
+    client: Client | None = None,
     progress: Progress | None = None,
 ) -> RunRecord:
     """Score what is new or changed in `sources`, and publish both tables in `out`.
@@ -66,120 +62,104 @@ def run(
         workers=workers, scheduler=scheduler, device=device,
     )  # fmt: skip
     bundle = load_bundle(settings.model)
+    caveats = bundle.manifest.caveats
     logger.info("Model %s. %s", bundle.model_id, bundle.manifest.meaning)
-    for caveat in bundle.manifest.caveats:
+    for caveat in caveats:
         logger.warning(caveat)
     hosts = read_planets(settings.planets) if settings.planets else None
     gpus = 0 if client or settings.scheduler else usable_gpus(bundle.graph, settings.device)
-    record = RunRecord(
-        settings=settings.model_dump(), model_id=bundle.model_id, caveats=bundle.manifest.caveats
-    )
 
     output = Output(settings.out)
-    with locked(output) as lock, _recording(record, output):
-        ledger = _open_ledger(output, lock)
-        with _timing(record, "list"):
-            listing = _list(settings.sources, output, ledger)
-        with _timing(record, "plan"):
-            plan = _plan(listing, ledger, bundle, record)
-        with _timing(record, "score"):
-            Store(output.url(STORE)).create()
-            output.keep_bundle(bundle)
-            if plan:
-                job = Job(
-                    output.url(STORE),
-                    bundle,
-                    keep_fits=settings.keep_fits,
-                    half=settings.half_precision,
-                )
-                with _cluster(client, settings, len(plan), gpus) as cluster:
-                    runner = Runner(
-                        cluster, job, ledger, device=settings.device, downloads=settings.downloads,
-                        worker_timeout=settings.worker_timeout, progress=progress,
-                    )  # fmt: skip
-                    runner.run(plan)
-                record.devices, record.worker_seconds = dict(runner.devices), dict(runner.seconds)
-                record.most_tasks_in_flight = runner.most_in_flight
-        with _timing(record, "publish"):
-            ledger.record(replaced_rows(ledger.table))
-            ledger.compact(forget=plan.to_forget)
-            ledger.keep_cursors(listing.cursors)
-            _publish(scores_table(ledger.table, bundle), bundle, hosts, output, lock, record)
+    record = RunRecord(settings=settings.model_dump(), model_id=bundle.model_id, caveats=caveats)
+    with locked(output) as lock, record.saved_to(output):
+        night = _Night(settings, bundle, output, lock, record)
+        night.publish(night.score(client, gpus, progress), hosts)
     return record
 
 
-def _cluster(
-    client: "Client | None", settings: RunSettings, files: int, gpus: int
-) -> "contextlib.AbstractContextManager[Client]":
-    if client:
-        return contextlib.nullcontext(client)
-    workers = min(settings.workers or default_workers(), files)
-    return connect(workers, settings.scheduler, gpus=gpus)
+@dataclass(frozen=True)
+class _Night:
+    """The steps of a run. Each lets go of what it read, which for a whole archive is much."""
 
+    settings: RunSettings
+    bundle: Bundle
+    output: Output
+    lock: Lock
+    record: RunRecord
 
-def _open_ledger(output: Output, lock: Lock) -> Ledger:
-    ledger = Ledger(output, lock)
-    lost = [name for name in (STORE, LEDGER) if not output.exists(name)]
-    if lost and output.exists(SCORES) and len(output.read_table(SCORES)):
-        raise UsageError(
-            f"{output} has {SCORES} but no {lost[0]}, so a run would overwrite that table with "
-            "less. Restore it, move the table away, or use another --out"
+    def score(self, client: Client | None, gpus: int, progress: Progress | None) -> pa.Table:
+        """Bring the ledger up to date, and give the table of scores."""
+        ledger = self._open_ledger()
+        plan, cursors = self._plan(ledger)
+        Store(self.output.url(STORE)).create()
+        self.output.keep_bundle(self.bundle)
+        if plan:
+            workers = min(self.settings.workers or default_workers(), len(plan))
+            cluster = connect(workers, self.settings.scheduler, gpus=gpus)
+            with (
+                self.record.timing("score"),
+                contextlib.nullcontext(client) if client else cluster as client,
+            ):
+                self._carry_out(plan, ledger, client, progress)
+        forget = plan.to_forget
+        del plan
+        with self.record.timing("compact"):
+            ledger.record(replaced_rows(ledger.table))
+            ledger.compact(forget=forget)
+            ledger.keep_cursors(cursors)
+            return scores_table(ledger.table, self.bundle)
+
+    def publish(self, scores: pa.Table, hosts: pd.DataFrame | None) -> None:
+        with self.record.timing("publish"):
+            pa.default_memory_pool().release_unused()
+            manifest = self.bundle.manifest
+            candidates = build_candidates(scores.drop_columns("votes").to_pandas(), manifest, hosts)
+            self.lock.check()
+            if self.output.exists(CANDIDATES):
+                self.output.write(PREVIOUS_CANDIDATES, self.output.read(CANDIDATES))
+            self.output.publish(SCORES, scores)
+            self.output.publish(CANDIDATES, with_provenance(candidates, provenance(scores)))
+        self.record.stars = len(candidates)
+        self.record.count(scores)
+
+    def _open_ledger(self) -> Ledger:
+        output = self.output
+        lost = [name for name in (STORE, LEDGER) if not output.exists(name)]
+        if lost and output.exists(SCORES) and len(output.read_table(SCORES)):
+            raise UsageError(
+                f"{output} has {SCORES} but no {lost[0]}, so a run would overwrite that table with "
+                "less. Restore it, move the table away, or use another --out"
+            )
+        return Ledger(output, self.lock)
+
+    def _plan(self, ledger: Ledger) -> tuple[Plan, dict[str, str]]:
+        """Also gives the archives' cursors, to keep once the plan is carried out."""
+        sources, record = self.settings.sources, self.record
+        logger.info("Listing %s", ", ".join(sources))
+        with record.timing("list"):
+            listing = list_sources(sources, skip=self.output.location, cursors=ledger.cursors())
+        if listing.problems and not listing.files and not len(ledger.table):
+            raise (SurveyScorerError if listing.outage else UsageError)("; ".join(listing.problems))
+        with record.timing("plan"):
+            plan = make_plan(listing, ledger.table, self.bundle.model_id)
+        record.listed, record.problems = len(listing.files), listing.problems
+        record.read, record.rescored = len(plan.to_read), len(plan.to_rescore)
+        if gone := plan.unreachable:
+            record.problems.append(f"{len(gone):,} files of a manifest, such as {gone[0]}")
+        logger.info(
+            f"{record.listed:,} listed, {record.read:,} to read, {record.rescored:,} to rescore"
         )
-    return ledger
+        return plan, listing.cursors
 
-
-def _list(sources: Sequence[str], output: Output, ledger: Ledger) -> Listing:
-    logger.info("Listing %s", ", ".join(sources))
-    listing = list_sources(sources, skip=output.location, cursors=ledger.cursors())
-    if listing.problems and not listing.files and not len(ledger.table):
-        raise (SurveyScorerError if listing.outage else UsageError)("; ".join(listing.problems))
-    return listing
-
-
-def _plan(listing: Listing, ledger: Ledger, bundle: Bundle, record: RunRecord) -> Plan:
-    plan = make_plan(listing, ledger.table, bundle.model_id)
-    record.listed, record.read = len(listing.files), len(plan.to_read)
-    record.rescored, record.problems = len(plan.to_rescore), list(listing.problems)
-    if gone := plan.unreachable:
-        record.problems.append(f"{gone[0]}: gone, like {len(gone) - 1} more of a manifest's files")
-    logger.info(
-        f"{record.listed:,} listed, {record.read:,} to read, {record.rescored:,} to rescore"
-    )
-    return plan
-
-
-def _publish(
-    scores: pa.Table,
-    bundle: Bundle,
-    hosts: "pd.DataFrame | None",
-    output: Output,
-    lock: Lock,
-    record: RunRecord,
-) -> None:
-    candidates = build_candidates(scores.drop_columns("votes").to_pandas(), bundle.manifest, hosts)
-    lock.check()
-    if output.exists(CANDIDATES):
-        output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
-    output.publish(SCORES, scores)
-    output.publish(CANDIDATES, with_provenance(candidates, provenance(scores)))
-    record.stars = len(candidates)
-    record.count(scores)
-
-
-@contextlib.contextmanager
-def _recording(record: RunRecord, output: Output) -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        record.error = str(error) or type(error).__name__
-        with contextlib.suppress(SurveyScorerError):  # a full disk must not hide its own message
-            record.save(output)
-        raise
-    record.save(output)
-
-
-@contextlib.contextmanager
-def _timing(record: RunRecord, phase: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    record.seconds[phase] = time.perf_counter() - start
+    def _carry_out(
+        self, plan: Plan, ledger: Ledger, client: Client, progress: Progress | None
+    ) -> None:
+        settings, store = self.settings, self.output.url(STORE)
+        job = Job(store, self.bundle, keep_fits=settings.keep_fits, half=settings.half_precision)
+        runner = Runner(
+            client, job, ledger, device=settings.device, downloads=settings.downloads,
+            worker_timeout=settings.worker_timeout, progress=progress,
+        )  # fmt: skip
+        runner.run(plan)
+        self.record.devices, self.record.worker_seconds = dict(runner.devices), dict(runner.seconds)
+        self.record.most_tasks_in_flight = runner.most_in_flight

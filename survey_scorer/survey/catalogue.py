@@ -66,12 +66,12 @@ SCORES_SCHEMA = pa.schema([
 
 
 def scores_table(ledger: pa.Table, bundle: Bundle) -> pa.Table:
-    """What users see of the ledger, in order of `source`."""
+    """What users see of the ledger."""
     columns = {name: ledger[name] for name in SCORES_SCHEMA.names}
     columns["model_id"] = pa.repeat(bundle.model_id, len(ledger))
     for name in ("votes", "quality_flags"):  # lists that can be tested without minding nulls
         columns[name] = pc.fill_null(ledger[name], pa.scalar([], ledger[name].type))
-    table = pa.table(columns, schema=SCORES_SCHEMA).sort_by("source")
+    table = pa.table(columns, schema=SCORES_SCHEMA)
     manifest = bundle.manifest
     digest = xxhash.xxh3_64(table["score"].to_numpy().tobytes())
     facts = {

@@ -35,6 +35,8 @@ SCHEMA = pa.schema(
     ],
     metadata={"format_version": str(FORMAT_VERSION)},
 )
+#: In memory, a small part takes several times the room of its rows.
+PARTS_TO_MERGE = 500
 WHOLE = ".all.parquet"
 
 
@@ -52,17 +54,20 @@ class Ledger:
 
     def record(self, rows: Sequence[Row]) -> None:
         if rows:
+            rows = sorted(rows, key=lambda row: row.source)
             part = pa.Table.from_pylist([vars(row) for row in rows], schema=SCHEMA)
             self._write(part, ".parquet")
             self._parts.append(part)
+            if len(self._parts) % PARTS_TO_MERGE == 0:
+                self._parts = [self.table]
 
     def compact(self, *, forget: Sequence[str] = ()) -> None:
         """Replace all parts by one, without the sources in `forget`."""
         if len(self._names) <= 1 and not forget:
             return
-        table = self.table
-        self._parts = [table.filter(pc.invert(_is_in(table, forget)))]
-        self._write(self._parts[0], WHOLE)
+        if forget:
+            self._parts = [self.table.filter(pc.invert(_is_in(self.table, forget)))]
+        self._write(self.table, WHOLE)
         while len(self._names) > 1:
             self._output.remove(f"{LEDGER}/{self._names.pop(0)}")
 
@@ -139,9 +144,10 @@ def _read_parts(output: Output, names: list[str]) -> list[pa.Table]:
 
 
 def _latest(parts: list[pa.Table]) -> pa.Table:
+    """In order of `source`."""
     if len(parts) == 1:
         return parts[0]
     table = pa.concat_tables([SCHEMA.empty_table(), *parts])
     positions = pa.table({"source": table["source"], "position": np.arange(len(table))})
     last = positions.group_by("source").aggregate([("position", "max")])["position_max"]
-    return table.take(last.sort())
+    return table.take(last.take(pc.sort_indices(table["source"].take(last))))

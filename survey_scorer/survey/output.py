@@ -89,7 +89,7 @@ class Output:
 
     def publish(self, name: str, table: pa.Table) -> None:
         content = io.BytesIO()
-        pq.write_table(table, content, write_page_checksum=True)
+        pq.write_table(table, content, row_group_size=50_000, write_page_checksum=True)
         self.write(name, content.getvalue())
 
     def remove(self, name: str) -> None:

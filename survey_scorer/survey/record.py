@@ -1,8 +1,11 @@
 """The record that each run leaves in `runs/`, as JSON."""
 
+import contextlib
 import importlib.metadata
 import platform
+import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +13,7 @@ import onnxruntime
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
+from survey_scorer.errors import SurveyScorerError
 from survey_scorer.survey.output import RUNS, Output
 
 FORMAT_VERSION = 1
@@ -59,16 +63,32 @@ class RunRecord(BaseModel):
 
     def count(self, scores: pa.Table) -> None:
         """Fill in `counts` and `reasons` from the table of scores."""
-        statuses, reasons = scores["status"].to_pylist(), scores["reason"].to_pylist()
-        self.counts = dict(Counter(statuses))
+        self.counts = {
+            v["values"]: v["counts"] for v in scores["status"].value_counts().to_pylist()
+        }
+        unscored = scores.select(["status", "reason"]).drop_null().to_pydict()
         causes: defaultdict[str, Counter] = defaultdict(Counter)
-        for status, reason in zip(statuses, reasons, strict=True):
-            if reason:
-                causes[status][reason.partition(":")[0]] += 1
+        for status, reason in zip(*unscored.values(), strict=True):
+            causes[status][reason.partition(":")[0]] += 1
         self.reasons = {status: dict(found.most_common()) for status, found in causes.items()}
 
-    def save(self, output: Output) -> None:
+    @contextlib.contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[phase] = time.perf_counter() - start
+
+    @contextlib.contextmanager
+    def saved_to(self, output: Output) -> Iterator[None]:
+        """Write this record when the context ends, with the error that ended it, if any."""
         name = f"{RUNS}/{self.started:%Y%m%dT%H%M%S.%f}Z.json"
+        try:
+            yield
+        except BaseException as error:
+            self.error = str(error) or type(error).__name__
+            with contextlib.suppress(SurveyScorerError):  # a full disk must not hide its own error
+                output.write(name, self.model_dump_json(indent=1).encode())
+            raise
         output.write(name, self.model_dump_json(indent=1).encode())
 
 
