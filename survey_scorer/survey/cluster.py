@@ -113,6 +113,7 @@ def _local_cluster(workers: int, gpus: int) -> LocalCluster:
                 n_workers=workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
+                security=True,  # a key for this run alone, or any user here could run code as us
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
                 memory_limit=0,  # a paused worker would wait for ever: it holds nothing to spill

@@ -67,7 +67,7 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
             return [anchor(item) for item in value]
         if not isinstance(value, str) or is_url(value) or value.startswith(("eso:", "file://")):
             return value
-        return str(folder / Path(value).expanduser())
+        return os.path.normpath(folder.resolve() / Path(value).expanduser())
 
     paths = ("sources", "out", "model", "planets", "keep_fits")
     return {key: anchor(value) if key in paths else value for key, value in values.items()}

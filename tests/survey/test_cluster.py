@@ -20,6 +20,7 @@ def test_each_gpu_gets_a_worker_that_sees_it_alone_and_all_listen_on_loopback(mo
         processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
         sockets = [s for process in processes for s in process.net_connections()]
         assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
+        assert {address[:6] for address in (client.scheduler.address, *seen)} == {"tls://"}
     assert sorted(seen.values()) == [("3", 1), ("3,5", 0), ("5", 1)]
 
 
