@@ -23,6 +23,9 @@ def explain(
         Literal["air", "vacuum"] | None,
         Option(help="Of the line list, if its column is only `wavelength`."),
     ] = None,
+    continuum: Annotated[
+        bool, Option("--continuum", help="Set it against the continuum, not against other stars.")
+    ] = False,
     top: Annotated[int, Option(metavar="N", min=1, max=50, help="Features to print.")] = 12,
 ) -> None:
     """Draw a star's spectrum, each bin's vote and the wavelengths that move its score.
@@ -39,7 +42,7 @@ def explain(
 
     if out:
         check_figure_path(out)
-    explanation = explain_star(folder, star, lines=lines, medium=medium)
+    explanation = explain_star(folder, star, lines=lines, medium=medium, continuum=continuum)
     candidate, manifest = explanation.candidate, explanation.manifest
     stem = re.sub(r"[^\w+-]+", "_", candidate["star"]).strip("_")[-60:]
     out = out or f"{folder.rstrip('/')}/explain/{stem or 'star'}.png"
@@ -54,5 +57,6 @@ def explain(
     for wavelength, effect, line in explanation.features.head(top).itertuples(index=False):
         table.add_row(f"{wavelength:.2f}", f"{effect:+.3g}", printable(line))
     output.print(table)
-    summary = f"{candidate['star']} scores {candidate['score']:.3f}. The figure is {out}."
-    output.print(printable(summary), soft_wrap=True)
+    summary = f"{candidate['star']} scores {candidate['score']:.3f}. Effects are against"
+    output.print(printable(f"{summary} {explanation.against}."), soft_wrap=True)
+    output.print(f"The figure is {out}", soft_wrap=True)

@@ -1,6 +1,7 @@
 """Why a star has its score: the votes of its best spectrum, and the features behind them."""
 
 import difflib
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,12 @@ from survey_scorer.survey.output import Output
 from survey_scorer.targets import names
 from survey_scorer.targets.candidates import read_candidates
 from survey_scorer.targets.linelists import Medium, identify, read_lines, well_known_lines
-from survey_scorer.targets.occlusion import occlude
+from survey_scorer.targets.occlusion import blend_twin, occlude
+
+logger = logging.getLogger(__name__)
+
+#: The least and the most stars that a twin is blended from.
+TWIN_STARS = (3, 24)
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class Explanation:
     manifest: Manifest
     flux: Flux
     """As the model sees it."""
+    baseline: Flux
+    """What its windows were hidden with: a twin from `blend_twin`, or the continuum."""
+    against: str
+    """The baseline, in words."""
     votes: NDArray[np.float32]
     windows: pd.DataFrame
     """From `occlude`."""
@@ -39,9 +49,18 @@ class Explanation:
 
 
 def explain_star(
-    out: str | Path, star: str, *, lines: str | Path | None = None, medium: Medium | None = None
+    out: str | Path,
+    star: str,
+    *,
+    lines: str | Path | None = None,
+    medium: Medium | None = None,
+    continuum: bool = False,
 ) -> Explanation:
-    """Explain a star of a run, named in any usual way. `lines` and `medium` go to `read_lines`."""
+    """Explain a star of a run, named in any usual way. `lines` and `medium` go to `read_lines`.
+
+    It is set against a twin blended from the other half of the ranking, or against the
+    `continuum` if that is asked for or there are too few stars.
+    """
     if medium and not lines:
         raise UsageError("--medium describes a line list; give one with --lines")
     line_list = read_lines(lines, medium) if lines else well_known_lines()
@@ -49,16 +68,40 @@ def explain_star(
     candidate = find_candidate(candidates, star)
     output, source = Output(out), candidate["best_source"]
     bundle = output.load_bundle(candidates.attrs["model_id"])
-    stored = stored_spectra(output, [source]).get(source)
-    if not stored:
-        raise SurveyScorerError(f"the store lacks {source}; `survey-scorer verify` checks it")
     preprocessing = bundle.manifest.preprocessing
+    sources = [] if continuum else _other_half(candidates, candidate)
+    stored = stored_spectra(output, [source, *sources])
+    if source not in stored:
+        raise SurveyScorerError(f"the store lacks {source}; `survey-scorer verify` checks it")
+    flux, *others = (
+        normalise(stored[s], preprocessing).flux for s in (source, *sources) if s in stored
+    )
+
     scorer = Scorer(bundle, threads=0)  # ONNX Runtime then uses every core
-    flux = normalise(stored, preprocessing).flux
-    windows = occlude(scorer, flux)
-    features = find_features(windows, flux, preprocessing, line_list)
-    votes = scorer.predict(flux[None]).votes[0]
-    return Explanation(candidate, bundle.model_id, bundle.manifest, flux, votes, windows, features)
+    if len(others) >= TWIN_STARS[0]:
+        baseline = blend_twin(scorer, flux, np.stack(others))
+        score = scorer.predict(baseline[None]).score[0]
+        against = f"a twin blended from {len(others)} stars, which scores {score:.3f}"
+    else:
+        baseline, against = np.ones_like(flux), "the continuum"
+        if not continuum:
+            logger.warning("Too few stars are ranked to blend a twin, so deep lines will stand out")
+    windows = occlude(scorer, flux, baseline)
+    contrast = np.abs(flux - baseline)
+    return Explanation(
+        candidate, bundle.model_id, bundle.manifest, flux, baseline, against,
+        votes=scorer.predict(flux[None]).votes[0], windows=windows,
+        features=find_features(windows, contrast, preprocessing, line_list),
+    )  # fmt: skip
+
+
+def _other_half(candidates: pd.DataFrame, candidate: pd.Series) -> list[str]:
+    """The spectra of stars spread evenly over the half of the ranking that this one is not in."""
+    ranked = candidates[candidates["rank"].notna()]
+    is_high = ranked["score"] >= (middle := ranked["score"].median())
+    sources = ranked["best_source"][is_high != (candidate["score"] >= middle)]
+    chosen = np.linspace(0, len(sources) - 1, min(len(sources), TWIN_STARS[1]))
+    return sources.iloc[chosen.round().astype(int)].tolist()
 
 
 def find_candidate(candidates: pd.DataFrame, star: str) -> pd.Series:
@@ -80,20 +123,20 @@ def find_candidate(candidates: pd.DataFrame, star: str) -> pd.Series:
 
 def find_features(
     windows: pd.DataFrame,
-    flux: Flux,
+    contrast: Flux,
     preprocessing: Preprocessing,
     lines: pd.DataFrame,
     most: int = 50,
 ) -> pd.DataFrame:
-    """The strongest resolved windows, placed where the flux is furthest from the continuum.
+    """The strongest resolved windows, each placed where the contrast with the baseline peaks.
 
     A line that falls across two windows is one feature, with the sum of their effects.
     """
     resolved = windows[windows["resolved"] & (windows["effect"] != 0)]
-    depth = np.abs(flux - 1)
     edges = resolved[["start", "stop"]].to_numpy()
     pixels = [
-        _summit(depth, start + depth[start:stop].argmax(), stop - start) for start, stop in edges
+        _summit(contrast, start + contrast[start:stop].argmax(), stop - start)
+        for start, stop in edges
     ]
     effect = resolved["effect"].groupby(np.array(pixels, dtype=int)).sum()
     effect = effect[effect.abs().nlargest(most).index]
@@ -105,9 +148,9 @@ def find_features(
     return pd.DataFrame({"wavelength_air": wavelength, "effect": effect.to_numpy(), "line": line})
 
 
-def _summit(depth: Flux, pixel: int, steps: int) -> int:
+def _summit(contrast: Flux, pixel: int, steps: int) -> int:
     """Climb from a line's flank to its core."""
     for _ in range(steps):
         first = max(pixel - 1, 0)
-        pixel = first + int(depth[first : pixel + 2].argmax())
+        pixel = first + int(contrast[first : pixel + 2].argmax())
     return pixel

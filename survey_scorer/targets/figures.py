@@ -79,7 +79,7 @@ def explanation_figure(explanation: "Explanation") -> Figure:
     """The spectrum, the votes, the effect of each wavelength, and the strongest features."""
     star, manifest = explanation.candidate, explanation.manifest
     figure = Figure(figsize=(12, 8.2))
-    rows = figure.add_gridspec(3, height_ratios=(4, 28, 9))
+    rows = figure.add_gridspec(3, height_ratios=(4, 27, 10))
     head, whole, details = (figure.add_subfigure(rows[row]) for row in range(3))
     rank = "not ranked" if pd.isna(star["rank"]) else f"rank {star['rank']}"
     flags = "".join(f", {flag}" for flag in star["quality_flags"])
@@ -88,15 +88,19 @@ def explanation_figure(explanation: "Explanation") -> Figure:
         f"({star['score_low']:.3f} to {star['score_high']:.3f}), {rank}{flags}"
     )
     source = printable(PurePosixPath(star["best_source"]).name)
-    notes = " ".join([f"{source}, by the model {explanation.model_id}.", *manifest.caveats])
+    about = f"{source}, by the model {explanation.model_id}, against {explanation.against}."
+    notes = " ".join([about, *manifest.caveats])
     head.text(0.06, 0.55, title, size=14, weight="bold")
-    head.text(0.06, 0.4, textwrap.fill(notes, 170), color=MUTED, va="top")
+    head.text(0.06, 0.4, textwrap.fill(notes, 150), color=MUTED, va="top")
 
     spectrum, votes, effects = whole.subplots(3, sharex=True, height_ratios=(3, 1.3, 3))
     _draw_spectrum(spectrum, explanation.flux, manifest)
     _draw_votes(votes, explanation.votes, manifest)
     _draw_effects(effects, explanation)
     whole.align_ylabels()
+    details.supxlabel(
+        "The star in black, and what it is set against in colour", size=8, color=MUTED
+    )
     features = explanation.features.head(_CLOSE_UPS).itertuples()
     for number, feature in enumerate(features, start=1):
         _draw_close_up(details.add_subplot(1, _CLOSE_UPS, number), explanation, number, feature)
@@ -212,10 +216,11 @@ def _draw_close_up(axes: Axes, explanation: "Explanation", number: int, feature:
     grid, windows = explanation.manifest.preprocessing.grid, explanation.windows
     width = grid.step * (windows["stop"] - windows["start"])[windows["resolved"]].max()
     centre = feature.wavelength_air
-    near = grid.between(centre - 5 * width, centre + 5 * width)
+    near = grid.between(centre - 3 * width, centre + 3 * width)
     colour = ORANGE if feature.effect > 0 else BLUE
+    axes.plot(grid.centres[near], explanation.baseline[near], color=colour, linewidth=0.9)
     axes.plot(grid.centres[near], explanation.flux[near], color=INK, linewidth=0.9)
-    axes.axvspan(centre - width / 2, centre + width / 2, color=colour, alpha=0.2, linewidth=0)
+    axes.axvspan(centre - width / 2, centre + width / 2, color=colour, alpha=0.12, linewidth=0)
     name = textwrap.shorten(printable(feature.line), 24) or f"{centre:.2f} Å"
     axes.set_title(f"{number}. {name}\n{feature.effect:+.2g}", size=9, color=colour)
     axes.xaxis.set_major_locator(MaxNLocator(3))

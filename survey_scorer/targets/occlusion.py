@@ -19,17 +19,37 @@ WINDOW_FWHM = 2.5
 #: The model runs about twice this often, however many windows there are.
 RUNS_PER_PASS = 800
 _RUNS_AT_ONCE = 64
+#: The penalty on a twin's weights, as a share of the mean variance of the spectra blended.
+_RIDGE = 0.1
 
 
 def effect_unit(manifest: Manifest) -> str:
     return "dex of [Fe/H]" if isinstance(manifest.score, OccurrenceLaw) else "log-odds"
 
 
-def occlude(scorer: Scorer, flux: Flux, *, runs_per_pass: int = RUNS_PER_PASS) -> pd.DataFrame:
+def blend_twin(scorer: Scorer, flux: Flux, others: Flux) -> Flux:
+    """The blend of `others`, (spectra, pixels), that is most like `flux` but scores as they do.
+
+    It is a better baseline than the continuum, which is far from any spectrum that the model has
+    seen: hiding a deep line with that moves the output whether or not the line tells stars apart.
+    """
+    mean, output = others.mean(axis=0), _output(scorer, others)[:, None]
+    output -= output.mean()
+    spread = (others - mean).astype(np.float64)
+    spread -= output @ np.linalg.pinv(output) @ spread  # leaves what does not move the output
+    gram = spread @ spread.T
+    gram += _RIDGE * gram.diagonal().mean() * np.eye(len(gram))
+    weights = np.linalg.lstsq(gram, spread @ (flux - mean))[0]
+    return (mean + weights @ spread).astype(np.float32)
+
+
+def occlude(
+    scorer: Scorer, flux: Flux, baseline: Flux, *, runs_per_pass: int = RUNS_PER_PASS
+) -> pd.DataFrame:
     """`start` and `stop` (pixels), `effect` and `resolved` for windows that tile the voters' bins.
 
     The effect is what the spectrum's features in a window add to the model's output, in
-    `effect_unit`: the output, less the output with that window set to the continuum. If windows
+    `effect_unit`: the output, less the output with that window taken from `baseline`. If windows
     of one line each are too many, they are hidden in blocks, and then singly within the blocks
     that mattered most. The other blocks are returned whole, with `resolved` false.
     """
@@ -37,7 +57,7 @@ def occlude(scorer: Scorer, flux: Flux, *, runs_per_pass: int = RUNS_PER_PASS) -
     fwhm = REFERENCE_WAVELENGTH / preprocessing.resolving_power
     width = max(round(WINDOW_FWHM * fwhm / preprocessing.grid.step), 2)
     bins = [preprocessing.bin_slice(index) for index in sorted(scorer.manifest.voters)]
-    measure = _measuring(scorer, flux)
+    measure = _measuring(scorer, flux, baseline)
     per_block = int(np.ceil(len(_split(bins, width)) / runs_per_pass))
     blocks = _split(bins, width * per_block)
     coarse = measure(blocks).assign(resolved=per_block == 1)
@@ -56,7 +76,9 @@ def _split(ranges: Sequence[slice], width: int) -> list[slice]:
     ]
 
 
-def _measuring(scorer: Scorer, flux: Flux) -> Callable[[Sequence[slice]], pd.DataFrame]:
+def _measuring(
+    scorer: Scorer, flux: Flux, baseline: Flux
+) -> Callable[[Sequence[slice]], pd.DataFrame]:
     whole = _output(scorer, flux[None])[0]
 
     def measure(windows: Sequence[slice]) -> pd.DataFrame:
@@ -66,7 +88,7 @@ def _measuring(scorer: Scorer, flux: Flux) -> Callable[[Sequence[slice]], pd.Dat
             batch = windows[first : first + _RUNS_AT_ONCE]
             hidden = np.tile(flux, (len(batch), 1))
             for row, window in zip(hidden, batch, strict=True):
-                row[window] = 1
+                row[window] = baseline[window]
             outputs.append(_output(scorer, hidden))
         table = pd.DataFrame([(w.start, w.stop) for w in windows], columns=["start", "stop"])
         return table.assign(effect=whole - np.concatenate(outputs))

@@ -34,7 +34,7 @@ def out(nightly, archive, tmp_path):
 
 
 def test_the_strongest_lines_are_named_and_drawn_inside_the_runs_folder(out):
-    rows = explain(out, NAME, "--top", "2").splitlines()[-3:]
+    rows = explain(out, NAME, "--top", "2").splitlines()[-4:]
     assert {row.split("Na D ")[1].strip() for row in rows[:2]} == {"5889.95", "5895.92"}
     assert (out / "explain/x_b.png").read_bytes().startswith(b"\x89PNG")
 
@@ -52,11 +52,15 @@ def test_the_votes_explained_are_those_that_the_run_published(out):
     assert explain_star(out, NAME).votes == pytest.approx(read_scores(out)["votes"][0], abs=1e-6)
 
 
-def test_the_starter_owes_a_metal_rich_stars_score_to_its_lines(nightly, tmp_path):
-    nightly([EXAMPLES / "HD_75732.fits", EXAMPLES / "HD_10700.fits"], model=None)
+def test_the_starters_effects_part_a_star_from_a_twin_in_the_other_half(nightly, tmp_path):
+    nightly(EXAMPLES, model=None)
     rich, poor = (explain_star(tmp_path / "out", star) for star in ("HD 75732", "HD 10700"))
-    assert rich.windows["effect"].sum() > max(poor.windows["effect"].sum(), 0)
-    assert "dex of [Fe/H]" in explain(tmp_path / "out", "hd75732")
+    assert rich.windows["effect"].sum() > 0.2
+    assert poor.windows["effect"].sum() < -0.2
+    assert "twin" in rich.against
+    printed = explain(tmp_path / "out", "hd75732", "--continuum")
+    assert "dex of [Fe/H]" in printed
+    assert "against the continuum" in printed
 
 
 def test_a_wrong_suffix_is_refused_before_any_work(tmp_path):

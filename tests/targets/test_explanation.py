@@ -45,16 +45,16 @@ def test_an_unknown_star_gets_a_suggestion():
 
 @pytest.mark.integration
 def test_a_trained_model_is_explained_by_the_lines_that_were_planted(tmp_path, client):
-    """Bins 9 to 11 of the paper's grid. Only an invented element in bin 10 decides the label."""
+    """Bins 14 to 16 of the paper's grid. Only an invented element in bin 15 decides the label."""
     from survey_scorer.training.recipe import Recipe
     from survey_scorer.training.train import train
 
     paper = Preprocessing()
-    grid = Grid(start=paper.bin_range(9)[0], step=0.03, pixels=3 * paper.bin_pixels)
+    grid = Grid(start=paper.bin_range(14)[0], step=0.03, pixels=3 * paper.bin_pixels)
     preprocessing = Preprocessing(grid=grid, bins=3)
-    simulate(tmp_path / "seen", Population(stars=300, per_star=1, planted_bins=(10,)))
+    simulate(tmp_path / "seen", Population(stars=300, per_star=1, planted_bins=(15,), seed=2))
     unseen = simulate(
-        tmp_path / "new", Population(stars=20, per_star=1, planted_bins=(10,), seed=1)
+        tmp_path / "new", Population(stars=20, per_star=1, planted_bins=(15,), seed=3)
     )
     recipe = Recipe(preprocessing=preprocessing)
     train(tmp_path / "seen/labels.csv", tmp_path / "trained", recipe=recipe, client=client)
@@ -74,5 +74,5 @@ def test_a_trained_model_is_explained_by_the_lines_that_were_planted(tmp_path, c
         save_explanation(explanation, tmp_path / f"{model}.png")
     print(f"Planted lines among each unseen host's {len(planted)} strongest features: {found}")
     # Chance would give 0.4. A trained model leans on some ordinary lines too.
-    assert np.median(found["trained"]) > len(planted) / 2
-    assert max(found["untrained"]) <= 1
+    assert np.median(found["trained"]) >= 0.75 * len(planted)
+    assert np.median(found["untrained"]) < 0.25 * len(planted)

@@ -7,7 +7,7 @@ from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.targets.explanation import find_features
 from survey_scorer.targets.linelists import well_known_lines
-from survey_scorer.targets.occlusion import occlude
+from survey_scorer.targets.occlusion import blend_twin, occlude
 from tests.bundles import depth_votes, write_depth_bundle
 
 PREPROCESSING = Preprocessing(grid=Grid(start=5860, step=0.03, pixels=3000), bins=3)
@@ -24,7 +24,7 @@ def scorer(tmp_path):
 
 
 def test_an_effect_is_what_numpy_finds_when_that_window_is_hidden(scorer):
-    windows = occlude(scorer, FLUX)
+    windows = occlude(scorer, FLUX, np.ones_like(FLUX))
     hidden = np.tile(FLUX, (len(windows) + 1, 1)).astype(float)
     for row, start, stop in zip(hidden, windows["start"], windows["stop"], strict=False):
         row[start:stop] = 1
@@ -34,11 +34,31 @@ def test_an_effect_is_what_numpy_finds_when_that_window_is_hidden(scorer):
 
 @pytest.mark.parametrize("runs", [800, 40])
 def test_lines_are_found_once_each_with_their_sign_in_one_pass_or_two(scorer, runs):
-    windows = occlude(scorer, FLUX, runs_per_pass=runs)
+    windows = occlude(scorer, FLUX, np.ones_like(FLUX), runs_per_pass=runs)
     assert windows["resolved"].all() == (runs == 800)
     assert [0, *windows["stop"]] == [*windows["start"], 3000]
-    features = find_features(windows, FLUX, PREPROCESSING, well_known_lines())
+    features = find_features(windows, abs(FLUX - 1), PREPROCESSING, well_known_lines())
     features = features[features["effect"].abs() > 1e-4]
     assert features["wavelength_air"].tolist() == pytest.approx([*DEPTHS], abs=0.03)
     assert np.sign(features["effect"]).tolist() == [1, 1, -1]
     assert features["line"].tolist() == ["Na D 5889.95", "", ""]
+
+
+def test_a_twin_copies_all_but_what_sets_the_star_apart(scorer):
+    """One line sets the score. Two others trade depth, which this model cannot see."""
+
+    def star(strength, trade):
+        flux = np.ones(3000, np.float32)
+        flux[500:505], flux[1500:1505], flux[1600:1605] = 1 - strength, 0.5 + trade, 0.5 - trade
+        return flux
+
+    others = np.stack([star(s, t) for s in (0.1, 0.2, 0.3) for t in (-0.3, 0, 0.3)])
+    flux = star(0.8, 0.25)
+    twin = blend_twin(scorer, flux, others)
+    assert twin == pytest.approx(star(0.2, 0.25), abs=0.01)
+    effects = occlude(scorer, flux, twin).set_index("start")["effect"]
+    assert effects[500] > 50 * effects.drop(500).abs().max()
+
+
+def test_a_twin_of_identical_stars_is_that_star(scorer):
+    assert blend_twin(scorer, FLUX**2, np.stack([FLUX] * 4)) == pytest.approx(FLUX)
