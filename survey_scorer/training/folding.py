@@ -36,12 +36,12 @@ def run_folded(network: keras.Model, x: tf.Tensor) -> tf.Tensor:
 def _operation(layer: Any, normalisation: Any, x: tf.Tensor, other: Any = None) -> tf.Tensor:
     match layer:
         case layers.Conv1D():
-            kernel, bias = _folded_weights(layer, normalisation)
+            kernel, bias = folded_weights(layer, normalisation)
             stride = layer.step if isinstance(layer, Projection) else layer.strides[0]
             x = tf.nn.conv2d(x, kernel[None], (1, stride), "SAME", data_format="NCHW")
             return tf.nn.bias_add(x, bias, data_format="NCHW")
         case layers.Dense():
-            kernel, bias = _folded_weights(layer, normalisation)
+            kernel, bias = folded_weights(layer, normalisation)
             return tf.nn.bias_add(tf.matmul(x, kernel), bias)
         case layers.MaxPooling1D() | layers.AveragePooling1D():
             pool = tf.nn.max_pool2d if isinstance(layer, layers.MaxPooling1D) else tf.nn.avg_pool2d
@@ -65,7 +65,8 @@ def _operation(layer: Any, normalisation: Any, x: tf.Tensor, other: Any = None) 
     raise NotImplementedError(f"no folded form of {type(layer).__name__}")
 
 
-def _folded_weights(layer: Any, normalisation: Any) -> tuple[np.ndarray, np.ndarray]:
+def folded_weights(layer: Any, normalisation: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and bias that do the work of a layer and of the normalisation after it."""
     if normalisation is None:
         kernel, bias = _weights(layer)
         return kernel, bias
