@@ -1,11 +1,15 @@
 """Paths and URLs, through fsspec."""
 
+import os
 import re
+import uuid
 from pathlib import Path
 
 import fsspec
 
 from survey_scorer.errors import UsageError
+
+DRAFT_SUFFIX = ".survey-scorer-draft"
 
 
 def is_url(location: str) -> bool:
@@ -15,7 +19,9 @@ def is_url(location: str) -> bool:
 def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system of a location, and its path there."""
     if not is_url(location):  # fsspec would read `::` in a path as a chain of protocols
-        return fsspec.filesystem("file"), str(Path(location.removeprefix("file://")).absolute())
+        return fsspec.filesystem("file"), str(
+            Path(location.removeprefix("file://")).expanduser().absolute()
+        )
     protocol = location.partition("://")[0]
     try:
         # A cached listing would hide what other processes have written since.
@@ -23,3 +29,29 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     except (ImportError, ValueError) as error:
         advice = 'run pip install ".[s3]"' if protocol == "s3" else error
         raise UsageError(f"cannot open {protocol}:// locations: {advice}") from None
+
+
+def write_file(location: str, content: bytes) -> None:
+    """The file appears whole or not at all: by a rename on a disk, as one object in a bucket."""
+    fs, name = filesystem(location)
+    if is_url(location):
+        fs.pipe_file(name, content)
+        return
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
+    try:
+        with draft.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def anchored(location: str, folder: Path) -> str:
+    """A location that a settings file in `folder` gives, where a path is relative to that file."""
+    if is_url(location) or location.startswith(("eso:", "file://")):
+        return location
+    return os.path.normpath(folder.resolve() / Path(location).expanduser())

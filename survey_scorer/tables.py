@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import fsspec
 import numpy as np
 import pandas as pd
 
 from survey_scorer.errors import UsageError
+from survey_scorer.locations import filesystem
 
 _VOTABLE = (".vot", ".votable", ".xml")
 _PARQUET = (".parquet", ".pq")
@@ -46,8 +46,8 @@ def read_table(
     number that the user sees: in a text file, the line. `attrs["units"]` has any declared units.
     """
     try:
-        filesystem, inner = fsspec.url_to_fs(str(path))
-        with filesystem.open(inner, "rb", compression="infer") as file:
+        fs, inner = filesystem(str(path))
+        with fs.open(inner, "rb", compression="infer") as file:
             content = file.read()
     except (OSError, EOFError, ValueError, ImportError) as error:
         cause = "no such file" if isinstance(error, FileNotFoundError) else error

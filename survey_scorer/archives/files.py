@@ -6,7 +6,6 @@ import os
 import posixpath
 import stat
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -79,22 +78,6 @@ def read_file(file: SourceFile, *, limit: int) -> bytes:
         raise NotAvailableError("vanished: it was there when the run began") from None
     _check_unchanged(file)
     return content
-
-
-def write_file(location: str, content: bytes) -> None:
-    """The file appears whole or not at all."""
-    if is_url(location):
-        fs, name = filesystem(location)
-        fs.pipe_file(name, content)
-        return
-    path = Path(location)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def check_settled(file: SourceFile) -> None:

@@ -1,14 +1,11 @@
 """`survey-scorer clean`."""
 
-from typing import Annotated
-
-from typer import Argument
-
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import RunFolder
 
 
 def clean(
-    folder: Annotated[str, Argument(metavar="DIR", help="The output folder of a run.")],
+    folder: RunFolder,
 ) -> None:
     """Delete superseded and orphaned data from an output folder. No score changes.
 

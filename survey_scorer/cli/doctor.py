@@ -1,22 +1,15 @@
 """`survey-scorer doctor`."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
-from typer import Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import Model, Scheduler, Workers
 
 
 def doctor(
-    model: Annotated[
-        Path | None, Option(metavar="BUNDLE", help="A trained bundle. By default, the starter.")
-    ] = None,
-    workers: Annotated[int | None, Option(metavar="N", min=1, help="Local workers.")] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Examine an existing Dask cluster instead.")
-    ] = None,
+    model: Model = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Show what each worker runs on, time each stage, and compare GPU with CPU scores.
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import Scheduler, Workers
 from survey_scorer.errors import UsageError
 
 
@@ -24,12 +25,8 @@ def evaluate(
     work: Annotated[
         str | None, Option(metavar="DIR", help="Keep the run here, to use again.")
     ] = None,
-    workers: Annotated[
-        int | None, Option(metavar="N", min=1, help="Local workers. By default, one a core.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Use an existing Dask cluster instead.")
-    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: Annotated[int, Option(min=0, help="For resampling the stars.")] = 0,
 ) -> None:
     """Test a bundle on labelled stars that it was not trained on, beside metallicity alone.

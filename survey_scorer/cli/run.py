@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import Model, Scheduler, Workers
 
 if TYPE_CHECKING:
     from survey_scorer.survey.record import RunRecord
@@ -21,15 +22,9 @@ def run(
         ),
     ] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Output folder, or s3:// URL.")] = None,
-    model: Annotated[
-        Path | None, Option(metavar="BUNDLE", help="A trained bundle. By default, the starter.")
-    ] = None,
-    workers: Annotated[
-        int | None, Option(metavar="N", min=1, help="Local workers. By default, one a core.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Use an existing Dask cluster instead.")
-    ] = None,
+    model: Model = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     device: Annotated[
         Literal["auto", "cpu", "cuda"] | None,
         Option(help="Where to score. By default, on GPUs if there are any."),

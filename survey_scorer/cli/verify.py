@@ -3,15 +3,16 @@
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import RunFolder
 
 MOST_SHOWN = 10
 
 
 def verify(
-    folder: Annotated[str, Argument(metavar="DIR", help="The output folder of a run.")],
+    folder: RunFolder,
     sample: Annotated[int, Option(metavar="N", min=0, help="Spectra to rescore.")] = 100,
     mark: Annotated[
         bool, Option("--mark", help="Mark what is damaged, for the next run to redo.")

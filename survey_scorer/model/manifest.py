@@ -74,7 +74,7 @@ class Manifest(Settings):
     parameter_limits: dict[Parameter, tuple[float, float]] = Field(default_factory=dict)
     """A spectrum whose parameters fall outside these is flagged `out_of_domain`."""
     training_stars: tuple[TrainingStar, ...] = ()
-    files: dict[Literal["ensemble.onnx", "domain.npz"], str] = Field(default_factory=dict)
+    files: dict[Annotated[str, Field(pattern=r"^\w+\.\w+$")], str] = Field(default_factory=dict)
     """SHA-256 of each file that scoring reads. `seal_bundle` fills it in."""
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """Local levels of the flux: the continuum, and the limits beyond which a pixel is a spike."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from survey_scorer.spectra import kernels
 from survey_scorer.spectra.grid import Flux
@@ -31,7 +32,7 @@ def gaussian_continuum(flux: Flux, sigma: float) -> Flux:
 
 def divide(flux: Flux, continuum: Flux) -> Flux:
     """Flux over continuum, and NaN where the continuum is not above zero."""
-    return flux / np.where(continuum > 0, continuum, np.float32(np.nan))
+    return np.divide(flux, np.where(continuum > 0, continuum, np.float32(np.nan)))
 
 
 def mask_spikes(flux: Flux) -> Flux:
@@ -53,9 +54,9 @@ def mask_spikes(flux: Flux) -> Flux:
     return masked
 
 
-def _spread(levels: Flux, width: int, pixels: int) -> Flux:
+def _spread(levels: NDArray[np.floating], width: int, pixels: int) -> Flux:
     """One level a window to one a pixel, bridging the windows that have none."""
     (known,) = np.nonzero(~np.isnan(levels))
     if 0 < known.size < levels.size:
-        levels = np.interp(np.arange(levels.size), known, levels[known]).astype(np.float32)
-    return kernels.spread(levels, width, pixels)
+        levels = np.interp(np.arange(levels.size), known, levels[known])
+    return kernels.spread(levels.astype(np.float32), width, pixels)

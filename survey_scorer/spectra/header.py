@@ -55,6 +55,7 @@ class Header:
 def read_observation(header: Header) -> Observation:
     instrument = (header.text("INSTRUME") or "").upper() or None
     frame = header.text("SPECSYS")
+    barycentric: bool | None
     if frame:
         barycentric = frame.upper().startswith(("BARY", "HELIO"))
     else:  # the HARPS pipeline corrects its merged spectra without saying so

@@ -4,7 +4,8 @@ Inner loops run over slices from index 0, without branches, which is what lets L
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from functools import partial
+from typing import TypeVar, cast
 
 import numba
 import numpy as np
@@ -27,11 +28,11 @@ inlined = numba.njit(inline="always")
 
 def kernel(function: F) -> F:
     # The full set of fast-math flags would assume that there are no NaNs.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
     try:
-        return numba.njit(cache=True, **options)(function)
+        return cast(F, njit(function, cache=True))
     except RuntimeError:  # neither the install nor the home folder can hold a cache
-        return numba.njit(**options)(function)
+        return cast(F, njit(function))
 
 
 @kernel

@@ -79,7 +79,7 @@ class _RemoteClient(Client):
 
 def _dial(scheduler: str) -> Client:
     tls = "set DASK_CONFIG to a folder with its certificate, as deploy/certificates.sh makes one"
-    if scheduler.startswith("tls://") and not Security().tls_client_cert:
+    if scheduler.startswith("tls://") and not Security().get_tls_config_for_role("client")["cert"]:
         raise UsageError(f"--scheduler {scheduler} needs a certificate: {tls}")
     try:
         return _RemoteClient(scheduler, set_as_default=False)

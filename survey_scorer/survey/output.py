@@ -2,8 +2,6 @@
 
 import contextlib
 import io
-import os
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.locations import filesystem, is_url
+from survey_scorer.locations import DRAFT_SUFFIX, filesystem, is_url, write_file
 from survey_scorer.model.bundle import Bundle, read_bundle
 
 SCORES = "scores.parquet"
@@ -23,7 +21,6 @@ MODELS = "models"
 RUNS = "runs"
 #: The candidates as they stood before the last run, for the report to compare with.
 PREVIOUS_CANDIDATES = f"{RUNS}/previous_candidates.parquet"
-DRAFT_SUFFIX = ".survey-scorer-draft"
 
 
 class Output:
@@ -72,20 +69,7 @@ class Output:
 
     def write(self, name: str, content: bytes) -> None:
         with self.explaining("write", name):
-            if not self.is_local:
-                self.fs.pipe_file(self.path(name), content)  # an object appears whole
-                return
-            path = Path(self.path(name))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
-            try:
-                with draft.open("wb") as stream:
-                    stream.write(content)
-                    stream.flush()
-                    os.fsync(stream.fileno())
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            write_file(self.url(name), content)
 
     def publish(self, name: str, table: pa.Table) -> None:
         content = io.BytesIO()

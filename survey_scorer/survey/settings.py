@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from survey_scorer.locations import is_url
+from survey_scorer.locations import anchored
 from survey_scorer.settings import Settings, read_toml
 
 DOWNLOADS = 4
@@ -65,9 +65,7 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     def anchor(value: Any) -> Any:
         if isinstance(value, list):
             return [anchor(item) for item in value]
-        if not isinstance(value, str) or is_url(value) or value.startswith(("eso:", "file://")):
-            return value
-        return os.path.normpath(folder.resolve() / Path(value).expanduser())
+        return anchored(value, folder) if isinstance(value, str) else value
 
     paths = ("sources", "out", "model", "planets", "keep_fits")
     return {key: anchor(value) if key in paths else value for key, value in values.items()}

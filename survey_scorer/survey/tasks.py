@@ -89,8 +89,8 @@ def _prepare(row: Row, outcome: Outcome, fetcher: Fetcher) -> tuple[Row, StoredS
                 content = fetcher.fetch(row.file, limit=MAX_BYTES + 1)
             with outcome.timing("read"):
                 exposure = read_spectrum(content)
-            header = exposure.observation
-            row = replace(row, **vars(header) | {"star": row.star or header.star})
+            header = replace(exposure.observation, star=row.star or exposure.observation.star)
+            row = replace(row, **vars(header))
             with outcome.timing("measure"):
                 spectrum = to_stored(exposure)
         except UnusableSpectrumError as error:
@@ -111,6 +111,6 @@ def _judged(row: Row, verdict: Verdict | UnusableSpectrumError, scorer: Scorer) 
     if isinstance(verdict, UnusableSpectrumError):
         row = row.unscored("rejected", verdict)
     else:
-        flags = verdict.quality_flags + ["sun"] * is_sunlight(row.star, row.source)
-        row = replace(row, status="scored", reason=None, **vars(verdict) | {"quality_flags": flags})
+        verdict.quality_flags.extend(["sun"] * is_sunlight(row.star, row.source))
+        row = replace(row, status="scored", reason=None, **vars(verdict))
     return replace(row, model_id=scorer.model_id, provider=scorer.provider)

@@ -9,12 +9,13 @@ from survey_scorer.archives import files
 from survey_scorer.archives.fetching import Fetcher, check_settled
 from survey_scorer.archives.listing import list_sources, locate
 from survey_scorer.errors import NotAvailableError
+from survey_scorer.locations import write_file
 
 
 @pytest.fixture(params=["", "memory://"], ids=["disk", "url"])
 def source(request, tmp_path):
     source = f"{request.param}{tmp_path}/a [1]: é.fits"
-    files.write_file(source, b"content")
+    write_file(source, b"content")
     return source
 
 
@@ -25,7 +26,7 @@ def test_a_file_is_read_up_to_the_limit(source, limit, content):
 
 def test_a_file_that_has_grown_since_the_listing_is_deferred(source):
     file = locate(source)
-    files.write_file(source, b"content and more")
+    write_file(source, b"content and more")
     with pytest.raises(NotAvailableError, match="still being copied"):
         Fetcher().fetch(file, limit=100)
 
@@ -56,8 +57,8 @@ def test_a_fresh_file_is_watched_before_it_is_blamed(tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", ["data/", "data/*.fits", "data/a.fits", "list.csv"])
 def test_a_web_servers_files_are_listed_and_read(tmp_path, path):
     pytest.importorskip("aiohttp")
-    files.write_file(f"{tmp_path}/data/a.fits", b"\xffcontent")
-    files.write_file(f"{tmp_path}/list.csv", b"path\ndata/a.fits\n")
+    write_file(f"{tmp_path}/data/a.fits", b"\xffcontent")
+    write_file(f"{tmp_path}/list.csv", b"path\ndata/a.fits\n")
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

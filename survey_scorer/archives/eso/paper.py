@@ -7,9 +7,9 @@ from pathlib import Path
 
 from survey_scorer.archives.eso.access import address, check_address
 from survey_scorer.archives.eso.products import PREFIX
-from survey_scorer.archives.files import write_file
 from survey_scorer.archives.source import FetchError
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.locations import write_file
 
 logger = logging.getLogger(__name__)
 

@@ -16,10 +16,9 @@ from survey_scorer.archives.eso.connection import (
     TransientError,
 )
 from survey_scorer.archives.eso.selection import is_in
-from survey_scorer.archives.files import write_file
 from survey_scorer.archives.source import DownloadsStoppedError, FetchError
 from survey_scorer.errors import NotAvailableError, UnusableSpectrumError
-from survey_scorer.locations import filesystem
+from survey_scorer.locations import filesystem, write_file
 from survey_scorer.spectra.reading import read_spectrum
 
 #: After so many files in a row have not come, each further one gets a single try.
