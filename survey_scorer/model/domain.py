@@ -42,7 +42,7 @@ class Domain:
 
     def outside(self, flux: ArrayLike) -> NDArray[np.bool_]:
         """Which of the model's inputs, (spectra, pixels), are unlike its training set."""
-        return ~(self.distances(flux) <= 1).all(axis=1)
+        return np.logical_not(self.distances(flux).max(axis=1) <= 1)  # NaN is outside
 
     def save(self, path: Path) -> None:
         np.savez(path, format_version=FORMAT_VERSION, **vars(self))

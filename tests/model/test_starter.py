@@ -13,7 +13,7 @@ from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-NOT_DWARFS = {"HD 124897", "HD 95735", "HD 97633"}  # Arcturus, an M dwarf and an A star
+NOT_DWARFS = {"HD 85503", "HD 95735", "HD 97633"}  # a giant, an M dwarf and an A star
 
 
 @pytest.fixture(scope="module")
