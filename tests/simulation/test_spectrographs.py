@@ -8,9 +8,11 @@ from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
 
+TRUE_CONTINUUM = Preprocessing(continuum="percentile")  # a local mean would hide the absorption
+
 
 def normalised(**star):
-    return normalise(to_stored(observe(Star(**star), snr=5000)), Preprocessing()).flux
+    return normalise(to_stored(observe(Star(**star), snr=5000)), TRUE_CONTINUUM).flux
 
 
 def absorption(flux, blue, red):
@@ -83,6 +85,6 @@ def test_every_bin_has_room_for_planted_lines():
 
 def test_the_simulated_sun_resembles_the_real_one(test_data):
     sun = to_stored(read_spectrum(test_data / "spectra/sun/sun_harps_rv.fits"))
-    real, simulated = normalise(sun, Preprocessing()).flux, normalised()
+    real, simulated = normalise(sun, TRUE_CONTINUUM).flux, normalised()
     assert np.corrcoef(real, simulated)[0, 1] > 0.9
     assert absorption(simulated, 4400, 6800) == pytest.approx(absorption(real, 4400, 6800), rel=0.2)
