@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +23,7 @@ def _sky(name: str, metavar: str, text: str) -> Any:
 
 
 def candidates(
-    folder: Annotated[str, Argument(metavar="DIR", help="The --out folder of a run.")],
+    folder: RunFolder,
     out: Annotated[str | None, Option(
         metavar="FILE", help="Export to .parquet, .csv, .ecsv, .fits or .vot.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,

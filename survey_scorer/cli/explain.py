@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import RunFolder
 
 
 def explain(
-    folder: Annotated[str, Argument(metavar="DIR", help="The --out folder of a run.")],
+    folder: RunFolder,
     star: Annotated[str, Argument(metavar="STAR", help="Its name, in any usual spelling.")],
     out: Annotated[
         str | None,

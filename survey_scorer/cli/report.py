@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import RunFolder
 
 
 def report(
-    folder: Annotated[str, Argument(metavar="DIR", help="The --out folder of a run.")],
+    folder: RunFolder,
     out: Annotated[
         str | None, Option(metavar="FILE", help="Where to write it. By default, DIR/report.html.")
     ] = None,
