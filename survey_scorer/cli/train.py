@@ -2,25 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import Scheduler, Workers
 from survey_scorer.errors import SurveyScorerError
-
-
-class Ensemble(StrEnum):
-    basic = "basic"
-    pretrained = "pretrained"
-
-
-class Split(StrEnum):
-    star = "star"
-    paper = "paper"
 
 
 def train(
@@ -28,7 +18,9 @@ def train(
     labels: Annotated[
         str | None, Option(metavar="TABLE", help="Spectra, by `path`, with `star` and `host`.")
     ] = None,
-    ensemble: Annotated[Ensemble | None, Option(help="By default basic, or the recipe's.")] = None,
+    ensemble: Annotated[
+        Literal["basic", "pretrained"] | None, Option(help="By default basic, or the recipe's.")
+    ] = None,
     unlabelled: Annotated[
         str | None, Option(metavar="SOURCE", help="Spectra of other stars, to pretrain on.")
     ] = None,
@@ -36,7 +28,7 @@ def train(
         Path | None, Option(metavar="FILE", help="A TOML file of settings; see training/.")
     ] = None,
     split: Annotated[
-        Split | None,
+        Literal["star", "paper"] | None,
         Option(help="By default star, or the recipe's. The paper's has a star on both sides."),
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="Decides the split and the weights.")] = 0,
@@ -51,12 +43,8 @@ def train(
         str | None,
         Option(metavar="DIR", help="Keep the spectra as read here, for later trainings."),
     ] = None,
-    workers: Annotated[
-        int | None, Option(metavar="N", min=1, help="Local workers. By default, one a core.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Use an existing Dask cluster instead.")
-    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train an ensemble and test it on stars it has not seen. A rerun resumes after a kill.
 
@@ -80,9 +68,9 @@ def train(
             bars[-1](done, total)
 
         trained = training.train(
-            labels, out, recipe=recipe, ensemble=ensemble and ensemble.value,
-            split=split and split.value, unlabelled=unlabelled, spectra=spectra, seed=seed,
-            repeats=repeats, store=store, workers=workers, scheduler=scheduler, progress=progress,
+            labels, out, recipe=recipe, ensemble=ensemble, split=split, unlabelled=unlabelled,
+            spectra=spectra, seed=seed, repeats=repeats, store=store, workers=workers,
+            scheduler=scheduler, progress=progress,
         )  # fmt: skip
     manifest = trained.bundle.manifest
     responsive = len(manifest.voters) if manifest.has_skill else 0

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
-from survey_scorer.locations import is_url
+from survey_scorer.locations import anchored
 from survey_scorer.model.manifest import Parameter
 from survey_scorer.settings import Settings, read_toml
 from survey_scorer.spectra.preprocessing import Preprocessing
@@ -45,12 +45,9 @@ class Recipe(Settings):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         recipe = cls.parse(read_toml(Path(path)), origin=path)
-        anchored = {
-            key: str(Path(path).parent / Path(value).expanduser())
-            for key in ("labels", "unlabelled")
-            if (value := getattr(recipe, key)) and not (is_url(value) or value.startswith("eso:"))
-        }
-        return recipe.model_copy(update=anchored)
+        tables = recipe.model_dump(include={"labels", "unlabelled"}, exclude_none=True)
+        folder = Path(path).parent
+        return recipe.model_copy(update={k: anchored(v, folder) for k, v in tables.items()})
 
     @property
     def voter_design(self) -> BasicVoter | PretrainedVoter:

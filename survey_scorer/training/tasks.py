@@ -1,8 +1,10 @@
 """Running one Dask task for each bin, and keeping what is finished."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +54,13 @@ class BinTasks:
         resources: dict[str, int] | None = None,
     ) -> Iterator[tuple[int, Any]]:
         """Each bin and its result, as they finish."""
+        if not arguments:
+            return
+        self.client.run(_import, function.__module__)
         pending = {
             self.client.submit(_on_worker, function, *each, resources=resources, pure=False): index
             for index, each in arguments.items()
         }
-        if not pending:
-            return
         try:
             self.progress(stage, 0, len(arguments))
             for future in as_completed(list(pending), loop=self.client.loop):
@@ -70,6 +73,12 @@ class BinTasks:
             ) from None
         finally:
             self.client.cancel(list(pending))
+
+
+async def _import(module: str) -> None:
+    """Left to the unpickling of a task, importing TensorFlow would block a worker's event loop,
+    on a busy machine for so long that the scheduler takes the worker for dead."""
+    await asyncio.to_thread(import_module, module)
 
 
 def _on_worker(function: Callable[..., Any], *arguments: Any) -> Any:
