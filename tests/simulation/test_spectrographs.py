@@ -51,7 +51,7 @@ def test_both_instruments_have_the_stated_noise_per_angstrom(instrument, pixels)
     star = Star(instrument=instrument)
     noisy, clean = (observe(star, snr=snr) for snr in (100, 1e6))
     near = (noisy.wavelength_air > 5350) & (noisy.wavelength_air < 5750)
-    ratio = (noisy.flux / clean.flux)[near][: 130 * pixels].reshape(130, pixels).mean(axis=1)
+    ratio = (noisy.flux[near] / clean.flux[near])[: 130 * pixels].reshape(130, pixels).mean(axis=1)
     assert ratio.std() / ratio.mean() == pytest.approx(1 / 100 / np.sqrt(100), rel=0.25)
 
 
