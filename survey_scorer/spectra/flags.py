@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 from survey_scorer.spectra.measurements import Measurements
 
 LOW_SNR = 20.0
-FULL_COVERAGE = 0.9
+#: A gap has no lines, so it looks metal-poor: in the starter, 0.01 dex for 1% and 0.2 for 9%.
+FULL_COVERAGE = 0.99
 
 #: The Sun, and the bodies that observers point at to get its light.
 SUNLIGHT = frozenset(

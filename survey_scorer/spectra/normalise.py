@@ -81,7 +81,8 @@ def _paper_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> Mode
     edges = preprocessing.grid.edges
     flux = kernels.rebin(STORE_GRID.centres, np.nan_to_num(spectrum.flux), edges)
     flux[np.isnan(flux)] = 0
-    coverage = 1 - np.isnan(spectrum.flux[STORE_GRID.between(edges[0], edges[-1])]).mean()
+    missing = np.isnan(spectrum.flux) & ~_blanked(STORE_GRID, preprocessing.blank)
+    coverage = 1 - missing[STORE_GRID.between(edges[0], edges[-1])].mean()
     cubic = kernels.cubic_continuum(flux)
     flux = np.divide(flux, cubic, out=np.zeros_like(flux), where=cubic > SAFE_CONTINUUM)
     return ModelInput(flux, float(coverage))

@@ -21,7 +21,7 @@ class Preprocessing(Settings):
     """The defaults remove what identifies a star or an instrument, but not its chemistry."""
 
     steps: Literal["default", "paper"] = "default"
-    """`paper` only resamples and divides by a cubic; it uses `grid` and `bins` alone."""
+    """`paper` only resamples and divides by a cubic; it blurs and blanks nothing."""
     grid: Grid = PAPER_GRID
     bins: PositiveInt = 25
     """Equal parts of the grid, one for each voter."""

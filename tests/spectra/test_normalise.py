@@ -6,6 +6,7 @@ import pytest
 from survey_scorer.errors import UnusableSpectrumError, UsageError
 from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.exposure import Exposure
+from survey_scorer.spectra.flags import quality_flags
 from survey_scorer.spectra.grid import PAPER_GRID, SPEED_OF_LIGHT_KMS, STORE_GRID, Grid
 from survey_scorer.spectra.lines import common_lines, solar_lines
 from survey_scorer.spectra.measurements import Measurements
@@ -63,6 +64,20 @@ def test_a_line_is_blurred_to_the_models_resolution(preprocessing, fwhm):
     variance = np.average(offsets**2, weights=depth)
     assert 2.3548 * np.sqrt(variance) == pytest.approx(fwhm, rel=0.05)
     assert depth.sum() * preprocessing.grid.step == pytest.approx(0.5 * sigma * 2.5066, rel=0.01)
+
+
+@pytest.mark.parametrize("preprocessing", [DEFAULT, PAPER, COARSE])
+def test_a_gap_of_a_few_percent_is_flagged_and_the_gap_of_harps_is_not(preprocessing):
+    whole = to_stored(observe(Star()))
+    holed = replace(whole, flux=whole.flux.copy())
+    holed.flux[STORE_GRID.between(4000, 4120)] = np.nan
+    flags = [
+        quality_flags(
+            s.measured, coverage=normalise(s, preprocessing).coverage, out_of_domain=False
+        )
+        for s in (whole, holed)
+    ]
+    assert flags == [[], ["partial_coverage"]]
 
 
 def test_spikes_are_masked_and_leave_their_neighbours_alone():
