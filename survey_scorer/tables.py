@@ -18,6 +18,15 @@ _VOTABLE = (".vot", ".votable", ".xml")
 _PARQUET = (".parquet", ".pq")
 #: FITS tables are read too, but their suffix does not tell them from spectra.
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".ecsv", *_VOTABLE, *_PARQUET)
+#: Other names for the columns that most tables have.
+ALIASES = {
+    "filename": "path",
+    **dict.fromkeys(("star_name", "main_id", "target_name", "target", "object"), "star"),
+}
+TRUTHS = {
+    **dict.fromkeys(("y", "yes", "t", "true", "1", "1.0"), True),
+    **dict.fromkeys(("n", "no", "f", "false", "0", "0.0"), False),
+}
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
 _HEADER_LINES = 50
@@ -25,17 +34,13 @@ _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "--")
 _NUMBER = r"[+-]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _DEGREES_IN = {"rad": 180 / np.pi, "h": 15, "hourangle": 15}
-_BOOLEANS = {
-    **dict.fromkeys(("y", "yes", "t", "true", "1", "1.0"), True),
-    **dict.fromkeys(("n", "no", "f", "false", "0", "0.0"), False),
-}
 
 
 def read_table(
     path: str | Path,
     required: Sequence[str] = (),
     *,
-    aliases: Mapping[str, str] = {"filename": "path"},
+    aliases: Mapping[str, str] = ALIASES,
     text: Sequence[str] = ("path", "star"),
 ) -> pd.DataFrame:
     """Read a CSV, TSV, ECSV, FITS, VOTable or Parquet table from a path or an fsspec URL.
@@ -103,8 +108,8 @@ def numbers(table: pd.DataFrame, column: str) -> pd.Series:
 def booleans(table: pd.DataFrame, column: str) -> pd.Series:
     """A column of `Y`, `yes`, `TRUE`, `1` and their opposites. An empty cell stays missing."""
     cells = table[column].dropna().astype("string").str.casefold()
-    refuse_rows(table, column, ~cells.isin(_BOOLEANS), "write yes or no, or leave it empty")
-    return cells.map(_BOOLEANS).astype("boolean").reindex(table.index)
+    refuse_rows(table, column, ~cells.isin(TRUTHS), "write yes or no, or leave it empty")
+    return cells.map(TRUTHS).astype("boolean").reindex(table.index)
 
 
 def positions(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
@@ -204,19 +209,27 @@ def _find_header(
     def named(number: int, separator: str) -> list[str]:
         return list(filter(None, _rename(_split(lines[number], separator), aliases)))
 
+    def is_header(number: int, separator: str) -> bool:
+        found = set(named(number, separator))
+        return found >= set(required) if required else not found.isdisjoint(aliases.values())
+
     if not required:
         widths = {mark: [len(named(line, mark)) for line in plain] for mark in _SEPARATORS[:-1]}
         separator = max(widths, key=lambda mark: sum(widths[mark]))
         full = np.array(widths[separator]) >= np.median(widths[separator])
-        return plain[full.argmax()], separator
+        first_full = plain[full.argmax()], separator
+        if is_header(*first_full):
+            return first_full
     # numpy.savetxt and many catalogues put the names in the last comment.
     candidates = [*plain, *[number for number in filled if number < plain[0]][-1:]]
     for separators in (_SEPARATORS[:-1], _SEPARATORS[-1:]):
         for number in candidates:
             for separator in separators:
-                if set(required) <= set(named(number, separator)):
+                if is_header(number, separator):
                     alone = len(_split(lines[number], separator)) == 1
                     return number, "\x1f" if alone else separator
+    if not required:
+        return first_full
     raise _no_columns(path, required, aliases, f"it begins {lines[plain[0]].strip()[:100]!r}")
 
 

@@ -27,6 +27,7 @@ VARIANTS = {
     "commented header": "# made by hand\n# " + CLEAN,
     "header case": CLEAN.replace("path,star,host,feh", " Path , STAR,Host ,FeH"),
     "alias": CLEAN.replace("path", "Filename"),
+    "alias of star": CLEAN.replace("star", "Target"),
     "empty rows": CLEAN.replace("c.fits", "\n  \n,,,\nc.fits") + ",,,\n\n",
     "spaces": CLEAN.replace(",", " , "),
     "trailing separator": CLEAN.replace("\n", ",\n"),

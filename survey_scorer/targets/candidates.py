@@ -10,6 +10,7 @@ from scipy.special import expit
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
 from survey_scorer.survey.catalogue import provenance, read_published
 from survey_scorer.survey.output import CANDIDATES, Output
+from survey_scorer.targets import names
 from survey_scorer.targets.exposures import gather_exposures
 from survey_scorer.targets.matching import match_stars
 from survey_scorer.targets.planets import match_planets
@@ -79,6 +80,31 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     frame = table.to_pandas(types_mapper=types.get)
     frame.attrs = provenance(table)
     return frame
+
+
+def known_as(candidates: pd.DataFrame) -> list[list[str]]:
+    """The keys of each star: its own, or else its title's, then that of a sure match to a host."""
+    columns = candidates[["star", "names", "host_name", "quality_flags"]]
+    return [
+        [
+            *(own if len(own) else names.star_keys(title)),
+            *(() if "doubtful_match" in flags else names.star_keys(host)),
+        ]
+        for title, own, host, flags in columns.itertuples(index=False)
+    ]
+
+
+def is_named(candidates: pd.DataFrame, name: str) -> pd.Series:
+    """Which stars go by this name, however it is spelt."""
+    wanted = set(map(names.identity, names.star_keys(name)))
+    found = [not wanted.isdisjoint(map(names.identity, keys)) for keys in known_as(candidates)]
+    return pd.Series(found, candidates.index, dtype=bool)
+
+
+def training_stars(manifest: Manifest) -> pd.DataFrame:
+    """The stars that a model trained on, as `match_stars` takes them."""
+    rows = [(star.name, star.ra, star.dec) for star in manifest.training_stars]
+    return pd.DataFrame(rows, columns=["star", "ra", "dec"])
 
 
 def _nights(spectra: pd.DataFrame) -> pd.Series:
@@ -167,13 +193,11 @@ def _motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
 def _known(stars: pd.DataFrame, manifest: Manifest, hosts: pd.DataFrame | None) -> pd.DataFrame:
     if hosts is None:
         unknown = dict.fromkeys(["known_host", "known_giant", "host_name"])
-        known = pd.DataFrame(unknown | {"doubtful_match": False}, index=stars.index)
+        flags = {"doubtful_match": False, "may_be_host": False}
+        known = pd.DataFrame(unknown | flags, index=stars.index)
     else:
         known = match_planets(stars, hosts)
-    trained = pd.DataFrame(
-        [(star.name, star.ra, star.dec) for star in manifest.training_stars],
-        columns=["star", "ra", "dec"],
-    )
+    trained = training_stars(manifest)
     return known.assign(in_training=len(trained) > 0 and match_stars(stars, trained)["match"] >= 0)
 
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 
 from survey_scorer.errors import UsageError
-from survey_scorer.tables import column_name, numbers
+from survey_scorer.tables import TRUTHS, booleans, column_name, numbers, refuse_rows
+from survey_scorer.targets.candidates import is_named
 from survey_scorer.targets.names import star_key
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS
 
@@ -18,7 +19,7 @@ _COMPARISONS = {
     "<": operator.lt, ">": operator.gt, "=": operator.eq,
 }  # fmt: skip
 _FORM = re.compile(rf"([^<>=!]+)({'|'.join(_COMPARISONS)})\s*(\S.*?)\s*")
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
 _TYPES = {field.name: str(field.type) for field in CANDIDATES_SCHEMA}
 
 
@@ -50,6 +51,8 @@ class Condition(NamedTuple):
         text = self.value[1:-1] if re.fullmatch(r"'.*'|\".*\"", self.value) else self.value
         if kind.startswith(("list", "string")) and not is_equality:
             raise UsageError(f"{self}: `{self.column}` is text, so use = or !=")
+        if self.column == "star":
+            return compare(is_named(table, text) | (cells == text), True).astype("boolean")
         if kind.startswith("list"):
             return compare(self._holds(cells, text), True).astype("boolean")
         try:
@@ -73,10 +76,18 @@ class Condition(NamedTuple):
         kind = pd.api.types.infer_dtype(cells.dropna())
         if kind in ("date", "datetime64") or _TYPES.get(self.column, "").startswith("date"):
             return pd.to_datetime(cells).dt.date, date.fromisoformat(text)
-        if kind == "boolean":
-            return cells, _TRUTHS[text.lower()]
-        if self.column in ("star", "host_name"):
+        if self.column == "host_name":
             return cells.map(star_key, na_action="ignore"), star_key(text) or text
+        by_star = table[[self.column]].set_axis(table["star"])  # a bad cell is named by its star
+        by_star.attrs = {"path": "the joined table"}
+        words = cells.dropna().astype("string").str.casefold()
+        is_truth = is_equality and text.casefold() in TRUTHS and words.isin(TRUTHS).all()
+        if kind == "boolean" or is_truth:
+            return booleans(by_star, self.column).set_axis(table.index), TRUTHS[text.casefold()]
+        if kind == "string" and re.fullmatch(_ISO_DATE, text):
+            written = by_star[self.column].dropna()
+            refuse_rows(by_star, self.column, ~written.str.match(_ISO_DATE), "write YYYY-MM-DD")
+            return cells.str[:10], date.fromisoformat(text).isoformat()
         if kind == "string" and is_equality:
             return cells.str.casefold(), text.casefold()
         text = text.replace("\N{MINUS SIGN}", "-")
@@ -84,8 +95,6 @@ class Condition(NamedTuple):
             return cells, int(text)  # a float cannot hold a Gaia identifier
         if pd.isna(float(text)):
             raise UsageError(f"{self}: write `null` for a missing value")
-        by_star = table[[self.column]].set_axis(table["star"])  # a bad cell is named by its star
-        by_star.attrs = {"path": "the joined table"}
         return numbers(by_star, self.column).set_axis(table.index), float(text)
 
 

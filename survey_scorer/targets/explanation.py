@@ -18,8 +18,7 @@ from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.resolution import fwhm_angstrom
 from survey_scorer.survey.ledger import stored_spectra
 from survey_scorer.survey.output import Output
-from survey_scorer.targets import names
-from survey_scorer.targets.candidates import read_candidates
+from survey_scorer.targets.candidates import is_named, read_candidates
 from survey_scorer.targets.linelists import Medium, identify, read_lines, well_known_lines
 from survey_scorer.targets.occlusion import blend_twin, occlude
 
@@ -108,10 +107,7 @@ def find_candidate(candidates: pd.DataFrame, star: str) -> pd.Series:
     """The row of the star with this name, however it is spelt."""
     found = candidates[candidates["star"] == star]
     if found.empty:
-        wanted = {names.identity(key) for key in names.star_keys(star)}
-        known = zip(candidates["star"], candidates["names"], strict=True)
-        keys = (own if len(own) else names.star_keys(title) for title, own in known)
-        found = candidates.loc[[not wanted.isdisjoint(map(names.identity, own)) for own in keys]]
+        found = candidates[is_named(candidates, star)]
     if len(found) == 1:
         return found.iloc[0]
     close = [*found["star"]] or difflib.get_close_matches(star, candidates["star"])

@@ -1,7 +1,5 @@
 """The scored exposures of each star, with every copy counted once."""
 
-from pathlib import PurePosixPath
-
 import numpy as np
 import pandas as pd
 
@@ -51,8 +49,7 @@ def _identify_by_file(spectra: pd.DataFrame, source: pd.Series) -> pd.DataFrame:
     """Where a header says nothing, take a designation from the file's name, and drop copies."""
     unplaced = spectra.loc[np.isnan(sky_vectors(spectra["ra"], spectra["dec"])[:, 0]), "star"]
     blank = unplaced.index[[not names.star_keys(name) for name in unplaced.fillna("")]]
-    keys = [names.star_key(_stem(path)) for path in source[blank]]
-    spectra.loc[blank, "star"] = [k if k and names.is_designation(k) else None for k in keys]
+    spectra.loc[blank, "star"] = [names.designation_in_file(path) for path in source[blank]]
     blank = blank[spectra.loc[blank, "star"].isna()]
     digest = spectra["digest"]
     copies = pd.concat([digest.drop(blank), digest[blank]]).duplicated()[blank] & (
@@ -64,18 +61,10 @@ def _identify_by_file(spectra: pd.DataFrame, source: pd.Series) -> pd.DataFrame:
 def _unique_names(star: pd.Series, source: pd.Series) -> pd.Series:
     """A star with no name takes its file's stem, or the whole path if the stem is not its own."""
     source, nameless = source.set_axis(star.index), star.isna()
-    star = star.fillna(source[nameless].map(_stem).astype("string"))
+    star = star.fillna(source[nameless].map(names.file_stem).astype("string"))
     star = star.mask(nameless & star.duplicated(keep=False), source)
     repeat = star.groupby(star).cumcount()  # two stars can be named after one position
     return star.mask(repeat > 0, star + " (" + (repeat + 1).astype("string") + ")")
-
-
-def _stem(source: str) -> str:
-    name = PurePosixPath(source).name
-    for suffix in (".gz", ".bz2", ".z", ".fz", ".fits", ".fit", ".fts"):
-        if name.lower().endswith(suffix):
-            name = name[: -len(suffix)]
-    return name or source
 
 
 def _distinct(spectra: pd.DataFrame) -> pd.Index:

@@ -6,15 +6,17 @@ from pathlib import Path
 import pandas as pd
 
 from survey_scorer.errors import UsageError
-from survey_scorer.tables import positions, read_table
+from survey_scorer.tables import ALIASES, positions, read_table
 from survey_scorer.targets import names
+from survey_scorer.targets.candidates import known_as
 from survey_scorer.targets.matching import match_stars
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 
 logger = logging.getLogger(__name__)
 
 _ALIASES = {
-    **dict.fromkeys(("star_name", "name", "main_id", "object", "target", "hostname"), "star"),
+    **{other: ours for other, ours in ALIASES.items() if ours == "star"},
+    **dict.fromkeys(("hostname", "name"), "star"),
     **dict.fromkeys(("raj2000", "ra_icrs", "ra_deg"), "ra"),
     **dict.fromkeys(("dej2000", "decj2000", "de_icrs", "dec_deg"), "dec"),
 }
@@ -53,12 +55,8 @@ def join_table(candidates: pd.DataFrame, path: str | Path) -> pd.DataFrame:
 
 
 def find_stars(candidates: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
-    """`match_stars` for candidates, which go by the name of a position or a file if need be."""
-    keys = [
-        list(own) or list(names.star_keys(star))
-        for star, own in zip(candidates["star"], candidates["names"], strict=True)
-    ]
-    return match_stars(candidates[["ra", "dec"]].assign(names=keys), others)
+    """`match_stars` for candidates."""
+    return match_stars(candidates[["ra", "dec"]].assign(names=known_as(candidates)), others)
 
 
 def _contested(table: pd.DataFrame, star: pd.Series) -> list[int]:

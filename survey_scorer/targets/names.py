@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import PurePosixPath
 
 # Each entry is the IAU abbreviation and the genitive.
 _CONSTELLATIONS = """
@@ -99,6 +100,18 @@ def star_keys(name: object) -> tuple[str, ...]:
         return ()
     keys = {key for part in name.split(" = ") for key in _keys(part)}
     return tuple(sorted(keys, key=preference))
+
+
+def file_stem(source: str) -> str:
+    """A spectrum's file name, less its suffixes."""
+    name = PurePosixPath(source).name
+    return re.sub(r"(?i)(?:\.(?:fits?|fts|fz|gz|bz2|z))+$", "", name) or source
+
+
+def designation_in_file(source: str) -> str | None:
+    """What names a star whose header gives no name and no position."""
+    key = star_key(file_stem(source))
+    return key if key and is_designation(key) else None
 
 
 @lru_cache(maxsize=2**18)

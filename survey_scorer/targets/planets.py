@@ -91,7 +91,7 @@ def read_planets(path: str | Path, *, giant_mass: tuple[float, float] = GIANT_MA
 
 
 def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
-    """What `hosts` says of each star, from `known_host` and `known_giant` to `doubtful_match`.
+    """What `hosts` says of each star, from `known_host` and `known_giant` to `may_be_host`.
 
     `stars` is the table of `group_stars`, and `match_stars` states the radius.
     """
@@ -106,6 +106,8 @@ def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
             "host_name": host["star"].astype("string"),
             "separation_arcsec": found["separation_arcsec"],
             "doubtful_match": found["doubtful"],
+            # Many hosts are listed under another name, which only a position can reveal.
+            "may_be_host": ~known & stars.reindex(columns=["ra"])["ra"].isna(),
         }
     )
 

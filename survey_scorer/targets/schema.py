@@ -82,5 +82,6 @@ STAR_FLAGS = {
     "variable_velocity": "Its velocity changes by km/s: it is probably a binary.",
     "doubtful_identity": "Names or positions leave doubt about which spectra are this star's.",
     "doubtful_match": "The match to the table of planets may be to another star.",
+    "may_be_host": "It has no position, so the table of planets may list it under another name.",
 }
 FLAGS = SPECTRUM_FLAGS | STAR_FLAGS

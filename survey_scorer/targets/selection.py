@@ -1,12 +1,13 @@
 """Choosing targets among a run's candidates."""
 
 import logging
+import re
 from datetime import date
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import pandas as pd
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from survey_scorer.errors import UsageError
 from survey_scorer.settings import Settings
@@ -16,6 +17,16 @@ from survey_scorer.targets.joining import join_table
 from survey_scorer.targets.observability import Site, observability
 
 logger = logging.getLogger(__name__)
+
+
+def _typed_day(value: object) -> object:
+    """Left to itself, pydantic takes digits for seconds since 1970."""
+    if isinstance(value, str) and not re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+        raise ValueError(f"write the date as YYYY-MM-DD, not {value!r}")
+    return value
+
+
+Day = Annotated[date, BeforeValidator(_typed_day)]
 
 
 class Selection(Settings):
@@ -28,7 +39,7 @@ class Selection(Settings):
     max_dec: float | None = Field(None, ge=-90, le=90)
     min_snr: float | None = Field(None, ge=0)
     """Of the star's best spectrum."""
-    new_since: date | None = None
+    new_since: Day | None = None
     """Keep stars that a run first saw on this day or later."""
     not_known_host: bool = False
     where: tuple[str, ...] = ()
@@ -37,8 +48,8 @@ class Selection(Settings):
     """A table of your own, whose columns are added before the conditions are tested."""
     site: str | None = None
     """Keep stars that can be observed from here: a name, or `latitude,longitude` in degrees."""
-    first_night: date | None = None
-    last_night: date | None = None
+    first_night: Day | None = None
+    last_night: Day | None = None
     max_airmass: float = Field(2.0, gt=1, le=10)
     min_hours: float = Field(1.0, gt=0, le=24)
     """A night counts if it has this many dark hours under `max_airmass`."""
@@ -99,6 +110,12 @@ def select_candidates(out: str | Path, **options: Any) -> pd.DataFrame:
         stars = pd.concat([stars, seen], axis=1)
     stars = _meeting(stars, conditions).iloc[: selection.top].reset_index(drop=True)
     stars.attrs = attrs
+    unsure = sum("may_be_host" in flags for flags in stars["quality_flags"])
+    if asks_for_planets and unsure:
+        logger.warning(
+            f"{unsure:,} of these have no position, and may be hosts under another name; "
+            "leave them out with --where 'quality_flags != may_be_host'"
+        )
     return stars
 
 

@@ -14,6 +14,7 @@ from survey_scorer.errors import UsageError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.survey.catalogue import read_scores
 from survey_scorer.survey.runner import Progress
+from survey_scorer.targets.candidates import training_stars
 from survey_scorer.training.evaluation import METRICS_VERSION, measure_part
 from survey_scorer.training.labels import read_labels
 from survey_scorer.training.metrics_text import summary_lines
@@ -36,9 +37,16 @@ class Evaluation:
         metrics = self.metrics
         verb = "Left out" if metrics["split"] == "star" else "Included"
         lines = [*self.sample.summary(), f"{verb} {metrics['training_stars']:,} training stars."]
+        if unplaced := metrics["unplaced_training_stars"]:
+            lines.append(
+                f"The bundle has no position for {unplaced:,} of its training stars. Any of them "
+                "that the table gives under another name, or under none, counts as a new star."
+            )
         if flagged := metrics["flagged_spectra"]:
             lines.append(f"{flagged:,} spectra have quality flags, and are tested like the rest.")
         lines += summary_lines(metrics)
+        if "feh" not in metrics["test"]["controls"]:
+            lines.append("To compare with [Fe/H] alone, give `feh` for stars of both classes.")
         lines += [
             f"{name} less the table's: median {found['median']:+.3g}, scatter (1.48 x MAD) "
             f"{found['scatter']:.3g}, over {found['n_stars']:,} stars."
@@ -93,19 +101,16 @@ def evaluate_scores(
 ) -> Evaluation:
     """As `evaluate`, given the row of `scores.parquet` for each row of `labels`."""
     manifest, sample = bundle.manifest, settle_labels(labels, scores)
-    trained = pd.DataFrame(
-        [(star.name, star.ra, star.dec) for star in manifest.training_stars],
-        columns=["star", "ra", "dec"],
-    )
+    trained = training_stars(manifest)
     seen = pd.Series(may_be_among(sample.stars, trained)[sample.rows["group"]], sample.rows.index)
-    training_stars = sample.rows["group"][seen].nunique()
+    n_seen = sample.rows["group"][seen].nunique()
     if not keep_training_stars:
         sample = sample.without(pd.Series("its star was trained on", seen.index[seen]))
     rows = sample.rows
     try:
         check_enough(rows, 1)
     except UsageError as error:
-        left_out = f"Left out {training_stars:,} training stars." * (not keep_training_stars)
+        left_out = f"Left out {n_seen:,} training stars." * (not keep_training_stars)
         raise UsageError(" ".join([f"{error}.", *sample.summary()[1:], left_out])) from None
 
     used = scores.loc[rows.index]
@@ -127,7 +132,8 @@ def evaluate_scores(
         "caveats": manifest.caveats,
         "split": "none" if keep_training_stars else "star",
         "seed": seed,
-        "training_stars": training_stars,
+        "training_stars": n_seen,
+        "unplaced_training_stars": int(trained["ra"].isna().sum()),
         "flagged_spectra": int((used["quality_flags"].map(len) > 0).sum()),
         "test": test,
         "parameters": {

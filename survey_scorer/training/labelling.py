@@ -118,10 +118,9 @@ def make_labels(
 def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, list[str]]:
     rows = sample.rows
     match = found.loc[rows["group"]].set_axis(rows.index)
-    stars = sample.stars.loc[rows["group"]].set_axis(rows.index)
     given = rows.groupby("group")["host"].transform("first")
-    # Many hosts are listed under another name, so a miss by name alone overturns nothing.
-    by_name_only = ~match["known_host"] & stars["ra"].isna()
+    # A miss by name alone overturns nothing.
+    by_name_only = match["may_be_host"]
     # Nor does an upper limit, which is all that some tables give for a known giant.
     undecided = by_name_only | match["upper_limit"]
     host = match["known_giant"].mask(undecided & given.notna(), given)

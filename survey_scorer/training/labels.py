@@ -11,13 +11,12 @@ from survey_scorer.archives.eso.paper import local_table
 from survey_scorer.archives.eso.products import archive_id, product_source
 from survey_scorer.archives.listing import list_sources, source_in_table
 from survey_scorer.errors import UsageError
-from survey_scorer.tables import booleans, numbers, positions, read_table
+from survey_scorer.tables import ALIASES, booleans, numbers, positions, read_table
 
 PARAMETERS = ("teff", "logg", "feh")
 _ALIASES = {
+    **ALIASES,
     # The paper's lists.
-    "filename": "path",
-    "target": "star",
     "jupiter_host": "host",
     "facility": "instrument",
     "fe_h": "feh",

@@ -55,7 +55,9 @@ class Sample:
         same = inputs["source"].map(exposure_id).isin(labelled["source"].map(exposure_id))
         if "flux_digest" in inputs:
             same |= inputs["flux_digest"].isin(labelled["flux_digest"].dropna())
-        others = group_stars(inputs if listed is None else _with_headers(listed, inputs))
+        others = group_stars(
+            _with_headers(inputs[["source"]] if listed is None else listed, inputs)
+        )
         related = may_be_among(others.table, self.stars.loc[labelled["group"].unique()])
         related[others.index[same.to_numpy()]] = True
         return ~related[others.index]
@@ -143,7 +145,10 @@ def _with_headers(listed: pd.DataFrame, inputs: pd.DataFrame) -> pd.DataFrame:
     rows = listed.reindex(columns=list(dict.fromkeys([*listed, *kinds]))).astype(kinds)
     rows["star"] = pd.array(list(map(_name_with_header, rows["star"], read["star"])), "string")
     rows["instrument"] = read["instrument"].fillna(rows["instrument"])
-    return rows.fillna({name: read[name] for name in kinds if name != "star"})
+    rows = rows.fillna({name: read[name] for name in kinds if name != "star"})
+    blank = rows["ra"].isna() & rows["star"].map(names.star_key).isna()
+    rows.loc[blank, "star"] = [names.designation_in_file(path) for path in rows["source"][blank]]
+    return rows
 
 
 def _name_with_header(name: object, header: object) -> object:

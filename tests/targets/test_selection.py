@@ -73,7 +73,7 @@ def test_each_filter_keeps_the_stars_that_it_should(out, options, expected):
         ({"where": ["quality_flags != binary"]}, "the flags are"),
         ({"where": ["star < M"]}, "use = or !="),
         ({"min_score": 30}, "min_score"),
-        ({"new_since": "20260601"}, "new_since"),
+        ({"new_since": "20260601"}, "new_since: write the date as YYYY-MM-DD"),
         ({"min_dec": 10, "max_dec": -10}, "declination"),
         ({"site": "paranal"}, "a first night"),
         ({"max_airmass": 1.5}, "needs a site"),
@@ -147,3 +147,40 @@ def test_an_empty_catalogue_passes_through_every_step(tmp_path):
     where = ["star = x", "names = x", "in_training = no", "n_nights < 3", "v_mag < 3"]
     options = {"not_known_host": True, "new_since": "2020-01-01", "where": where}
     assert join(out, tmp_path, OWN_TABLE, **night, **options).empty
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["star vmag\nHD1 6\nHD4 9\n", "# star,vmag\nHD1,6\nHD4,9\n", "a,b\nName,vmag\nHD1,6\nHD4,9\n"],
+)
+def test_the_header_of_a_joined_table_is_found_like_any_other(out, tmp_path, text):
+    assert join(out, tmp_path, text)["vmag"][:2].tolist() == [6, 9]
+
+
+@pytest.mark.parametrize("cells", [("True", "False"), ("Y", "n"), ("1", "0"), ("yes", "FALSE")])
+@pytest.mark.parametrize("condition", ["seen = no", "seen != true", "seen = 0"])
+def test_a_joined_truth_value_meets_a_condition_in_any_spelling(out, tmp_path, cells, condition):
+    text = "star,seen\nHD 1,{}\nHD 4,{}\n".format(*cells)
+    assert numbers_of(join(out, tmp_path, text, where=[condition])) == [4]
+
+
+def test_joined_dates_can_be_compared_unless_they_are_ambiguous(out, tmp_path):
+    text, where = "star,seen\nHD 1,2026-01-15T03:00\nHD 4,2026-02-01\n", ["seen > 2026-01-15"]
+    assert numbers_of(join(out, tmp_path, text, where=where)) == [4]
+    with pytest.raises(UsageError, match=r"HD 5.*YYYY-MM-DD"):
+        join(out, tmp_path, f"{text}HD 5,01/02/2026\n", where=where)
+
+
+def test_a_host_also_goes_by_its_name_in_the_table_of_planets_if_the_match_is_sure(tmp_path):
+    spectra = [spectrum("HIP 8", ra=200.0, dec=50.0), spectrum("HIP 9", ra=210.0, dec=50.012)]
+    out = publish(tmp_path / "out", spectra, hosts_in(tmp_path))
+    stars = join(out, tmp_path, "star,vmag\nHD 1,6\nHD 2,7\n")
+    assert stars["host_name"].tolist() == ["HD 1", "HD 2"]
+    assert stars["vmag"].fillna(0).tolist() == [6, 0]
+    assert numbers_of(select_candidates(out, where=["star = hd1"])) == [8]
+
+
+def test_a_star_that_was_looked_up_by_name_alone_may_be_a_host(out, caplog):
+    stars = select_candidates(out, not_known_host=True)
+    assert ["may_be_host" in flags for flags in stars["quality_flags"]] == [False, False, True]
+    assert "1 of these have no position" in caplog.text

@@ -48,6 +48,7 @@ def test_training_stars_are_left_out_under_any_name_and_counted(folder, client):
     result = evaluated(folder, client, training_stars=trained, threshold=0.5)
     assert result.sample.rows.index.tolist() == list(range(1, 8))
     assert "Left out 2 training stars." in result.summary()
+    assert "no position for 1 of its training stars" in "".join(result.summary())
     kept = evaluated(folder, client, training_stars=trained, options={"keep_training_stars": True})
     assert kept.metrics["test"]["n_stars"] == 9
     assert "22% of the test spectra are of stars that the model was" in "".join(kept.summary())

@@ -125,3 +125,11 @@ def test_the_papers_lists_are_read_as_they_are_and_their_overlap_is_found(test_d
     assert sample.summary()[0] == "5,417 spectra of 434 stars, 81 of them hosts."
     unlabelled = read_spectrum_list(test_data / "paper/Unlabelled_Dataset.csv")
     assert (len(unlabelled), (~sample.unrelated(unlabelled)).sum()) == (25_174, 1417)
+
+
+def test_files_with_bare_headers_are_grouped_by_the_designation_in_their_names(tmp_path):
+    text = "path,host\nHD10700_1.fits,N\nhd010700_2.FITS.gz,N\nnight_3.fits,N\n"
+    sample = settle_labels(read_spectrum_list(save(tmp_path, text)))
+    assert sample.rows["star"].fillna("").tolist() == ["HD 10700", "HD 10700", ""]
+    unlabelled = pd.DataFrame({"source": ["/u/HD10700_3.fits", "/u/HD1.fits"]})
+    assert sample.unrelated(unlabelled).tolist() == [False, True]
