@@ -16,12 +16,12 @@ from survey_scorer import __version__
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.model.session import BoundSession, usable_gpus
+from survey_scorer.model.session import BoundSession, count_gpus, usable_gpus
 from survey_scorer.simulation import Population, draw_stars, observe, write_fits
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
-from survey_scorer.survey.cluster import THREADS_PER_GPU, connect, keep_freed_memory
+from survey_scorer.survey.cluster import GPU, THREADS_PER_GPU, connect, keep_freed_memory
 from survey_scorer.survey.store import Store, flux_digest
 from survey_scorer.survey.verification import TOLERANCE
 
@@ -45,6 +45,8 @@ class Diagnosis:
     """For one spectrum in each stage. `cpu` and `gpu` are inference."""
     gpu_difference: float | None = None
     """The most that a score on the GPU differs from the CPU's."""
+    marked: bool = False
+    """Whether it has the resource `GPU`, without which a run scores on its CPU."""
 
     @property
     def cpu_workers_per_gpu(self) -> int | None:
@@ -58,6 +60,8 @@ class Diagnosis:
     @property
     def faults(self) -> list[str]:
         faults = []
+        if self.marked and self.why_no_gpu:
+            faults.append("it is marked GPU=1 but scores on the CPU")
         if self.version != __version__:
             faults.append(f"it has survey-scorer {self.version}, and the client {__version__}")
         if self.gpu_difference is not None and not self.gpu_difference <= TOLERANCE:
@@ -72,18 +76,22 @@ def doctor(
     bundle = load_bundle(model)
     gpus = 0 if scheduler else usable_gpus(bundle.graph, "auto")
     with connect(workers or 1, scheduler, gpus=gpus) as client:
-        addresses = sorted(client.nthreads())
-        if not addresses:
+        found = client.scheduler_info(n_workers=-1)["workers"]
+        marked = {address: bool(found[address]["resources"].get(GPU)) for address in sorted(found)}
+        if not marked:
             raise SurveyScorerError(f"the scheduler {scheduler} has no workers")
         (shared,) = client.scatter([bundle], broadcast=True)
-        futures = [client.submit(examine, shared, workers=a, pure=False) for a in addresses]
+        futures = [
+            client.submit(examine, shared, marked=has_gpu, workers=address, pure=False)
+            for address, has_gpu in marked.items()
+        ]
         try:
-            return dict(zip(addresses, client.gather(futures), strict=True))
+            return dict(zip(marked, client.gather(futures), strict=True))
         except ImportError as error:
             raise SurveyScorerError(f"a worker lacks this survey-scorer: {error}") from error
 
 
-def examine(bundle: Bundle) -> Diagnosis:
+def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
     """Take spectra through every stage in this process."""
     keep_freed_memory()
     milliseconds = {}
@@ -116,9 +124,12 @@ def examine(bundle: Bundle) -> Diagnosis:
     cpu = Scorer(bundle, "cpu")
     expected = timed("cpu", size, lambda: cpu.predict(flux).score)
     facts = platform.node(), __version__, onnxruntime.__version__
+    if not marked and count_gpus():
+        why = "It sees a GPU, but only workers with --resources GPU=1 score on one."
+        return Diagnosis(*facts, cpu.provider, why, milliseconds)
     try:
         gpu = Scorer(bundle, "cuda")
     except SurveyScorerError as error:
-        return Diagnosis(*facts, cpu.provider, str(error), milliseconds)
+        return Diagnosis(*facts, cpu.provider, str(error), milliseconds, marked=marked)
     difference = np.abs(timed("gpu", size, lambda: gpu.predict(flux).score) - expected).max()
-    return Diagnosis(*facts, gpu.provider, None, milliseconds, float(difference))
+    return Diagnosis(*facts, gpu.provider, None, milliseconds, float(difference), marked)

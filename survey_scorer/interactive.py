@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from specutils import Spectrum
 
-from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.errors import UnusableSpectrumError, UsageError
+from survey_scorer.locations import explaining
 from survey_scorer.model.bundle import load_bundle
 from survey_scorer.model.scorer import Scorer, Verdict
 from survey_scorer.model.session import Device
@@ -25,7 +26,8 @@ from survey_scorer.spectra.stored import StoredSpectrum, to_stored
 
 def read_spectrum(path: str | Path) -> Spectrum:
     """Read a FITS file. The axis is in air, and `meta` has the star, position, date and so on."""
-    exposure = reading.read_spectrum(path)
+    with explaining("read", str(path)):
+        exposure = reading.read_spectrum(path)
     return Spectrum(
         spectral_axis=exposure.wavelength_air * u.AA,
         flux=exposure.flux * u.dimensionless_unscaled,
@@ -72,6 +74,8 @@ def score(
 
 
 def _score_one(spectrum: Spectrum, scorer: Scorer) -> dict[str, object]:
+    if not isinstance(spectrum, Spectrum):
+        raise UsageError("`score` takes a Spectrum; for files, use `read_spectrum` or `run`")
     star = spectrum.meta.get("star")
     try:
         stored = _to_stored(spectrum)

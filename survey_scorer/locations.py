@@ -1,13 +1,15 @@
 """Paths and URLs, through fsspec."""
 
+import contextlib
 import os
 import re
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 import fsspec
 
-from survey_scorer.errors import UsageError
+from survey_scorer.errors import SurveyScorerError, UsageError
 
 DRAFT_SUFFIX = ".survey-scorer-draft"
 
@@ -29,6 +31,18 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     except (ImportError, ValueError) as error:
         advice = 'run pip install ".[s3]"' if protocol == "s3" else error
         raise UsageError(f"cannot open {protocol}:// locations: {advice}") from None
+
+
+@contextlib.contextmanager
+def explaining(verb: str, location: str) -> Iterator[None]:
+    """Turn a failure of the storage, whose type depends on its backend, into a message."""
+    try:
+        yield
+    except SurveyScorerError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise SurveyScorerError(f"cannot {verb} {location}: {cause}") from error
 
 
 def write_file(location: str, content: bytes) -> None:

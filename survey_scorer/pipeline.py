@@ -11,6 +11,7 @@ import pyarrow as pa
 from distributed import Client
 
 from survey_scorer.archives.listing import list_sources
+from survey_scorer.archives.source import MISSING
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.session import Device, usable_gpus
@@ -145,7 +146,11 @@ class _Night:
         record.listed, record.problems = len(listing.files), listing.problems
         record.read, record.rescored = len(plan.to_read), len(plan.to_rescore)
         if gone := plan.unreachable:
-            record.problems.append(f"{len(gone):,} files of a manifest, such as {gone[0]}")
+            text = f"{len(gone):,} of a manifest's files, such as {gone[0]}"
+            if all(file.fingerprint == MISSING for file in listing.files):  # a disk not mounted?
+                record.problems.append(text)
+            else:
+                logger.info("Kept the rows of %s, which are gone", text)
         logger.info(
             f"{record.listed:,} listed, {record.read:,} to read, {record.rescored:,} to rescore"
         )

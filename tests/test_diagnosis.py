@@ -16,3 +16,5 @@ def test_a_gpu_needs_as_many_cpu_workers_as_keep_its_slowest_part_busy():
 def test_other_scores_or_another_version_are_faults():
     assert WORKER.faults == []
     assert len(replace(WORKER, version="0.0.1", gpu_difference=0.01).faults) == 2
+    assert replace(WORKER, why_no_gpu="CUDA does not load").faults == []
+    assert replace(WORKER, why_no_gpu="CUDA does not load", marked=True).faults

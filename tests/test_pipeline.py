@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import zarr
+from astropy.table import Table
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.simulation import write_fits
@@ -219,6 +220,23 @@ def test_a_store_on_another_grid_is_refused(nightly, out):
     zarr.open_group(out / "store.zarr").attrs["grid"] = {"start": 1, "step": 1, "pixels": 1}
     with pytest.raises(UsageError, match="another format or grid"):
         nightly()
+
+
+def test_a_source_inside_the_output_is_read(nightly, archive, tmp_path):
+    assert nightly(archive, tmp_path).counts == {"scored": 4}
+
+
+@pytest.mark.parametrize("name", ["list.csv", "list.csv.gz", "list.fits"])
+def test_a_scored_file_of_a_manifest_may_be_deleted(nightly, archive, tmp_path, name):
+    table = pd.DataFrame({"path": ["archive/0.fits", "archive/1.fits"]})
+    if name.endswith("fits"):
+        Table.from_pandas(table).write(tmp_path / name)
+    else:
+        table.to_csv(tmp_path / name, index=False)
+    nightly(tmp_path / name)
+    (archive / "0.fits").unlink()
+    record = nightly(tmp_path / name)
+    assert (record.counts, record.exit_status) == ({"scored": 2}, 0)
 
 
 def test_odd_characters_in_paths_make_no_difference(nightly, archive, tmp_path):

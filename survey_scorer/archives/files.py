@@ -50,6 +50,8 @@ def find_files(source: str, *, skip: str | None, on_error: OnError) -> Iterator[
 
     Hidden files and the folder `skip` are passed over. Raises `OSError` if nothing is there.
     """
+    if _is_within(canonical(source), skip):  # the user has named it, so it is meant
+        skip = None
     if is_url(source):
         yield from _find_remote(source, skip)
         return

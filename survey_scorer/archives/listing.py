@@ -1,5 +1,7 @@
 """From the SOURCEs that a user names to the files that they stand for."""
 
+import logging
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from survey_scorer.archives.eso import products
 from survey_scorer.archives.source import MISSING, Listing, SourceFile
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import is_url
+
+logger = logging.getLogger(__name__)
 
 
 def list_sources(
@@ -25,11 +29,14 @@ def list_sources(
 
     for source in sources:
         try:
+            file = None
             for file in _list_source(source, skip, listing.cursors, note):
                 if not _is_unicode(file.source):
                     listing.problems.append(f"{file.source!a}: the name is not UTF-8; rename it")
                 elif file.star or file.source not in found:
                     found[file.source] = file
+            if file is None and not products.is_eso(source):
+                logger.warning("%s has no FITS file", source)
         except UsageError:
             raise
         except SurveyScorerError as error:
@@ -88,13 +95,23 @@ def _list_source(
         from survey_scorer.archives.eso.search import find_products  # only now is pyvo needed
 
         return find_products(source, cursors)
-    from survey_scorer.tables import TABLE_SUFFIXES  # pandas is slow to import; workers need none
-
     if not is_url(source):
         source = str(Path(source.removeprefix("file://")).expanduser())
-    if source.lower().endswith(TABLE_SUFFIXES) and not Path(source).is_dir():
+    if _is_manifest(source):
         return _list_manifest(source, note)
     return files.find_files(source.rstrip("/") or "/", skip=skip, on_error=note)
+
+
+def _is_manifest(source: str) -> bool:
+    from survey_scorer.tables import TABLE_SUFFIXES  # pandas is slow to import; workers need none
+
+    path = Path(source)
+    if source.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES):
+        return not path.is_dir()
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:  # in FITS, only its column tells a manifest from a spectrum
+        return bool(re.search(rb"(?i)TTYPE\d+ *= '(path|filename) *'", stream.read(4 * 2880)))
 
 
 def _list_manifest(manifest: str, note: files.OnError) -> Iterator[SourceFile]:

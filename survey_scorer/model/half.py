@@ -11,6 +11,8 @@ from survey_scorer.model.session import Outputs, Session
 
 #: On the first so many spectra of a run, no score may move by more than this.
 TRIAL_SPECTRA, TOLERANCE = 256, 1e-3
+#: Follows the provider's name in a row that may have been scored so.
+HALF_SUFFIX = " in float16"
 
 
 def to_half(graph: bytes) -> bytes:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.model.bundle import DOMAIN_FILE, Bundle
 from survey_scorer.model.domain import Domain
-from survey_scorer.model.half import HalfPrecision, to_half
+from survey_scorer.model.half import HALF_SUFFIX, HalfPrecision, to_half
 from survey_scorer.model.manifest import OccurrenceLaw
 from survey_scorer.model.session import CUDA, Device, Outputs, open_session
 from survey_scorer.spectra.flags import quality_flags
@@ -57,7 +57,7 @@ class Scorer:
 
     @property
     def provider(self) -> str:
-        return self._session.provider + (" in float16" if self._half else "")
+        return self._session.provider + (HALF_SUFFIX if self._half else "")
 
     def predict(self, flux: NDArray[np.float32]) -> Prediction:
         """Run the model on normalised flux of shape (spectra, pixels)."""
@@ -91,7 +91,13 @@ class Scorer:
             prediction = self.predict(flux)
             outside = self._outside(flux, prediction)
             for row, (index, covered) in enumerate(coverage.items()):
-                results[index] = _verdict(prediction, row, spectra[index], covered, outside[row])
+                flags = quality_flags(
+                    spectra[index].measured,
+                    model_power=preprocessing.resolving_power,
+                    coverage=covered,
+                    out_of_domain=outside[row],
+                )
+                results[index] = _verdict(prediction, row, flags, covered)
         return [results[index] for index in range(len(spectra))]
 
     def _outside(self, flux: NDArray[np.float32], prediction: Prediction) -> NDArray[np.bool_]:
@@ -103,14 +109,14 @@ class Scorer:
 
 
 def _verdict(
-    prediction: Prediction, row: int, spectrum: StoredSpectrum, coverage: float, outside: bool
+    prediction: Prediction, row: int, flags: list[str], coverage: float
 ) -> Verdict | UnusableSpectrumError:
     if not np.isfinite(prediction.score[row]):
         return UnusableSpectrumError("no score", "the model gives no number for this spectrum")
     return Verdict(
         score=float(prediction.score[row]),
         votes=prediction.votes[row].tolist(),
-        quality_flags=quality_flags(spectrum.measured, coverage=coverage, out_of_domain=outside),
+        quality_flags=flags,
         coverage=coverage,
         **{name: float(values[row]) for name, values in prediction.parameters.items()},
     )

@@ -138,9 +138,7 @@ def _cuda_session(graph: bytes, options: ort.SessionOptions) -> ort.InferenceSes
         return SurveyScorerError(f"CUDA does not load: {why}.")
 
     if not count_gpus():
-        raise refuse(
-            "there is no NVIDIA driver, or it shows no GPU. Check `nvidia-smi`, or use --device cpu"
-        )
+        raise refuse("there is no NVIDIA driver, or it shows no GPU. Check `nvidia-smi`")
     if CUDA not in ort.get_available_providers():
         raise refuse("this ONNX Runtime is a CPU build. Replace it with onnxruntime-gpu")
     # Where a library is missing, ONNX Runtime prints its name and carries on with the CPU.
@@ -150,4 +148,8 @@ def _cuda_session(graph: bytes, options: ort.SessionOptions) -> ort.InferenceSes
     if session.get_providers()[0] != CUDA:
         raise refuse(f'{printed.getvalue().strip()} Install its libraries: pip install ".[gpu]"')
     session.disable_fallback()  # or an error in a run would move the session to the CPU, silently
+    try:  # cuDNN is not looked for until a convolution runs
+        session.run(None, {"flux": np.ones((1, session.get_inputs()[0].shape[1]), np.float32)})
+    except Exception as error:
+        raise refuse(f'{error} Check its libraries: pip install ".[gpu]"') from error
     return session

@@ -25,6 +25,10 @@ def image_axis(header: Header, pixels: int) -> Wavelengths:
     axis *= step
     with np.errstate(all="ignore"):
         if header.number("DC-FLAG") == 1 or kind.startswith("LOG") or 3.3 < start < 4.1:
+            if start > 100:
+                raise UnusableSpectrumError(
+                    "no wavelengths", f"the axis is logarithmic, but CRVAL1 is {start}"
+                )
             # IRAF's convention: the cards hold the logarithm, usually to base 10.
             return 10 ** (start + axis) if start < 5 else np.exp(start + axis)
         if kind.endswith("-LOG"):  # the FITS standard's: the cards hold wavelengths

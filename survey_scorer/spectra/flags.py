@@ -1,13 +1,17 @@
 """Reasons to doubt a score. A flagged spectrum keeps its row, but gives its star no rank."""
 
+import math
 import re
 from pathlib import PurePosixPath
 
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
 from survey_scorer.spectra.measurements import Measurements
 
 LOW_SNR = 20.0
 #: A gap has no lines, so it looks metal-poor: in the starter, 0.01 dex for 1% and 0.2 for 9%.
 FULL_COVERAGE = 0.99
+#: Lines are broad beyond both. Blends alone widen a cool dwarf's to 1.25 resolution elements.
+BROAD_LINES_ELEMENTS, BROAD_LINES_KMS = 1.35, 50.0
 
 #: The Sun, and the bodies that observers point at to get its light.
 SUNLIGHT = frozenset(
@@ -16,15 +20,27 @@ SUNLIGHT = frozenset(
 )
 
 
-def quality_flags(measured: Measurements, *, coverage: float, out_of_domain: bool) -> list[str]:
+def quality_flags(
+    measured: Measurements, *, model_power: float, coverage: float, out_of_domain: bool
+) -> list[str]:
     raised = {
         "out_of_domain": out_of_domain,
         "low_snr": measured.snr < LOW_SNR,
         "no_velocity": measured.rv_kms is None,
         "double_lined": measured.double_lined,
+        "broad_lines": _has_broad_lines(measured, model_power),
         "partial_coverage": coverage < FULL_COVERAGE,
     }
     return [name for name, is_raised in raised.items() if is_raised]
+
+
+def _has_broad_lines(measured: Measurements, model_power: float) -> bool:
+    """From fast rotation, or a file coarser than it says. Shallower lines read as fewer metals."""
+    if measured.line_fwhm_kms is None:
+        return False
+    element, own = (SPEED_OF_LIGHT_KMS / power for power in (model_power, measured.resolving_power))
+    once_blurred = math.sqrt(measured.line_fwhm_kms**2 + max(element**2 - own**2, 0))
+    return once_blurred > max(BROAD_LINES_ELEMENTS * element, BROAD_LINES_KMS)
 
 
 def is_sunlight(star: str | None, source: str = "") -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import warnings
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +13,7 @@ from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
 
 MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
+JD_OF_MJD_ZERO = 2_400_000.5
 
 
 class Header:
@@ -60,10 +62,13 @@ def read_observation(header: Header) -> Observation:
         barycentric = frame.upper().startswith(("BARY", "HELIO"))
     else:  # the HARPS pipeline corrects its merged spectra without saying so
         barycentric = True if instrument in ("HARPS", "HARPN") else None
+    ra, dec = (
+        ("ALPHA", "DELTA") if header.card("ALPHA") and not header.card("RA") else ("RA", "DEC")
+    )
     return Observation(
         star=_star(header),
-        ra=_degrees(header, "RA", sexagesimal_unit="hourangle", limits=(0, 360)),
-        dec=_degrees(header, "DEC", sexagesimal_unit="deg", limits=(-90, 90)),
+        ra=_degrees(header, ra, sexagesimal_unit="hourangle", limits=(0, 360)),
+        dec=_degrees(header, dec, sexagesimal_unit="deg", limits=(-90, 90)),
         mjd=_mjd(header),
         instrument=instrument,
         barycentric=barycentric,
@@ -93,8 +98,11 @@ def _degrees(
     header: Header, keyword: str, *, sexagesimal_unit: str, limits: tuple[int, int]
 ) -> float | None:
     degrees = header.number(keyword)
-    if degrees is not None and "radian" in (header.card(keyword) or "").lower():  # as in HARPS-N
+    comment = (header.card(keyword) or "").lower().partition("/")[2]
+    if degrees is not None and re.search(r"radian|\[rad\]", comment):  # as in HARPS-N
         degrees = math.degrees(degrees)
+    elif degrees is not None and re.search(r"[\[(](h|hrs?|hours?)[])]", comment):
+        degrees *= 15
     if degrees is None and (text := header.text(keyword)):
         from astropy.coordinates import Angle  # slow to import, and seldom needed
 
@@ -105,9 +113,10 @@ def _degrees(
 
 def _mjd(header: Header) -> float | None:
     if mjd := header.number("MJD-OBS"):
-        return mjd
+        return mjd - JD_OF_MJD_ZERO if mjd > JD_OF_MJD_ZERO else mjd
+    day, clock = header.text("DATE-OBS") or "", header.text("TIME-OBS") or header.text("UT") or ""
     try:
-        start = datetime.fromisoformat(header.text("DATE-OBS") or "")
+        start = datetime.fromisoformat(f"{day}T{clock}" if "T" not in day and ":" in clock else day)
     except ValueError:
         return None
     return (start.replace(tzinfo=start.tzinfo or UTC) - MJD_ZERO) / timedelta(days=1)

@@ -57,7 +57,7 @@ def estimate_resolving_power(wavelength: Wavelengths, peak: Peak | None) -> floa
     middle = np.clip(np.searchsorted(wavelength, REFERENCE_WAVELENGTH), 25, wavelength.size - 25)
     pixel = float(np.median(np.diff(wavelength[middle - 25 : middle + 25])))
     power = min(REFERENCE_WAVELENGTH / (3 * pixel), RESOLVING_POWER["HARPS"])
-    if peak and peak.fwhm_kms > max(WIDEST_SHARP_LINES_KMS, 2 * SPEED_OF_LIGHT_KMS / power):
+    if peak and peak.fwhm_kms > max(WIDEST_SHARP_LINES_KMS, 1.5 * SPEED_OF_LIGHT_KMS / power):
         return SPEED_OF_LIGHT_KMS / peak.fwhm_kms
     return power
 

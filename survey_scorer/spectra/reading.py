@@ -91,7 +91,7 @@ def _find_spectrum(hdus: rustfits.FITS) -> tuple[Header, _Arrays]:
         header = primary if hdu.index == 0 else Header(hdu, inherit=primary)
         if not 0 <= (header.number("TFIELDS") or 0) <= 999:  # rustfits would allocate for them
             raise UnusableSpectrumError("damaged", "TFIELDS is beyond what FITS allows")
-        if not math.prod(getattr(hdu, "shape", None) or [0]):
+        if not (getattr(hdu, "nrows", 0) or math.prod(getattr(hdu, "shape", None) or [0])):
             continue
         if not hasattr(hdu, "colnames"):
             return header, _read_image(hdu, header)
@@ -104,10 +104,13 @@ def _find_spectrum(hdus: rustfits.FITS) -> tuple[Header, _Arrays]:
 
 
 def _read_image(hdu: rustfits.ImageHDU, header: Header) -> _Arrays:
-    pixels = _count_pixels(hdu.shape)
+    shape = hdu.shape
+    check_pixels(math.prod(shape))
+    # IRAF follows the spectrum with its raw form, the sky and the error, as further bands.
+    pixels = _count_pixels(shape[1:] if len(shape) == 3 and header.text("BANDID1") else shape)
     # In the FITS standard WAVE is a vacuum wavelength and AWAV an air one.
     vacuum = (header.text("CTYPE1") or "").upper().partition("-")[0] == "WAVE"
-    flux = hdu.read().ravel()
+    flux = hdu.read().ravel()[:pixels]
     return _Arrays(image_axis(header, pixels), flux, header.text("CUNIT1"), _vacuum(header, vacuum))
 
 
@@ -131,8 +134,8 @@ def _read_table(hdu: rustfits.TableHDU, header: Header) -> _Arrays | None:
     flux = column(flux_name)
     if flux.dtype.kind not in "fiu":
         raise UnusableSpectrumError("no spectrum", f"the column {flux_name} holds no numbers")
-    if "qual" in names:
-        flux = np.where(column(names["qual"]) == 0, flux, np.nan)
+    if quality := names.get("qual") or names.get("quality"):
+        flux = np.where(column(quality) == 0, flux, np.nan)
     number = hdu.colnames.index(wavelength) + 1
     ucd = (header.text(f"TUCD{number}") or "").lower()
     # In a Phase 3 table `em.wl` alone is a vacuum wavelength, and `em.wl;obs.atmos` an air one.

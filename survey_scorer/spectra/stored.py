@@ -22,6 +22,8 @@ from survey_scorer.spectra.velocity import find_peak
 #: Real spikes reach thousands of times the median, but in a few pixels of 10,000.
 WILD_FLUX, WILD_SHARE = 300.0, 0.01
 LOWEST_SNR = 1.0
+#: 10 A of the store: far more than a pixel of the coarsest file.
+BRIDGE_PIXELS = 333
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
     wavelength = np.ascontiguousarray(exposure.wavelength_air, dtype=np.float64)
     native = kernels.mask_gaps(wavelength, _rescale(exposure))
     flux = kernels.rebin(wavelength, native, STORE_GRID.edges)
+    _mask_bridged_gaps(flux)
 
     present = np.count_nonzero(~np.isnan(flux))
     wild = np.count_nonzero(np.abs(flux) > WILD_FLUX)
@@ -71,6 +74,15 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
     stored = StoredSpectrum(flux, measured)
     vars(stored)["despiked"] = despiked  # fills the cache: it is a tenth of a spectrum's time
     return stored
+
+
+def _mask_bridged_gaps(flux: Flux) -> None:
+    """Someone who interpolates a spectrum onto a grid draws a straight line across each gap."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        straight = np.abs(flux[:-2] + flux[2:] - 2 * flux[1:-1]) < 1e-5 * np.abs(flux[1:-1])
+    changes = np.flatnonzero(np.diff(straight, prepend=False, append=False))
+    for start, end in changes.reshape(-1, 2)[changes[1::2] - changes[::2] >= BRIDGE_PIXELS]:
+        flux[start : end + 2] = np.nan
 
 
 def _rescale(exposure: Exposure) -> Flux:

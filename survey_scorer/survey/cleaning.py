@@ -40,11 +40,22 @@ def clean(out: str | Path) -> Cleaning:
             output.remove(f"{STORE}/{batch}")
         in_use = set(ledger.table["model_id"].unique().to_pylist())
         in_use.add(provenance(read_published(output, SCORES))["model_id"])
-        models = [name for name in output.names(MODELS) if name not in in_use]
+        models = [
+            name for name in output.names(MODELS) if name not in in_use and _is_copy(output, name)
+        ]
         for model in models:
             output.remove(f"{MODELS}/{model}")
         output.remove_drafts()
         return Cleaning(len(orphans), len(models), max(size - output.size(), 0))
+
+
+def _is_copy(output: Output, name: str) -> bool:
+    """A run names its copy of a bundle by the bundle's digest. Anything else is the user's."""
+    try:
+        bundle = output.load_bundle(name)
+    except SurveyScorerError:
+        return False
+    return bundle.model_id == name and output.names(f"{MODELS}/{name}") == sorted(bundle.files)
 
 
 def _check_ledger_is_whole(output: Output, ledger: Ledger) -> None:

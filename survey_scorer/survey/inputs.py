@@ -81,9 +81,7 @@ def prepare_inputs(
             for start in range(0, len(rows), CHUNK_ROWS)
         ]  # fmt: skip
         outcomes = [row for chunk in client.gather(futures) for row in chunk]
-        ledger.record(
-            [new for old, new in zip(rows, outcomes, strict=True) if old.batch and not new.batch]
-        )
+        ledger.record([row for row in outcomes if row.is_damaged])
         ledger.compact()
 
     frame = table.select(COLUMNS.split()).to_pandas()

@@ -2,14 +2,13 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.locations import DRAFT_SUFFIX, filesystem, is_url, write_file
+from survey_scorer.locations import DRAFT_SUFFIX, explaining, filesystem, is_url, write_file
 from survey_scorer.model.bundle import Bundle, read_bundle
 
 SCORES = "scores.parquet"
@@ -107,13 +106,5 @@ class Output:
         folder = f"{MODELS}/{model_id}"
         return read_bundle(lambda name: self.read(f"{folder}/{name}"), origin=self.url(folder))
 
-    @contextlib.contextmanager
-    def explaining(self, verb: str, name: str) -> Iterator[None]:
-        """Turn a failure of the storage, whose type depends on its backend, into a message."""
-        try:
-            yield
-        except SurveyScorerError:
-            raise
-        except Exception as error:
-            cause = getattr(error, "strerror", None) or error
-            raise SurveyScorerError(f"cannot {verb} {self.url(name)}: {cause}") from error
+    def explaining(self, verb: str, name: str) -> contextlib.AbstractContextManager[None]:
+        return explaining(verb, self.url(name))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from survey_scorer.archives.listing import is_throttled, locate, superseded
 from survey_scorer.archives.source import MISSING, Listing, SourceFile
 from survey_scorer.survey.ledger import by_batch, to_rows
-from survey_scorer.survey.rows import Row
+from survey_scorer.survey.rows import DAMAGED, Row
 
 #: 27 MB of flux: large enough to hide Dask and Zarr, small enough to lose little in a kill.
 BATCH_SIZE = 64
@@ -57,15 +57,17 @@ class _Known(NamedTuple):
     fingerprint: str
     listed_star: str | None
     added: date
+    stored: bool
     settled: bool
-    """Stored or rejected: there is no reason to open the file again until it changes."""
+    """Soundly stored, or rejected: there is no reason to open the file again until it changes."""
 
 
 def make_plan(listing: Listing, ledger: pa.Table, model_id: str | None) -> Plan:
     """Without a `model_id`, plan only to fill the store."""
     stored = ledger["batch"].is_valid()
-    settled = pc.or_(stored, pc.equal(ledger["status"], "rejected"))
-    columns = (ledger["fingerprint"], ledger["listed_star"], ledger["added"], settled)
+    damaged = pc.starts_with(ledger["reason"].fill_null(""), DAMAGED)
+    settled = pc.and_not(pc.or_(stored, pc.equal(ledger["status"], "rejected")), damaged)
+    columns = (ledger["fingerprint"], ledger["listed_star"], ledger["added"], stored, settled)
     entries = map(_Known, *(column.to_pylist() for column in columns))
     unlisted = dict(zip(ledger["source"].to_pylist(), entries, strict=True))
 
@@ -74,7 +76,7 @@ def make_plan(listing: Listing, ledger: pa.Table, model_id: str | None) -> Plan:
         known = unlisted.pop(file.source, None)
         if known is None:
             plan.to_read.append(file)
-        elif known.settled and file.fingerprint == MISSING:
+        elif (known.settled or known.stored) and file.fingerprint == MISSING:
             plan.unreachable.append(file.source)
         elif not known.settled or _differs(file, known):
             plan.to_read.append(SourceFile(file.source, file.fingerprint, _star(file, known)))
@@ -119,5 +121,5 @@ def _plan_retry(plan: Plan, source: str, known: _Known, *, may_forget: bool) -> 
     if file.fingerprint != MISSING:
         plan.to_read.append(file)
         plan.first_seen[source] = known.added
-    elif may_forget:
+    elif may_forget and not known.stored:
         plan.to_forget.append(source)

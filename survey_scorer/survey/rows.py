@@ -7,6 +7,8 @@ from typing import Literal, Self
 from survey_scorer.archives.source import SourceFile
 from survey_scorer.spectra.measurements import Measurements
 
+DAMAGED = "damaged in the store"
+
 Status = Literal["scored", "rejected", "deferred", "failed"]
 
 
@@ -79,4 +81,14 @@ class Row:
         return replace(self.unscored(status, reason), batch=None, batch_row=None)
 
     def damaged(self) -> Self:
-        return self.dropped("failed", "damaged in the store: the next run reads the file again")
+        """This row when its spectrum cannot be loaded. It keeps its place in the store, which
+        may yet be restored, and the next run reads its file again if that is still there."""
+        return (
+            self
+            if self.is_damaged
+            else self.unscored("failed", f"{DAMAGED}: the next run redoes it")
+        )
+
+    @property
+    def is_damaged(self) -> bool:
+        return (self.reason or "").startswith(DAMAGED)

@@ -155,7 +155,9 @@ class Runner:
         except KilledWorker as error:
             agenda.killed(task.batch, deaths=error.allowed_failures + 1)
             return
-        except TimeoutError:  # its worker died holding the result
+        except TimeoutError:  # its worker died holding the result, unless the task raised this
+            if future.status == "error":
+                raise
             agenda.put_back(task.batch)
             return
         finally:

@@ -4,6 +4,7 @@ An array has a random name, is written once by one task, and counts only when th
 to it. So tasks need no coordination, and one that is killed or repeated can damage nothing.
 """
 
+import contextlib
 import re
 import uuid
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from zarr.abc.store import Store as ZarrStore
 from zarr.codecs import BloscCodec
 
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.locations import is_url
+from survey_scorer.locations import explaining, is_url
 from survey_scorer.spectra.grid import STORE_GRID, Flux
 
 FORMAT_VERSION = 1
@@ -45,7 +46,8 @@ class Store:
     def create(self) -> None:
         """Start the store if there is none, and `check` it."""
         if self._attributes() is None:
-            zarr.create_group(self._store, attributes=ATTRIBUTES)
+            with explaining("write", self.location):
+                zarr.create_group(self._store, attributes=ATTRIBUTES)
         self.check()
 
     def check(self) -> None:
@@ -64,7 +66,7 @@ class Store:
     def write(self, flux: NDArray[np.float32]) -> str:
         """Store a batch, and give its name."""
         batch = uuid.uuid4().hex[:16]
-        try:
+        with explaining("write", self.location):
             array = zarr.create_array(
                 self._store,
                 name=batch,
@@ -78,17 +80,13 @@ class Store:
                 config={"write_empty_chunks": True},  # spares a pass over the data
             )
             array[:] = flux
-        except OSError as error:
-            cause = error.strerror or error
-            raise SurveyScorerError(f"cannot write to {self.location}: {cause}") from error
         return batch
 
     def read(self, batch: str, rows: Sequence[int], digests: Sequence[str]) -> list[Flux | None]:
         """Rows of a batch, with None for any that is lost or does not match its digest."""
-        try:
+        flux = np.empty(0, dtype=np.float32)
+        with explaining("read", self.location), contextlib.suppress(*DAMAGE):
             flux = np.asarray(self._open(batch)[:])
-        except DAMAGE:
-            return [None] * len(rows)
         return [
             flux[row] if row < len(flux) and flux_digest(flux[row]) == digest else None
             for row, digest in zip(rows, digests, strict=True)
@@ -96,19 +94,17 @@ class Store:
 
     def count_rows(self, batch: str) -> int:
         """0 for an array that is lost."""
-        try:
+        with explaining("read", self.location), contextlib.suppress(*DAMAGE):
             return self._open(batch).shape[0]
-        except DAMAGE:
-            return 0
+        return 0
 
     def _open(self, batch: str) -> zarr.Array:
         return zarr.open_array(self._store, path=batch, mode="r", zarr_format=3)
 
     def _attributes(self) -> dict | None:
-        try:
+        with explaining("read", self.location), contextlib.suppress(FileNotFoundError):
             return dict(zarr.open_group(self._store, mode="r", zarr_format=3).attrs)
-        except FileNotFoundError:
-            return None
+        return None
 
 
 def open_zarr(location: str) -> ZarrStore:

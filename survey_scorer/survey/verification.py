@@ -1,5 +1,6 @@
 """Checking an output folder: the tables against the ledger, and the store against both."""
 
+import contextlib
 import random
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from survey_scorer.archives.listing import locate
+from survey_scorer.archives.source import MISSING
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.model import half
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.scorer import Scorer, Verdict
 from survey_scorer.survey.catalogue import provenance, read_published, scores_table
 from survey_scorer.survey.ledger import Ledger, by_batch
 from survey_scorer.survey.lock import locked
 from survey_scorer.survey.output import CANDIDATES, SCORES, STORE, Output
-from survey_scorer.survey.rows import Row
+from survey_scorer.survey.rows import DAMAGED, Row
 from survey_scorer.survey.runner import Progress
 from survey_scorer.survey.store import Store
 from survey_scorer.survey.tasks import load_spectra
@@ -96,7 +100,7 @@ def _check_store(
     for rows in by_batch(ledger):
         for row, spectrum in zip(rows, load_spectra(store, rows), strict=True):
             if spectrum is None:
-                result.damaged.append(row.damaged())
+                result.damaged.append(_damaged(row))
             elif scorer and row.source in chosen:
                 result.rescored += 1
                 if not _agrees(row, *scorer.judge([spectrum])):
@@ -106,7 +110,18 @@ def _check_store(
             progress(result.spectra, total)
 
 
+def _damaged(row: Row) -> Row:
+    """With its file gone too, nothing can mend it, and it should not fail every night to come."""
+    with contextlib.suppress(OSError):
+        if locate(row.source).fingerprint == MISSING:
+            return row.unscored("rejected", f"{DAMAGED}: and its file is gone")
+    return row.damaged()
+
+
 def _agrees(row: Row, verdict: object) -> bool:
-    return isinstance(verdict, Verdict) and np.allclose(
-        [verdict.score, *verdict.votes], [row.score or 0, *(row.votes or [])], 0, TOLERANCE
-    )
+    if not isinstance(verdict, Verdict):
+        return False
+    if (row.provider or "").endswith(half.HALF_SUFFIX):
+        return abs(verdict.score - (row.score or 0)) <= half.TOLERANCE
+    ours, stored = [verdict.score, *verdict.votes], [row.score or 0, *(row.votes or [])]
+    return np.allclose(ours, stored, rtol=0, atol=TOLERANCE)

@@ -71,6 +71,7 @@ SPECTRUM_FLAGS = {
     "low_snr": "It is too noisy.",
     "no_velocity": "No lines were recognised, so it could not be shifted to rest.",
     "double_lined": "It shows the lines of two stars.",
+    "broad_lines": "Its lines are much wider than the model expects.",
     "partial_coverage": "It lacks part of the model's range.",
     "sun": "It is of the Sun, the sky or a body that reflects sunlight.",
 }

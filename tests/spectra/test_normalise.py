@@ -71,13 +71,10 @@ def test_a_gap_of_a_few_percent_is_flagged_and_the_gap_of_harps_is_not(preproces
     whole = to_stored(observe(Star()))
     holed = replace(whole, flux=whole.flux.copy())
     holed.flux[STORE_GRID.between(4000, 4120)] = np.nan
-    flags = [
-        quality_flags(
-            s.measured, coverage=normalise(s, preprocessing).coverage, out_of_domain=False
-        )
-        for s in (whole, holed)
-    ]
-    assert flags == [[], ["partial_coverage"]]
+    for spectrum, expected in (whole, []), (holed, ["partial_coverage"]):
+        share = normalise(spectrum, preprocessing).coverage
+        flags = quality_flags(whole.measured, model_power=1e5, coverage=share, out_of_domain=False)
+        assert flags == expected
 
 
 def test_spikes_are_masked_and_leave_their_neighbours_alone():

@@ -128,9 +128,25 @@ def test_the_header_gives_the_observation():
     assert exposure.resolving_power == 115_000
 
 
-def test_a_position_in_radians_is_given_in_degrees():
-    cards = {"RA": (np.pi, "Right Ascension (radians as float)")}
-    assert read_spectrum(image_bytes(FLUX, LINEAR | cards)).observation.ra == pytest.approx(180)
+@pytest.mark.parametrize(
+    "cards",
+    [
+        {"RA": (np.pi, "Right Ascension (radians as float)"), "MJD-OBS": 51544.5},
+        {"RA": (12.0, "[h] Right ascension"), "MJD-OBS": 2451545.0},
+        {"ALPHA": "12:00:00", "DATE-OBS": "2000-01-01", "UT": "12:00:00"},
+    ],
+)
+def test_other_conventions_give_the_same_position_and_date(cards):
+    seen = read_spectrum(image_bytes(FLUX, LINEAR | cards)).observation
+    assert (seen.ra, seen.mjd) == pytest.approx((180, 51544.5), rel=1e-9)
+
+
+def test_an_ascii_table_and_irafs_first_band_are_read(tmp_path):
+    columns = [fits.Column("WAVE", "D20.10", array=WAVE), fits.Column("FLUX", "D20.12", array=FLUX)]
+    fits.TableHDU.from_columns(columns).writeto(tmp_path / "a.fits")
+    bands = image_bytes(np.stack([FLUX, 0 * FLUX])[:, None], LINEAR | {"BANDID1": "spectrum"})
+    for file in tmp_path / "a.fits", bands:
+        np.testing.assert_allclose(read_spectrum(file).flux, FLUX)
 
 
 @pytest.mark.parametrize("card", ["RA      = nan / RMS", "RA      = 'open", "RA      = \xb0", "RA"])

@@ -75,10 +75,10 @@ def test_the_scale_of_the_flux_makes_no_difference(scale):
     np.testing.assert_allclose(scaled.flux, to_stored(exposure).flux, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("fill", [0, 1, 2, np.nan, "no rows"])
+@pytest.mark.parametrize("fill", [0, 1, 2, np.nan, "no rows", "a line"])
 def test_a_gap_is_missing_however_the_file_fills_it(fill):
     flux, gap = noise(100, 1), (WAVE > 5000) & (WAVE < 5030)
-    flux[gap] = 0 if fill == "no rows" else fill
+    flux[gap] = np.interp(WAVE[gap], WAVE[~gap], flux[~gap]) if isinstance(fill, str) else fill
     exposure = Exposure(WAVE[~gap], flux[~gap]) if fill == "no rows" else Exposure(WAVE, flux)
     stored = to_stored(exposure).flux
     assert np.isnan(stored[STORE_GRID.between(5000.05, 5029.95)]).all()
@@ -114,10 +114,27 @@ def test_an_unstated_resolution_is_no_better_than_the_sampling_or_the_lines():
 
 def test_flags_name_each_doubt():
     good = Measurements(snr=100, resolving_power=1e5, rv_kms=0.0)
-    assert quality_flags(good, coverage=1, out_of_domain=False) == []
+    assert quality_flags(good, model_power=48_000, coverage=1, out_of_domain=False) == []
     bad = replace(good, snr=10, rv_kms=None, double_lined=True)
     expected = ["out_of_domain", "low_snr", "no_velocity", "double_lined", "partial_coverage"]
-    assert quality_flags(bad, coverage=0.85, out_of_domain=True) == expected
+    assert quality_flags(bad, model_power=48_000, coverage=0.85, out_of_domain=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("width", "own_power", "model_power", "flagged"),
+    [
+        (8, 115_000, 2200, False),
+        (165, 2200, 2200, False),
+        (214, 2200, 2200, True),
+        (153, 115_000, 2200, True),
+        (30, 115_000, 48_000, False),
+        (80, 115_000, 48_000, True),
+    ],
+)
+def test_lines_wider_than_the_model_expects_are_flagged(width, own_power, model_power, flagged):
+    measured = Measurements(snr=100, resolving_power=own_power, rv_kms=0.0, line_fwhm_kms=width)
+    flags = quality_flags(measured, model_power=model_power, coverage=1, out_of_domain=False)
+    assert flags == ["broad_lines"] * flagged
 
 
 def test_sunlight_is_told_by_the_name_of_the_target_or_else_of_the_file():

@@ -27,12 +27,13 @@ def test_cleaning_leaves_exactly_what_the_tables_need(nightly, archive, tmp_path
     model_id = nightly().model_id
     Store(str(out / "store.zarr")).write(np.ones((3, 10), dtype=np.float32))
     (out / "notes.txt").write_text("mine")
+    write_depth_bundle(out / "models/mine", gain=5)
     shutil.copytree(out, tmp_path / "before")
     assert stored_rows(out) == 12
 
     assert clean(out).freed_bytes > 200_000
     assert stored_rows(out) == 8
-    assert [path.name for path in (out / "models").iterdir()] == [model_id]
+    assert {path.name for path in (out / "models").iterdir()} == {model_id, "mine"}
     assert (out / "notes.txt").exists()
     assert verify(out).sound
     assert nightly().read == 0

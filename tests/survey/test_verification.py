@@ -4,7 +4,7 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 
-from survey_scorer.errors import UsageError
+from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.survey.ledger import Ledger, to_rows
 from survey_scorer.survey.lock import locked
 from survey_scorer.survey.output import CANDIDATES, SCORES, Output
@@ -62,6 +62,31 @@ def test_a_new_model_never_scores_a_damaged_spectrum(nightly, out, tmp_path):
     assert nightly(model=tmp_path / "other").reasons == {"failed": {"damaged in the store": 1}}
     assert read(out)["score"].count() == 3
     assert nightly(model=tmp_path / "other").counts == {"scored": 4}
+
+
+def test_a_store_that_is_away_for_a_while_loses_nothing(nightly, archive, out, tmp_path):
+    for path in archive.iterdir():
+        path.unlink()
+    write_depth_bundle(tmp_path / "other", gain=3)
+    array = first_chunk(out).parent
+    array.rename(tmp_path / "away")
+    for _ in range(2):
+        assert nightly(model=tmp_path / "other").counts == {"scored": 3, "failed": 1}
+    verify(out, mark=True)
+    assert nightly().counts == {"scored": 3, "rejected": 1}
+    (tmp_path / "away").rename(array)
+    nightly()
+    assert_same_tables(out, tmp_path / "sound")
+
+
+def test_a_store_that_cannot_be_read_is_named_and_ends_the_run(nightly, out, tmp_path):
+    chunk = first_chunk(out)
+    chunk.unlink()
+    chunk.symlink_to(chunk)
+    write_depth_bundle(tmp_path / "other", gain=3)
+    with pytest.raises(SurveyScorerError, match=r"cannot read .*store\.zarr"):
+        nightly(model=tmp_path / "other")
+    assert_same_tables(out, tmp_path / "sound")
 
 
 def test_a_wrong_score_is_found_by_rescoring(nightly, out, tmp_path):
