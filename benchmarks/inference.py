@@ -11,12 +11,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import survey_scorer.training  # noqa: F401 (it quietens TensorFlow, if imported first)
+
+# isort: split
 import numpy as np
 import onnxruntime as ort
 import tensorflow as tf
 import tf2onnx
 from keras import layers
-from threadpoolctl import threadpool_limits
 
 from survey_scorer.model.bundle import ENSEMBLE_FILE
 from survey_scorer.spectra.grid import PAPER_GRID
@@ -70,6 +72,20 @@ def least_seconds(function, repeats=5):
     return min(times)
 
 
+def session_of(graph):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    return ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def peak_rate(side=768):
+    square = np.random.default_rng(0).random((side, side), np.float32)
+    signature = [tf.TensorSpec(square.shape, name="x")]
+    model, _ = tf2onnx.convert.from_function(tf.function(lambda x: x @ square), signature)
+    session = session_of(model.SerializeToString())
+    return 2 * side**3 / least_seconds(lambda: session.run(None, {"x": square}), repeats=100)
+
+
 def graphs_of(ensemble, flux, *, with_grouped):
     with tempfile.TemporaryDirectory() as folder:
         export_ensemble(ensemble, Path(folder), flux)
@@ -91,11 +107,9 @@ def compare(design, voters):
     flux = np.random.default_rng(0).uniform(0.2, 1.1, (64, grid.pixels)).astype(np.float32)
     flop = sum(map(operations, ensemble.voters.values()))
     print(f"{design}: {voters} voters, {flop / 1e6:.0f} MFLOP a spectrum")
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
     best, votes = {}, {}
     for name, graph in graphs_of(ensemble, flux, with_grouped=design == "basic").items():
-        session = ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        session = session_of(graph)
 
         def run(size, session=session):
             return session.run(None, {"flux": flux[:size]})
@@ -117,10 +131,7 @@ def main():
     parser.add_argument("designs", nargs="*", default=list(RECIPES))
     parser.add_argument("--voters", type=int, default=25)
     options = parser.parse_args()
-    square = np.ones((1536, 1536), np.float32)
-    with threadpool_limits(1):
-        peak = 2 * len(square) ** 3 / least_seconds(lambda: square @ square)
-    print(f"A large matrix product reaches {peak / 1e9:.0f} GFLOP/s on this core.")
+    print(f"A large matrix product reaches {peak_rate() / 1e9:.0f} GFLOP/s on this core.")
     for design in options.designs:
         compare(design, options.voters)
 

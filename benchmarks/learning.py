@@ -1,6 +1,6 @@
 """What `train` learns from simulated spectra, and what it must not.
 
-    python -m benchmarks.learning [signal] [null] [planted] [instrument]
+    python -m benchmarks.learning [signal] [null] [planted] [instrument] [guards]
 
 Each experiment simulates its stars, calls `train` with the default recipe but for the changes
 named here, and prints test figures. Exit status 1 means that one missed its mark.
@@ -22,6 +22,7 @@ from survey_scorer.training.train import train
 #: the labels to learn from, as on the paper's list.
 HALVES = {"test_share": 0.5, "controls": False, "targets": ()}
 PLANTED = (7, 15, 20)
+BY_INSTRUMENT = {"stars": 400, "per_star": 1, "label_by": "instrument", "seed": 4}
 
 
 class Survey:
@@ -87,15 +88,35 @@ def planted(folder, client):
 
 def instrument(folder, client):
     """With labels that follow the instrument, at equal S/N, the ROC AUC is under 0.65."""
-    survey = Survey(folder, client, stars=400, per_star=1, label_by="instrument", seed=4)
+    survey = Survey(folder, client, **BY_INSTRUMENT)
     auc = survey.train("default", **HALVES).metrics["test"]["roc_auc"]
     # The responsive rule would hide a faint leak that all 25 voters share.
     survey.train("every voter kept", **HALVES, false_discovery_rate=1)
     return auc < 0.65
 
 
+def guards(folder, client):
+    """A keener learner, on the five bins where it shows most, finds the instrument unguarded."""
+    survey = Survey(folder, client, **BY_INSTRUMENT)
+    red = {"grid": {"start": 6160.68, "step": 0.03, "pixels": 5 * 4174}, "bins": 5}
+    keen = HALVES | {
+        "preprocessing": red,
+        "voter": {"dense_layers": 1, "epochs": 30},
+        "false_discovery_rate": 1,
+    }
+    changes = {
+        "guarded": {},
+        "percentile continuum": {"preprocessing": red | {"continuum": "percentile"}},
+        "no augmentation": {"augmentation": False},
+        "no augmentation or averaging": {"augmentation": False, "voter_pixel_angstrom": 0},
+    }
+    results = [survey.train(title, **keen | change) for title, change in changes.items()]
+    guarded, *others = (result.metrics["test"]["roc_auc"] for result in results)
+    return guarded < 0.65 < max(others)
+
+
 def main():
-    experiments = {each.__name__: each for each in (signal, null, planted, instrument)}
+    experiments = {each.__name__: each for each in (signal, null, planted, instrument, guards)}
     passed = []
     with connect() as client:
         for name in sys.argv[1:] or experiments:

@@ -36,7 +36,7 @@ from training.starter.stars import WORK, read_stars
 PLAIN = {
     "targets": (),
     "augmentation": False,
-    "voter": RECIPES["basic"].voter.with_values({"dropout": 0.1}),
+    "voter": RECIPES["basic"].voter.with_values({"dropout": 0.1, "epochs": 20}),
 }
 #: The options that each design takes from the default recipe.
 DESIGNS = {

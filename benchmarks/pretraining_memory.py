@@ -1,12 +1,11 @@
 """A worker's peak memory while it pretrains one bin on 25,000 spectra, as the paper's recipe says.
 
-    python -m benchmarks.pretraining_memory [--batch-part 128] [--cpu-seconds N]
+    python -m benchmarks.pretraining_memory [--cpu-seconds N]
 
 It runs one epoch, or as much of it as fits in the seconds given. The flux is noise.
 """
 
 import argparse
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import zarr
 
+from benchmarks.workload import peak_megabytes
 from survey_scorer.survey.cluster import connect, keep_freed_memory
 from survey_scorer.survey.inputs import CHUNK_ROWS
 from survey_scorer.training.learners import train_autoencoder
@@ -26,13 +26,10 @@ RECIPE = Path(__file__).parents[1] / "training/paper-pretrained.toml"
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch-part", type=int, default=128)
     parser.add_argument("--cpu-seconds", type=float, default=np.inf)
     options = parser.parse_args()
     recipe = Recipe.load(RECIPE)
-    design = recipe.autoencoder.with_values(
-        {"epochs": 1, "l1": 0.01, "l2": 0.01, "batch_part": options.batch_part}
-    )
+    design = recipe.autoencoder.with_values({"epochs": 1, "l1": 0.01, "l2": 0.01})
     recipe = recipe.model_copy(update={"autoencoder": design})
     preprocessing = recipe.preprocessing
     with tempfile.TemporaryDirectory() as folder, connect(workers=1) as client:
@@ -47,17 +44,17 @@ def main():
         matrix[:, preprocessing.bin_slice(BIN)] = flux
         validation, fit = np.split(np.random.default_rng(0).permutation(SPECTRA), [SPECTRA // 10])
 
-        def usage():
-            return next(iter(client.run(resource.getrusage, resource.RUSAGE_SELF).values()))
+        def seconds():
+            return next(iter(client.run(time.process_time).values()))
 
         client.run(keep_freed_memory)
         task = client.submit(train_autoencoder, Unlabelled(folder, fit, validation), recipe, 0, BIN)
-        while not task.done() and usage().ru_utime < options.cpu_seconds:
+        while not task.done() and seconds() < options.cpu_seconds:
             time.sleep(2)
         outcome = f"one epoch, {task.result().history}" if task.done() else "cut short"
         print(
             f"batch {design.batch} in parts of {design.batch_part}: peak "
-            f"{usage().ru_maxrss / 1e6:.2f} GB after {usage().ru_utime:.0f} CPU-s ({outcome})"
+            f"{peak_megabytes(client) / 1e3:.2f} GB after {seconds():.0f} CPU-s ({outcome})"
         )
 
 

@@ -73,10 +73,11 @@ class BasicVoter(Design):
     filters_1: PositiveInt = 8
     filters_2: PositiveInt = 8
     pool: PositiveInt = 4
-    dense_layers: NonNegativeInt = 1
+    dense_layers: NonNegativeInt = 0
     dense_units: PositiveInt = 16
     """In the first dense layer."""
     dropout: Rate = 0.0
+    epochs: PositiveInt = 10
 
 
 class Autoencoder(Design):
@@ -88,6 +89,7 @@ class Autoencoder(Design):
     l2: NonNegativeFloat = 0.0
     learning_rate: PositiveFloat = 0.01
     epochs: PositiveInt = 5
+    batch_part: PositiveInt = 64
 
 
 class PretrainedVoter(Design):

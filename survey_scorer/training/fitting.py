@@ -77,11 +77,14 @@ class Trainer:
         self._restart(examples, rng, base)
         history: History = defaultdict(list)
         weight, best = examples.weight / examples.weight.mean(), None
+        # An autoencoder's input is its truth, and large, so one tensor serves as both.
+        truth = tf.constant(examples.truth)
+        plain = truth if examples.x is examples.truth else tf.constant(examples.x)
         for epoch in range(design.epochs):
             self._optimizer.learning_rate = design.rate_at(epoch)
-            x = augment(examples.x, rng) if augment else examples.x
-            order = rng.permutation(len(x)).astype(np.int32)
-            loss = float(self._traced_epoch(x, examples.truth, weight, order))
+            x = augment(examples.x, rng) if augment else plain
+            order = rng.permutation(len(weight)).astype(np.int32)
+            loss = float(self._traced_epoch(x, truth, weight, order))
             if not np.isfinite(loss):
                 raise SurveyScorerError(f"the loss is {loss} in epoch {epoch}; lower learning_rate")
             history["loss"].append(loss)

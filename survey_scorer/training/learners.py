@@ -48,6 +48,8 @@ def read_bin(inputs: str, rows: Any, recipe: Recipe, index: int) -> Array:
 
 
 def _average(values: Any, recipe: Recipe) -> Any:
+    if recipe.averaging == 1:
+        return values
     whole = values[..., : recipe.voter_pixels * recipe.averaging]
     return whole.reshape(*values.shape[:-1], -1, recipe.averaging).mean(axis=-1)
 
