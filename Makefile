@@ -25,7 +25,9 @@ integration: .venv/.developing .venv/.servers
 	$(BIN)/python -m tests.soak
 
 benchmarks: .venv/.developing
-	for name in speed inference scale grouping candidates; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in speed inference scale grouping candidates; do \
+		$(BIN)/python -m benchmarks.$$name || exit; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -30,7 +30,7 @@ RECIPES: dict[Reference, Recipe] = {
         update={
             "ensemble": "pretrained",
             "autoencoder": Autoencoder(filters=16),
-            "pretrained_voter": PretrainedVoter(filters_1=64, filters_2=32),
+            "pretrained_voter": PretrainedVoter(filters_1=128, filters_2=256),
         }
     ),
     "default": Recipe(),
