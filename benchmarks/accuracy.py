@@ -5,14 +5,17 @@ SURVEY_SCORER_TEST_DATA=FOLDER python -m benchmarks.accuracy
 
 import csv
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from survey_scorer.model.bundle import load_bundle
 from survey_scorer.model.scorer import Scorer, Verdict
 from survey_scorer.spectra import kernels
+from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import PAPER_GRID, SPEED_OF_LIGHT_KMS
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
@@ -21,7 +24,7 @@ from survey_scorer.spectra.stored import to_stored
 from tests.spectra.test_kernels import specutils_continuum, specutils_rebin
 
 
-def against_specutils(exposure):
+def against_specutils(exposure: Exposure) -> tuple[float, float, float]:
     """The largest differences in resampling and in the continuum, over the median flux."""
     flux = exposure.flux.astype(np.float32)
     ours = kernels.rebin(exposure.wavelength_air, flux, PAPER_GRID.edges)
@@ -34,14 +37,15 @@ def against_specutils(exposure):
     return resampling[ordinary].max(), np.nanmax(resampling), np.ptp(cubics, axis=0).max() / median
 
 
-def score_changes(exposure, scorer):
+def score_changes(exposure: Exposure, scorer: Scorer) -> Sequence[float]:
     doppler = 1 + 80 / SPEED_OF_LIGHT_KMS
     scaled = replace(exposure, flux=exposure.flux * 1e6)
     shifted = replace(exposure, wavelength_air=exposure.wavelength_air * doppler)
     verdicts = scorer.judge([to_stored(each) for each in (exposure, scaled, shifted)])
     if not all(isinstance(verdict, Verdict) for verdict in verdicts):
         return 0, 0
-    return [abs(verdict.score - verdicts[0].score) for verdict in verdicts[1:]]
+    original, *changed = cast(list[Verdict], verdicts)
+    return [abs(verdict.score - original.score) for verdict in changed]
 
 
 if __name__ == "__main__":
@@ -57,7 +61,8 @@ if __name__ == "__main__":
 
     fgk = [row for row in rows if row["star_class_model_labelled"][0] in "FGK"]
     errors = [
-        to_stored(exposures[row["path"]]).measured.rv_kms - float(row["shift_kms_vs_sun"])
+        cast(float, to_stored(exposures[row["path"]]).measured.rv_kms)
+        - float(row["shift_kms_vs_sun"])
         for row in fgk
     ]
     print(f"{len(fgk)} FGK spectra: rv_kms within {np.abs(errors).max():.2f} km/s")

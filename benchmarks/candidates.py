@@ -28,7 +28,7 @@ from survey_scorer.targets.planets import read_planets
 LAW = OccurrenceLaw(feh_error=0.1)
 
 
-def simulate_scores(stars, spectra):
+def simulate_scores(stars: int, spectra: int) -> pa.Table:
     """Scores without votes. One spectrum in ten is flagged, and one in fifty is a copy."""
     rng = np.random.default_rng(0)
     headers, star = simulate_headers(stars, spectra, 0.05, rng)
@@ -56,11 +56,11 @@ def simulate_scores(stars, spectra):
     return pa.table({f.name: columns.get(f.name, pa.nulls(spectra)) for f in schema}).cast(schema)
 
 
-def write_scores(stars, spectra, path):
+def write_scores(stars: int, spectra: int, path: Path) -> None:
     pq.write_table(simulate_scores(stars, spectra), path)
 
 
-def measure(path):
+def measure(path: Path) -> dict[str, float]:
     names = [f"HD {n}" for n in range(1, 8000, 2)]
     planets = {"pl_name": names, "hostname": names, "pl_bmassj": 1.0, "pl_bmassjlim": 0}
     pd.DataFrame(planets).to_csv(path.with_name("planets.csv"), index=False)

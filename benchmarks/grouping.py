@@ -9,14 +9,18 @@ import argparse
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from survey_scorer.targets.grouping import group_stars
 
 
-def simulate_headers(stars, spectra, nameless, rng):
+def simulate_headers(
+    stars: int, spectra: int, nameless: float, rng: np.random.Generator
+) -> tuple[pd.DataFrame, NDArray[np.int64]]:
     """Twenty years of pointings at moving stars, under several names; and each row's true star.
 
     One star in fifty is the companion, 5 to 60 arcsec away, of the star before it.
@@ -44,7 +48,7 @@ def simulate_headers(stars, spectra, nameless, rng):
     return pd.DataFrame(headers), star
 
 
-def measure(stars, spectra, nameless):
+def measure(stars: int, spectra: int, nameless: float) -> dict[str, Any]:
     headers, truth = simulate_headers(stars, spectra, nameless, np.random.default_rng(0))
     start = time.process_time()
     found = group_stars(headers)

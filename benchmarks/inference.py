@@ -9,6 +9,8 @@ basic ensemble a third graph runs all voters as grouped convolutions and batched
 import argparse
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import survey_scorer.training  # noqa: F401 (it quietens TensorFlow, if imported first)
@@ -21,16 +23,17 @@ import tf2onnx
 from keras import layers
 
 from survey_scorer.model.bundle import ENSEMBLE_FILE
-from survey_scorer.spectra.grid import PAPER_GRID
+from survey_scorer.spectra.grid import PAPER_GRID, Flux
 from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.training.ensemble import Ensemble
 from survey_scorer.training.export import OPSET, TOLERANCE, export_ensemble
 from survey_scorer.training.folding import folded_weights, run_folded
-from survey_scorer.training.reference import RECIPES, untrained_ensemble
+from survey_scorer.training.reference import RECIPES, Reference, untrained_ensemble
 
 BATCHES = (1, 4, 8, 16, 64)
 
 
-def grouped(ensemble, flux):
+def grouped(ensemble: Ensemble, flux: tf.Tensor) -> dict[str, tf.Tensor]:
     """The plain voters side by side: (batch, voters x filters, 1, pixels) until flattened."""
     voters = list(ensemble.voters.values())
     x = tf.reshape(flux, (-1, len(voters), 1, ensemble.preprocessing.bin_pixels))
@@ -54,7 +57,7 @@ def grouped(ensemble, flux):
     return {"votes": votes, "probability": tf.sigmoid(run_folded(ensemble.meta, votes)[:, 0])}
 
 
-def operations(network):
+def operations(network: layers.Layer) -> int | np.integer:
     """Multiplications and additions for one spectrum."""
     if hasattr(network, "layers"):
         return sum(map(operations, network.layers))
@@ -63,7 +66,7 @@ def operations(network):
     return 0
 
 
-def least_seconds(function, repeats=5):
+def least_seconds(function: Callable[[], object], repeats: int = 5) -> float:
     times = []
     for _ in range(repeats):
         started = time.process_time()
@@ -72,13 +75,13 @@ def least_seconds(function, repeats=5):
     return min(times)
 
 
-def session_of(graph):
+def session_of(graph: bytes) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     return ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
-def peak_rate(side=768):
+def peak_rate(side: int = 768) -> float:
     square = np.random.default_rng(0).random((side, side), np.float32)
     signature = [tf.TensorSpec(square.shape, name="x")]
     model, _ = tf2onnx.convert.from_function(tf.function(lambda x: x @ square), signature)
@@ -86,7 +89,7 @@ def peak_rate(side=768):
     return 2 * side**3 / least_seconds(lambda: session.run(None, {"x": square}), repeats=100)
 
 
-def graphs_of(ensemble, flux, *, with_grouped):
+def graphs_of(ensemble: Ensemble, flux: Flux, *, with_grouped: bool) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as folder:
         export_ensemble(ensemble, Path(folder), flux)
         graphs = {"ours": (Path(folder) / ENSEMBLE_FILE).read_bytes()}
@@ -98,7 +101,7 @@ def graphs_of(ensemble, flux, *, with_grouped):
     return graphs | {name: model.SerializeToString() for name, (model, _) in converted.items()}
 
 
-def compare(design, voters):
+def compare(design: Reference, voters: int) -> None:
     grid = PAPER_GRID.model_copy(update={"pixels": voters * Preprocessing().bin_pixels})
     recipe = RECIPES[design]
     ensemble = untrained_ensemble(
@@ -111,13 +114,13 @@ def compare(design, voters):
     for name, graph in graphs_of(ensemble, flux, with_grouped=design == "basic").items():
         session = session_of(graph)
 
-        def run(size, session=session):
+        def run(size: int, session: ort.InferenceSession = session) -> list[np.ndarray]:
             return session.run(None, {"flux": flux[:size]})
 
         votes[name] = next(each for each in run(7) if each.shape == (7, voters))
         difference = np.abs(votes[name] - votes["ours"]).max()
         assert difference < TOLERANCE, f"{name} is another function"
-        best[name], size = min((least_seconds(lambda n=n: run(n)) / n, n) for n in BATCHES)
+        best[name], size = min((least_seconds(partial(run, n)) / n, n) for n in BATCHES)
         print(
             f"  {name:8}{1e3 * best[name]:7.2f} ms at a batch of {size:2}, "
             f"{flop / best[name] / 1e9:3.0f} GFLOP/s, {best[name] / best['ours']:.2f} times ours, "
@@ -126,7 +129,7 @@ def compare(design, voters):
         )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", default=list(RECIPES))
     parser.add_argument("--voters", type=int, default=25)

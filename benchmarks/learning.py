@@ -10,10 +10,14 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
+
+from distributed import Client
 
 from survey_scorer.simulation import Population, best_auc, simulate
 from survey_scorer.survey.cluster import connect
 from survey_scorer.training.assembly import RECORD_FILE
+from survey_scorer.training.evaluation import Assessment
 from survey_scorer.training.metrics_text import with_interval
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.train import train
@@ -26,11 +30,11 @@ BY_INSTRUMENT = {"stars": 400, "per_star": 1, "label_by": "instrument", "seed": 
 
 
 class Survey:
-    def __init__(self, folder, client, **population):
+    def __init__(self, folder: Path, client: Client, **population: Any) -> None:
         self.folder, self.client = folder, client
         self.labels = simulate(folder, Population(**population))
 
-    def train(self, title, **settings):
+    def train(self, title: str, **settings: object) -> Assessment:
         recipe = Recipe.parse(settings)
         trained = train(
             self.folder / "labels.csv",
@@ -50,7 +54,7 @@ class Survey:
         return trained.assessment
 
 
-def signal(folder, client):
+def signal(folder: Path, client: Client) -> bool:
     """Both ensembles come within 0.05 of the best possible ROC AUC."""
     survey = Survey(folder, client, stars=300, per_star=1, unlabelled=100, seed=1)
     shortfalls = []
@@ -62,7 +66,7 @@ def signal(folder, client):
     return max(shortfalls) < 0.05
 
 
-def null(folder, client):
+def null(folder: Path, client: Client) -> bool:
     """With random labels, the default split's interval holds 0.5."""
     survey = Survey(folder, client, stars=100, per_star=6, signal=0, seed=2)
     low, high = survey.train("star split", **HALVES).metrics["test"]["intervals"]["roc_auc"]
@@ -76,7 +80,7 @@ def null(folder, client):
     return low <= 0.5 <= high
 
 
-def planted(folder, client):
+def planted(folder: Path, client: Client) -> bool:
     """The bins that hold the signal rank first."""
     survey = Survey(folder, client, stars=300, per_star=1, planted_bins=PLANTED, seed=3)
     survey.train("basic", **HALVES)
@@ -86,7 +90,7 @@ def planted(folder, client):
     return {voter["bin"] for voter in ranked[: len(PLANTED)]} == set(PLANTED)
 
 
-def instrument(folder, client):
+def instrument(folder: Path, client: Client) -> bool:
     """With labels that follow the instrument, at equal S/N, the ROC AUC is under 0.65."""
     survey = Survey(folder, client, **BY_INSTRUMENT)
     auc = survey.train("default", **HALVES).metrics["test"]["roc_auc"]
@@ -95,7 +99,7 @@ def instrument(folder, client):
     return auc < 0.65
 
 
-def guards(folder, client):
+def guards(folder: Path, client: Client) -> bool:
     """A keener learner, on the five bins where it shows most, finds the instrument unguarded."""
     survey = Survey(folder, client, **BY_INSTRUMENT)
     red = {"grid": {"start": 6160.68, "step": 0.03, "pixels": 5 * 4174}, "bins": 5}
@@ -104,7 +108,7 @@ def guards(folder, client):
         "voter": {"dense_layers": 1, "epochs": 30},
         "false_discovery_rate": 1,
     }
-    changes = {
+    changes: dict[str, dict[str, object]] = {
         "guarded": {},
         "percentile continuum": {"preprocessing": red | {"continuum": "percentile"}},
         "no augmentation": {"augmentation": False},
@@ -115,7 +119,7 @@ def guards(folder, client):
     return guarded < 0.65 < max(others)
 
 
-def main():
+def main() -> None:
     experiments = {each.__name__: each for each in (signal, null, planted, instrument, guards)}
     passed = []
     with connect() as client:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from distributed import Client
 
 from survey_scorer.simulation import Population, best_auc, simulate
 from survey_scorer.spectra.grid import Grid
@@ -53,7 +54,7 @@ FOLDS, REPEATS = 3, 2
 STRETCH = Preprocessing(grid=Grid(start=5409.36, step=0.03, pixels=4176), bins=4)
 
 
-def compare(folder, preprocessing, client):
+def compare(folder: Path, preprocessing: Preprocessing, client: Client) -> None:
     table, matrix = read_labels(folder / "labels.csv"), folder / "inputs.zarr"
     inputs = prepare_inputs(table["source"].tolist(), preprocessing, matrix, client)
     rows = settle_labels(table, inputs).rows
@@ -90,7 +91,7 @@ def compare(folder, preprocessing, client):
     print(f"{'true or published [Fe/H]':24} ROC AUC {with_interval(feh, 'roc_auc')}")
 
 
-def main(source, downloads=WORK):
+def main(source: str, downloads: str | Path = WORK) -> None:
     with tempfile.TemporaryDirectory() as scratch, connect() as client:
         folder = Path(scratch)
         if source == "simulated":

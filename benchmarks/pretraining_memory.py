@@ -24,7 +24,7 @@ SPECTRA, BIN = 25_000, 12
 RECIPE = Path(__file__).parents[1] / "training/paper-pretrained.toml"
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu-seconds", type=float, default=np.inf)
     options = parser.parse_args()
@@ -44,7 +44,7 @@ def main():
         matrix[:, preprocessing.bin_slice(BIN)] = flux
         validation, fit = np.split(np.random.default_rng(0).permutation(SPECTRA), [SPECTRA // 10])
 
-        def seconds():
+        def seconds() -> float:
             return next(iter(client.run(time.process_time).values()))
 
         client.run(keep_freed_memory)

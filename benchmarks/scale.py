@@ -13,13 +13,14 @@ import shutil
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from distributed import Client
 
 from benchmarks.workload import harps_files, link_archive, peak_megabytes, peak_of
 from survey_scorer.survey.output import Output
-from survey_scorer.survey.record import read_records
+from survey_scorer.survey.record import RunRecord, read_records
 from survey_scorer.training.reference import write_reference_bundle
 from tests.clusters import Cluster, finish, start_command
 
@@ -48,14 +49,16 @@ def dask_setup(_):
 """
 
 
-def night(archive, out, model, cluster):
+def night(
+    archive: Path, out: Path, model: Path, cluster: Cluster
+) -> tuple[float, float, float, RunRecord]:
     """Seconds to the first line and to the end, the client's peak MB, and the run's record."""
     started, peaks = time.perf_counter(), [0.0]
     process = start_command(
         "run", archive, "--out", out, "--model", model, "--scheduler", cluster.address
     )
 
-    def watch():
+    def watch() -> None:
         with contextlib.suppress(OSError, TypeError):  # until the process is gone
             while True:
                 peaks[0] = peak_of(process.pid)
@@ -69,7 +72,7 @@ def night(archive, out, model, cluster):
     return first_line, time.perf_counter() - started, peaks[0], read_records(Output(out), last=1)[0]
 
 
-def growing(files, model, folder):
+def growing(files: Sequence[Path], model: Path, folder: Path) -> None:
     results = []
     for count in 1000, 10_000:
         archive = link_archive(files, folder / f"archive-{count}", count)
@@ -85,7 +88,7 @@ def growing(files, model, folder):
     print(f"{memory_ratio:.2f} times the worker's memory (target <= 1.2)")
 
 
-def whole_archive(files, model, folder, count):
+def whole_archive(files: Sequence[Path], model: Path, folder: Path, count: int) -> None:
     archive = link_archive(files, folder / "archive", count)
     with Cluster(folder / "cluster") as cluster:
         (cluster.folder / "stand_in.py").write_text(STAND_IN)

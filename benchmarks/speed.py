@@ -16,11 +16,16 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import astropy.units as u
 import numpy as np
 from astropy.io import fits
+from distributed import Client
+from numpy.typing import NDArray
 from spectres.spectral_resampling_numba import spectres_numba
 from specutils import Spectrum
 from specutils.fitting import fit_generic_continuum
@@ -28,19 +33,22 @@ from specutils.manipulation import FluxConservingResampler
 
 from benchmarks.workload import harps_files, link_archive, peak_megabytes
 from survey_scorer.pipeline import run
-from survey_scorer.spectra.grid import PAPER_GRID
+from survey_scorer.spectra.grid import PAPER_GRID, Flux, Wavelengths
 from survey_scorer.spectra.kernels import rebin
 from survey_scorer.survey.cluster import connect, keep_freed_memory
 from survey_scorer.training.reference import write_reference_bundle
+
+if TYPE_CHECKING:
+    import keras
 
 CORES = sorted(os.sched_getaffinity(0))
 
 
 @contextlib.contextmanager
-def on_cores(count):
+def on_cores(count: int) -> Iterator[None]:
     """Holds every thread of this process, and all that it starts, to so many cores."""
 
-    def pin(cores):
+    def pin(cores: Iterable[int]) -> None:
         for thread in Path("/proc/self/task").iterdir():
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(int(thread.name), cores)
@@ -52,7 +60,7 @@ def on_cores(count):
         pin(CORES)
 
 
-def median_ms(step, repeats):
+def median_ms(step: Callable[[], object], repeats: int) -> float:
     step()
     times = []
     for _ in range(repeats):
@@ -62,7 +70,7 @@ def median_ms(step, repeats):
     return 1000 * statistics.median(times)
 
 
-def astropy_open(path):
+def astropy_open(path: Path) -> tuple[str, Flux]:
     """Only the header, and the flux in this machine's byte order."""
     with fits.open(path) as hdus:
         header = hdus[0].header
@@ -70,7 +78,7 @@ def astropy_open(path):
         return header["OBJECT"], flux.astype(np.float32)
 
 
-def astropy_read(path):
+def astropy_read(path: Path) -> tuple[Wavelengths, NDArray[np.float64]]:
     with fits.open(path) as hdus:
         if len(hdus) > 1:
             return hdus[1].data["WAVE"][0].astype(float), hdus[1].data["FLUX"][0].astype(float)
@@ -78,7 +86,7 @@ def astropy_read(path):
         return header["CRVAL1"] + header["CDELT1"] * np.arange(flux.size), flux
 
 
-def astronomers_way(path, keras_model):
+def astronomers_way(path: Path, keras_model: "keras.Model") -> dict[str, np.ndarray]:
     wavelength, flux = astropy_read(path)
     spectrum = Spectrum(spectral_axis=wavelength * u.AA, flux=flux * u.adu)
     spectrum = FluxConservingResampler("zero_fill")(spectrum, PAPER_GRID.centres * u.AA)
@@ -87,11 +95,11 @@ def astronomers_way(path, keras_model):
     return keras_model.predict((spectrum.flux / continuum).value[None], verbose=0)
 
 
-def steady_ms(client, archive, out, model):
+def steady_ms(client: Client, archive: Path, out: Path, model: Path | None) -> float:
     """From the end of the first batch to the end of the run, with both tables published."""
-    marks = []
+    marks: list[float] = []
 
-    def mark(done, total):
+    def mark(done: int, total: int) -> None:
         if done and not marks:
             marks.extend([total - done, time.perf_counter()])
 
@@ -106,8 +114,8 @@ def steady_ms(client, archive, out, model):
     return milliseconds
 
 
-def command_seconds(*arguments, before=lambda: None):
-    def step():
+def command_seconds(*arguments: str | Path, before: Callable[[], object] = lambda: None) -> float:
+    def step() -> None:
         before()
         command = [sys.executable, "-m", "survey_scorer", *arguments]
         subprocess.run(command, check=True, capture_output=True)
@@ -115,11 +123,11 @@ def command_seconds(*arguments, before=lambda: None):
     return median_ms(step, 3) / 1000
 
 
-def report(what, measured, target):
+def report(what: str, measured: float, target: str) -> None:
     print(f"{what:<68}{measured:>9.3g}   target {target}", flush=True)
 
 
-def main(spectra, folder):
+def main(spectra: int, folder: Path) -> None:
     keep_freed_memory()  # the peers get the allocator that the workers have
     first, second = folder / "reference", folder / "retrained"
     keras_model = write_reference_bundle(first)[1]
@@ -129,8 +137,8 @@ def main(spectra, folder):
         print(f"{layout}:")
         archive = link_archive(files, folder / f"{layout}-archive", spectra)
         with on_cores(1):
-            baseline = median_ms(lambda f=files[0]: astronomers_way(f, keras_model), 3)
-            opening = statistics.mean(median_ms(lambda f=f: astropy_open(f), 50) for f in files)
+            baseline = median_ms(partial(astronomers_way, files[0], keras_model), 3)
+            opening = statistics.mean(median_ms(partial(astropy_open, f), 50) for f in files)
             print(f"  astronomer's way {baseline:.0f} ms, astropy opening {opening:.2f} ms")
             with connect(1) as client:
                 job = steady_ms(client, archive, folder / "first", first)
@@ -144,8 +152,8 @@ def main(spectra, folder):
         report("Rescoring, times the rate of the first run", job / rescoring, ">= 1.8")
         report("2 workers, times the rate of 1", job / pair, ">= 1.8")
         report("Peak memory of a worker, MB", memory, "< 1000")
-        for out in "first", "starter", "two-workers":
-            shutil.rmtree(folder / out)
+        for name in "first", "starter", "two-workers":
+            shutil.rmtree(folder / name)
 
     file, out = layouts["s1d"][0], folder / "one"
     wavelength, flux = astropy_read(file)

@@ -3,11 +3,15 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 from astropy.io import fits
+from distributed import Client
 
 from survey_scorer.simulation import Star, observe, write_fits
+from survey_scorer.simulation.layouts import Layout
 from tests.files import phase3_bytes
 
 REAL = (
@@ -18,7 +22,7 @@ REAL = (
 )
 
 
-def harps_files(folder):
+def harps_files(folder: Path) -> dict[str, list[Path]]:
     """A few files in each layout, with headers of 3,000 cards."""
     data = os.environ.get("SURVEY_SCORER_TEST_DATA")
     print("Real spectra." if data else "Simulated spectra: SURVEY_SCORER_TEST_DATA is not set.")
@@ -29,13 +33,15 @@ def harps_files(folder):
             phase3.write_bytes(phase3_bytes(Path(data), s1d))
             continue
         for layout, path in ("s1d", s1d), ("phase3", phase3):
-            write_fits(observe(Star(name=f"HD {number + 1}"), seed=number), path, layout)
+            write_fits(
+                observe(Star(name=f"HD {number + 1}"), seed=number), path, cast(Layout, layout)
+            )
             with fits.open(path, mode="update") as hdus:
                 hdus[0].header.extend((f"HIERARCH ESO DRS COEFF X{i}", i / 7) for i in range(3000))
     return files
 
 
-def link_archive(files, folder, count):
+def link_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
     """`count` names for the same few files, a thousand to a folder."""
     for number in range(count):
         link = folder / f"{number // 1000:03d}/HARPS.2012-03-24T08:37:{number:07d}_s1d_A.fits"
@@ -44,10 +50,11 @@ def link_archive(files, folder, count):
     return folder
 
 
-def peak_of(pid):
+def peak_of(pid: int) -> float:
     """The most memory that a process has held, in MB."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 976.6
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 976.6  # type: ignore[index]  # a TypeError once the process has ended
 
 
-def peak_megabytes(client):
+def peak_megabytes(client: Client) -> float:
     return max(map(peak_of, client.run(os.getpid).values()))

@@ -89,7 +89,7 @@ def main() -> int:
     options, arguments = parser.parse_known_args()
     if min(options.jobs, options.gpus) < 0 or min(options.cores, options.jobs + options.gpus) < 1:
         parser.error("ask for at least one job, of at least one core")
-    if not Security().tls_ca_file:
+    if not Security().tls_ca_file:  # type: ignore[attr-defined]  # a slot, set by name
         parser.error("no certificate: set DASK_CONFIG to a folder made by deploy/certificates.sh")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # that of dask-jobqueue exits with 0
