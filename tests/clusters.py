@@ -44,6 +44,8 @@ def start_command(*arguments, env=(), prefix=()):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
+        # Under a shell's `&` the tests inherit an ignored SIGINT, and would pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

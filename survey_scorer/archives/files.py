@@ -70,12 +70,12 @@ def read_file(file: SourceFile, *, limit: int) -> bytes:
     if file.fingerprint == MISSING:
         raise FileNotFoundError("the manifest lists it, but there is no such file")
     try:
-        if is_url(file.source):
-            fs, path = filesystem(file.source)
-            content = fs.cat_file(path, start=0, end=min(_size(file) or limit, limit))
-        else:
-            with Path(file.source).open("rb") as stream:
-                content = stream.read(min(_size(file), limit))
+        fs, path = filesystem(file.source)
+        if size := _size(file):
+            content = fs.cat_file(path, start=0, end=min(size, limit))
+        else:  # empty, or of unknown size; S3 refuses any range of an empty object
+            with fs.open(path, "rb") as stream:
+                content = stream.read(limit)
     except FileNotFoundError:
         raise NotAvailableError("vanished: it was there when the run began") from None
     _check_unchanged(file)

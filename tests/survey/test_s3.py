@@ -60,6 +60,7 @@ def s3(tmp_path_factory):
             yield fsspec.filesystem("s3", use_listings_cache=False)
         finally:
             kill_group(server)
+            fsspec.get_filesystem_class("s3").clear_instance_cache()  # they keep this address
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,9 @@ def test_a_bucket_gives_the_tables_of_a_disk_night_after_night(night, bucket, s3
     assert_same_tables(f"{bucket}/out", tmp_path / "local")
     assert clean(f"{bucket}/out").batches == 1
     assert verify(f"{bucket}/out").sound
-    assert command("candidates", f"{bucket}/out")[0] == 0
+    for name in "candidates", "verify":
+        status, text = command(name, f"{bucket}/out")
+        assert (status, "Unclosed" in text) == (0, False), text
 
 
 def test_globs_and_manifests_work_in_a_bucket(night, bucket, s3, tmp_path):
