@@ -14,6 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from survey_scorer.survey.output import Output
+from survey_scorer.survey.record import read_records
 from survey_scorer.survey.verification import verify
 from tests.bundles import write_depth_bundle
 from tests.clusters import Cluster, finish, kill_group, start_command
@@ -24,7 +26,7 @@ VICTIMS = ("worker", "client", "scheduler")
 
 
 class Soak:
-    def __init__(self, folder, files=200):
+    def __init__(self, folder, files=400):
         self.folder, self.cluster = folder, None
         write_depth_bundle(folder / "model")
         originals = [write_star(folder / f"archive/{number}.fits", number) for number in range(20)]
@@ -33,10 +35,10 @@ class Soak:
 
     def __enter__(self):
         self._restart_cluster()
-        process = self._start(self.folder / "undisturbed")
-        started = time.monotonic()
-        assert finish(process)[0] == 0
-        self.seconds = time.monotonic() - started
+        for out in "warm-up", "undisturbed":  # or the moments would mostly fall after the run
+            assert finish(self._start(self.folder / out))[0] == 0
+        (record,) = read_records(Output(self.folder / "undisturbed"), last=1)
+        self.seconds = record.seconds
         return self
 
     def __exit__(self, *error):
@@ -44,7 +46,8 @@ class Soak:
 
     def trial(self, victim, rng):
         """Gives the moment of the kill, and whether the run had to be repeated."""
-        out, moment = self.folder / "out", rng.uniform(0, 0.8) * self.seconds
+        phases = ("score", "compact", "publish") if victim == "client" else ("score",)
+        out, moment = self.folder / "out", rng.random() * sum(map(self.seconds.get, phases))
         shutil.rmtree(out, ignore_errors=True)
         process = self._start(out)
         time.sleep(moment)
@@ -90,4 +93,4 @@ if __name__ == "__main__":
             victim = VICTIMS[number % len(VICTIMS)]
             moment, repeated = soak.trial(victim, rng)
             ending = "equal after a rerun" if repeated else "equal"
-            print(f"{victim} killed at {moment:.1f} of {soak.seconds:.1f} s: {ending}", flush=True)
+            print(f"{victim} killed at {moment:.1f} s: {ending}", flush=True)

@@ -16,6 +16,7 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, Security
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 
@@ -47,7 +48,8 @@ def connect(
 ) -> Iterator[Client]:
     """Connect to `scheduler`, or start single-threaded `workers` and one more for each GPU."""
     if scheduler:
-        with _dial(scheduler) as client:
+        # When its scheduler dies, Dask logs tracebacks of what we report in a sentence.
+        with silence_logging_cmgr(logging.CRITICAL), _dial(scheduler) as client:
             yield client
         return
     with (

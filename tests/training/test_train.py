@@ -17,6 +17,7 @@ from survey_scorer.survey.catalogue import read_scores
 from survey_scorer.training.comparisons import instrument_control
 from survey_scorer.training.splits import make_splits
 from survey_scorer.training.train import train
+from tests.clusters import Cluster
 
 RECIPE = """
 [preprocessing]
@@ -145,6 +146,14 @@ def test_repeats_cross_validate_over_every_star(training, tmp_path):
     measured = training(tmp_path / "model", repeats=1).assessment.metrics["cross_validation"]
     assert (measured["n_stars"], measured["folds"]) == (40, 5)
     assert measured["roc_auc"] > 0.7
+
+
+@pytest.mark.integration
+def test_a_cluster_of_ones_own_trains_the_same_model(sim, trained, training, tmp_path):
+    with Cluster(tmp_path / "cluster") as cluster:
+        cluster.add_worker()
+        training(tmp_path / "model", client=None, scheduler=cluster.address)
+    assert (tmp_path / "model/metrics.json").read_text() == (sim / "model/metrics.json").read_text()
 
 
 @pytest.mark.integration
