@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 from grouping import simulate_headers
 
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw, TrainingStar
+from survey_scorer.results.catalogue import SCORES_SCHEMA
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.survey.catalogue import SCORES_SCHEMA
 from survey_scorer.targets.candidates import build_candidates
 from survey_scorer.targets.planets import read_planets
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from distributed import Client
 
+from survey_scorer.runs.cluster import connect
 from survey_scorer.simulation import Population, best_auc, simulate
-from survey_scorer.survey.cluster import connect
 from survey_scorer.training.assembly import RECORD_FILE
 from survey_scorer.training.evaluation import Assessment
 from survey_scorer.training.metrics_text import with_interval

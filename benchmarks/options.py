@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 
+from survey_scorer.runs.cluster import connect
+from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.simulation import Population, best_auc, simulate
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.survey.cluster import connect
-from survey_scorer.survey.inputs import prepare_inputs
 from survey_scorer.training import miles
 from survey_scorer.training.comparisons import split_for
 from survey_scorer.training.labels import read_labels

@@ -19,15 +19,16 @@ from pathlib import Path
 from distributed import Client
 
 from benchmarks.workload import harps_files, link_archive, peak_megabytes, peak_of
-from survey_scorer.survey.output import Output
-from survey_scorer.survey.record import RunRecord, read_records
+from survey_scorer.results.output import Output
+from survey_scorer.results.record import RunRecord, read_records
 from survey_scorer.training.reference import write_reference_bundle
 from tests.clusters import Cluster, finish, start_command
 
 STAND_IN = """
 from dataclasses import replace
 import numpy as np
-from survey_scorer.survey import tasks, worker
+from survey_scorer.runs import tasks
+from survey_scorer.runs import worker
 
 def answer(rows, store, scorer, **options):
     rng = np.random.default_rng()

@@ -8,8 +8,8 @@ __version__ = version("survey-scorer")
 
 #: The public API, and where each name lives. It is imported on first use, to start quickly.
 _API = {
-    "run": "pipeline",
-    "read_scores": "survey.catalogue",
+    "run": "runs.pipeline",
+    "read_scores": "results.catalogue",
     "read_candidates": "targets.candidates",
     "select_candidates": "targets.selection",
     "export_table": "targets.exports",
@@ -18,9 +18,9 @@ _API = {
     "make_labels": "training.labelling",
     "train": "training.train",
     "evaluate": "training.bundle_evaluation",
-    "verify": "survey.verification",
-    "clean": "survey.cleaning",
-    "doctor": "diagnosis",
+    "verify": "results.verification",
+    "clean": "results.cleaning",
+    "doctor": "runs.diagnosis",
     "read_spectrum": "interactive",
     "preprocess": "interactive",
     "score": "interactive",

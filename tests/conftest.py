@@ -28,7 +28,7 @@ def test_data():
 @pytest.fixture(scope="session")
 def client():
     """One small cluster on loopback, shared by the tests."""
-    from survey_scorer.survey.cluster import connect
+    from survey_scorer.runs.cluster import connect
 
     with connect(workers=2) as client:
         yield client
@@ -57,7 +57,7 @@ def archive(tmp_path):
 @pytest.fixture
 def nightly(archive, tmp_path, depth_model, client):
     """Runs `archive` into `tmp_path / "out"` on the shared cluster, unless told otherwise."""
-    from survey_scorer.pipeline import run
+    from survey_scorer.runs.pipeline import run
 
     def nightly(sources=archive, out=tmp_path / "out", **options):
         return run(sources, out, **{"model": depth_model, "client": client} | options)

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from survey_scorer.survey.output import CANDIDATES, SCORES, Output
+from survey_scorer.results.output import CANDIDATES, SCORES, Output
 
 
 def read(out, name=SCORES):

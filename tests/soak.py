@@ -14,9 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from survey_scorer.survey.output import Output
-from survey_scorer.survey.record import read_records
-from survey_scorer.survey.verification import verify
+from survey_scorer.results.output import Output
+from survey_scorer.results.record import read_records
+from survey_scorer.results.verification import verify
 from tests.bundles import write_depth_bundle
 from tests.clusters import Cluster, finish, kill_group, start_command
 from tests.files import write_star

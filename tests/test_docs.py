@@ -49,7 +49,7 @@ def furnish(folder, page):
 
 @pytest.fixture(scope="module")
 def results(client, tmp_path_factory):
-    from survey_scorer.pipeline import run
+    from survey_scorer.runs.pipeline import run
 
     out = tmp_path_factory.mktemp("results")
     run(ROOT / "examples", out, client=client)

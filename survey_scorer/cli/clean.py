@@ -11,7 +11,7 @@ def clean(
 
     Example: survey-scorer clean results
     """
-    from survey_scorer.survey import cleaning
+    from survey_scorer.results import cleaning
 
     result = cleaning.clean(folder)
     output.print(

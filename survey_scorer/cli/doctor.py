@@ -15,7 +15,7 @@ def doctor(
 
     Example: survey-scorer doctor --scheduler tls://head:8786
     """
-    from survey_scorer import diagnosis
+    from survey_scorer.runs import diagnosis
 
     found = diagnosis.doctor(model=model, workers=workers, scheduler=scheduler)
     for address, worker in found.items():

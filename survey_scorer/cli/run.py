@@ -10,7 +10,7 @@ from survey_scorer.cli.console import output
 from survey_scorer.cli.options import Model, Scheduler, Workers
 
 if TYPE_CHECKING:
-    from survey_scorer.survey.record import RunRecord
+    from survey_scorer.results.record import RunRecord
 
 
 def run(
@@ -43,7 +43,7 @@ def run(
     from survey_scorer.cli.progress import logger, showing_progress
 
     logger.info("Starting")  # the imports take a moment
-    from survey_scorer import pipeline
+    from survey_scorer.runs import pipeline
 
     with showing_progress("files") as progress:
         record = pipeline.run(

@@ -23,7 +23,7 @@ def verify(
     Example: survey-scorer verify results --mark
     """
     from survey_scorer.cli.progress import showing_progress
-    from survey_scorer.survey import verification
+    from survey_scorer.results import verification
 
     with showing_progress("spectra") as progress:
         result = verification.verify(folder, sample=sample, mark=mark, progress=progress)

@@ -8,8 +8,8 @@ import pyarrow as pa
 from scipy.special import expit
 
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
-from survey_scorer.survey.catalogue import provenance, read_published
-from survey_scorer.survey.output import CANDIDATES, Output
+from survey_scorer.results.catalogue import provenance, read_published
+from survey_scorer.results.output import CANDIDATES, Output
 from survey_scorer.targets import names
 from survey_scorer.targets.exposures import gather_exposures
 from survey_scorer.targets.matching import match_stars

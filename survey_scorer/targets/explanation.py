@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.model.scorer import Scorer
+from survey_scorer.results.ledger import stored_spectra
+from survey_scorer.results.output import Output
 from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.resolution import fwhm_angstrom
-from survey_scorer.survey.ledger import stored_spectra
-from survey_scorer.survey.output import Output
 from survey_scorer.targets.candidates import is_named, read_candidates
 from survey_scorer.targets.linelists import Medium, identify, read_lines, well_known_lines
 from survey_scorer.targets.occlusion import blend_twin, occlude

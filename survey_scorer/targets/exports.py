@@ -19,7 +19,7 @@ from astropy.table import MaskedColumn, Table
 from astropy.table.meta import get_yaml_from_table
 
 from survey_scorer.errors import UsageError
-from survey_scorer.survey.catalogue import provenance, with_provenance
+from survey_scorer.results.catalogue import provenance, with_provenance
 from survey_scorer.targets.files import printable, save_file
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from survey_scorer.errors import UsageError
 from survey_scorer.locations import is_url
-from survey_scorer.survey.output import CANDIDATES, SCORES, STORE, Output
+from survey_scorer.results.output import CANDIDATES, SCORES, STORE, Output
 
 
 def save_file(path: str | Path, content: bytes, *, overwrite: bool) -> None:

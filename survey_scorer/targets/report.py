@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from survey_scorer import __version__
 from survey_scorer.errors import UsageError
 from survey_scorer.model.manifest import Manifest
+from survey_scorer.results.catalogue import read_published
+from survey_scorer.results.ledger import stored_spectra
+from survey_scorer.results.output import PREVIOUS_CANDIDATES, SCORES, Output
+from survey_scorer.results.record import read_records
 from survey_scorer.spectra.normalise import normalise
-from survey_scorer.survey.catalogue import read_published
-from survey_scorer.survey.ledger import stored_spectra
-from survey_scorer.survey.output import PREVIOUS_CANDIDATES, SCORES, Output
-from survey_scorer.survey.record import read_records
 from survey_scorer.targets import figures
 from survey_scorer.targets.candidates import read_candidates, to_frame
 from survey_scorer.targets.cells import format_cell

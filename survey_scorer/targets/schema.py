@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from survey_scorer.survey.catalogue import column
+from survey_scorer.results.catalogue import column
 
 _TEXT, _NUMBER, _COUNT, _FLAG = pa.string(), pa.float64(), pa.int32(), pa.bool_()
 # fmt: off

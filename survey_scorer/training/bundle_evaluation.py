@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
-from survey_scorer import pipeline
 from survey_scorer.errors import UsageError
 from survey_scorer.model.bundle import Bundle, load_bundle
-from survey_scorer.survey.catalogue import read_scores
-from survey_scorer.survey.runner import Progress
+from survey_scorer.results.catalogue import read_scores
+from survey_scorer.runs import pipeline
+from survey_scorer.runs.runner import Progress
 from survey_scorer.targets.candidates import training_stars
 from survey_scorer.training.evaluation import METRICS_VERSION, measure_part
 from survey_scorer.training.labels import read_labels

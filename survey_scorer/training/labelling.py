@@ -13,12 +13,12 @@ from survey_scorer.archives.eso.paper import local_table
 from survey_scorer.archives.files import read_file
 from survey_scorer.errors import NotAvailableError, UnusableSpectrumError, UsageError
 from survey_scorer.locations import is_url
+from survey_scorer.results.catalogue import read_scores
+from survey_scorer.results.output import SCORES
+from survey_scorer.results.store import flux_digest
 from survey_scorer.spectra.flags import is_sunlight
 from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
 from survey_scorer.spectra.stored import to_stored
-from survey_scorer.survey.catalogue import read_scores
-from survey_scorer.survey.output import SCORES
-from survey_scorer.survey.store import flux_digest
 from survey_scorer.tables import TABLE_SUFFIXES
 from survey_scorer.targets.planets import GIANT_MASS, match_planets, read_planets
 from survey_scorer.training.labels import PARAMETERS, read_spectrum_list

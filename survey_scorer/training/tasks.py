@@ -11,7 +11,7 @@ from typing import Any
 from distributed import Client, KilledWorker, as_completed
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.cluster import GPU, keep_freed_memory
+from survey_scorer.runs.cluster import GPU, keep_freed_memory
 from survey_scorer.training.checkpoints import Fitted
 
 logger = logging.getLogger(__name__)

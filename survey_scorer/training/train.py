@@ -15,10 +15,10 @@ from survey_scorer.archives.eso.paper import local_table
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.session import count_gpus
-from survey_scorer.survey.cluster import connect
-from survey_scorer.survey.inputs import prepare_inputs
-from survey_scorer.survey.lock import locked
-from survey_scorer.survey.output import Output
+from survey_scorer.results.lock import locked
+from survey_scorer.results.output import Output
+from survey_scorer.runs.cluster import connect
+from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.training.assembly import assemble_bundle
 from survey_scorer.training.comparisons import cross_validated, instrument_control, paper_controls
 from survey_scorer.training.evaluation import Assessment, assess

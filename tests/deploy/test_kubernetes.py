@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-
-from survey_scorer.survey.catalogue import read_scores
-from tests.clusters import command, free_port, kill_group, wait_until
 from tests.survey.test_s3 import s3  # noqa: F401
+
+from survey_scorer.results.catalogue import read_scores
+from tests.clusters import command, free_port, kill_group, wait_until
 
 pytestmark = pytest.mark.integration
 

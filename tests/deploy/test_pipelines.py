@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from survey_scorer.pipeline import run
-from survey_scorer.survey.settings import RunSettings
+from survey_scorer.runs.pipeline import run
+from survey_scorer.runs.settings import RunSettings
 from tests.files import write_star
 
 PIPELINES = Path(__file__).parents[2] / "pipelines"

@@ -6,9 +6,9 @@ import itertools
 import pyarrow as pa
 
 from survey_scorer.model.manifest import Calibration, Manifest, OccurrenceLaw
+from survey_scorer.results.catalogue import SCORES_SCHEMA, provenance, scores_table, with_provenance
+from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.survey.catalogue import SCORES_SCHEMA, provenance, scores_table, with_provenance
-from survey_scorer.survey.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.targets.candidates import build_candidates
 from survey_scorer.targets.planets import read_planets
 from tests.bundles import write_depth_bundle

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
-from survey_scorer.pipeline import run
+from survey_scorer.runs.pipeline import run
 from survey_scorer.simulation import Population, simulate
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from survey_scorer.results.catalogue import SCORES_SCHEMA
 from survey_scorer.spectra.flags import quality_flags
 from survey_scorer.spectra.measurements import Measurements
-from survey_scorer.survey.catalogue import SCORES_SCHEMA
 from survey_scorer.targets.schema import (
     CANDIDATES_SCHEMA,
     SELECTION_SCHEMA,

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from survey_scorer import pipeline
 from survey_scorer.cli import app
+from survey_scorer.runs import pipeline
 from survey_scorer.simulation import Star, observe, write_fits
 from survey_scorer.training.labelling import make_labels
 from survey_scorer.training.labels import read_labels

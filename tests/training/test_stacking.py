@@ -8,7 +8,7 @@ import zarr
 from distributed import Client, LocalCluster
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.cluster import GPU, connect
+from survey_scorer.runs.cluster import GPU, connect
 from survey_scorer.training import learners
 from survey_scorer.training.checkpoints import Fitted
 from survey_scorer.training.fitting import Trainer

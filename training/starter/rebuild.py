@@ -17,9 +17,9 @@ from survey_scorer.cli.progress import logger, show_logs
 from survey_scorer.model.bundle import DOMAIN_FILE, ENSEMBLE_FILE, STARTER, seal_bundle
 from survey_scorer.model.domain import Domain, fit_domain
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw, Parameter, TrainingStar
+from survey_scorer.runs.cluster import connect
+from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.survey.cluster import connect
-from survey_scorer.survey.inputs import prepare_inputs
 from survey_scorer.training import miles
 from survey_scorer.training.augmentation import augment
 from survey_scorer.training.export import export_ensemble

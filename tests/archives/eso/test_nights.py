@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from distributed import Client
 
-from survey_scorer import pipeline
 from survey_scorer.archives.eso import connection
 from survey_scorer.archives.eso.selection import Selection
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.survey.settings import RunSettings
+from survey_scorer.runs import pipeline
+from survey_scorer.runs.settings import RunSettings
 from tests.archives.eso.stand_in import TOKEN, Reply, dp_id, source
 from tests.files import write_star
 

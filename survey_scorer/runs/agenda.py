@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from survey_scorer.archives.fetching import stops_downloads
 from survey_scorer.archives.listing import is_throttled
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.rows import Row
+from survey_scorer.results.rows import Row
 
 logger = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from survey_scorer.archives.source import MISSING, Listing, SourceFile
-from survey_scorer.survey.ledger import SCHEMA
-from survey_scorer.survey.plan import BATCH_SIZE, make_plan
-from survey_scorer.survey.rows import DAMAGED, Row
+from survey_scorer.results.ledger import SCHEMA
+from survey_scorer.results.rows import DAMAGED, Row
+from survey_scorer.runs.plan import BATCH_SIZE, make_plan
 
 ADDED = date(2020, 1, 1)
 STORED = {"batch": "b", "batch_row": 0, "reason": None}

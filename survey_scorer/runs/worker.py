@@ -11,10 +11,10 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.model.session import Device
-from survey_scorer.survey.cluster import keep_freed_memory
-from survey_scorer.survey.rows import Row
-from survey_scorer.survey.store import Store
-from survey_scorer.survey.tasks import Outcome, process_batch
+from survey_scorer.results.rows import Row
+from survey_scorer.results.store import Store
+from survey_scorer.runs.cluster import keep_freed_memory
+from survey_scorer.runs.tasks import Outcome, process_batch
 
 _loading = threading.Lock()
 

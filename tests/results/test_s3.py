@@ -11,12 +11,12 @@ import fsspec
 import pytest
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.pipeline import run
-from survey_scorer.survey.cleaning import clean
-from survey_scorer.survey.cluster import connect
-from survey_scorer.survey.lock import LEASES, locked
-from survey_scorer.survey.output import CANDIDATES, Output
-from survey_scorer.survey.verification import verify
+from survey_scorer.results.cleaning import clean
+from survey_scorer.results.lock import LEASES, locked
+from survey_scorer.results.output import CANDIDATES, Output
+from survey_scorer.results.verification import verify
+from survey_scorer.runs.cluster import connect
+from survey_scorer.runs.pipeline import run
 from tests.clusters import (
     command,
     finish,

@@ -1,7 +1,7 @@
 import pytest
 
 from survey_scorer.errors import UsageError
-from survey_scorer.survey.settings import RunSettings
+from survey_scorer.runs.settings import RunSettings
 
 
 def test_paths_are_relative_to_the_file_and_options_overrule_it(tmp_path):

@@ -17,13 +17,13 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.model.session import BoundSession, count_gpus, usable_gpus
+from survey_scorer.results.store import Store, flux_digest
+from survey_scorer.results.verification import TOLERANCE
+from survey_scorer.runs.cluster import GPU, THREADS_PER_GPU, connect, keep_freed_memory
 from survey_scorer.simulation import Population, draw_stars, observe, write_fits
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
-from survey_scorer.survey.cluster import GPU, THREADS_PER_GPU, connect, keep_freed_memory
-from survey_scorer.survey.store import Store, flux_digest
-from survey_scorer.survey.verification import TOLERANCE
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.survey.ledger import Ledger, to_rows
-from survey_scorer.survey.lock import locked
-from survey_scorer.survey.output import CANDIDATES, SCORES, Output
-from survey_scorer.survey.verification import verify
+from survey_scorer.results.ledger import Ledger, to_rows
+from survey_scorer.results.lock import locked
+from survey_scorer.results.output import CANDIDATES, SCORES, Output
+from survey_scorer.results.verification import verify
 from tests.bundles import write_depth_bundle
 from tests.outputs import assert_same_tables, read
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.catalogue import provenance, read_published
-from survey_scorer.survey.ledger import Ledger, by_batch
-from survey_scorer.survey.lock import locked
-from survey_scorer.survey.output import MODELS, SCORES, STORE, Output
-from survey_scorer.survey.store import Store, is_batch
-from survey_scorer.survey.tasks import load_spectra
-from survey_scorer.survey.verification import existing_output
+from survey_scorer.results.catalogue import provenance, read_published
+from survey_scorer.results.ledger import Ledger, by_batch
+from survey_scorer.results.lock import locked
+from survey_scorer.results.output import MODELS, SCORES, STORE, Output
+from survey_scorer.results.store import Store, is_batch
+from survey_scorer.results.verification import existing_output
+from survey_scorer.runs.tasks import load_spectra
 
 
 @dataclass(frozen=True)

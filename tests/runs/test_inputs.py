@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import zarr
 
+from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
-from survey_scorer.survey.inputs import prepare_inputs
 
 
 @pytest.mark.parametrize("steps", ["default", "paper"])

@@ -13,15 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.results.catalogue import SCORES_SCHEMA
+from survey_scorer.results.output import CURSORS, LEDGER, STORE, Output
+from survey_scorer.results.rows import Row
+from survey_scorer.results.store import Store
+from survey_scorer.runs.tasks import load_spectra
 from survey_scorer.spectra.stored import StoredSpectrum
-from survey_scorer.survey.catalogue import SCORES_SCHEMA
-from survey_scorer.survey.output import CURSORS, LEDGER, STORE, Output
-from survey_scorer.survey.rows import Row
-from survey_scorer.survey.store import Store
-from survey_scorer.survey.tasks import load_spectra
 
 if TYPE_CHECKING:
-    from survey_scorer.survey.lock import Lock
+    from survey_scorer.results.lock import Lock
 
 FORMAT_VERSION = 1
 SCHEMA = pa.schema(

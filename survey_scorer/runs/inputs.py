@@ -18,17 +18,17 @@ from distributed import Client
 from survey_scorer.archives.listing import locate
 from survey_scorer.archives.source import Listing
 from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.results.ledger import Ledger, to_rows
+from survey_scorer.results.lock import locked
+from survey_scorer.results.output import STORE, Output
+from survey_scorer.results.rows import Row
+from survey_scorer.results.store import CODEC, Store
+from survey_scorer.runs.plan import make_plan
+from survey_scorer.runs.runner import Progress, Runner
+from survey_scorer.runs.tasks import load_spectra
+from survey_scorer.runs.worker import Job
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.survey.ledger import Ledger, to_rows
-from survey_scorer.survey.lock import locked
-from survey_scorer.survey.output import STORE, Output
-from survey_scorer.survey.plan import make_plan
-from survey_scorer.survey.rows import Row
-from survey_scorer.survey.runner import Progress, Runner
-from survey_scorer.survey.store import CODEC, Store
-from survey_scorer.survey.tasks import load_spectra
-from survey_scorer.survey.worker import Job
 
 if TYPE_CHECKING:
     import pandas as pd

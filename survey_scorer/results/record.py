@@ -14,7 +14,7 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.output import RUNS, Output
+from survey_scorer.results.output import RUNS, Output
 
 FORMAT_VERSION = 1
 PACKAGES = ("survey-scorer", "distributed", "zarr", "numba", "numpy", "pyarrow", "rustfits")

@@ -12,16 +12,16 @@ import zarr
 from astropy.table import Table
 
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.results.catalogue import read_scores
+from survey_scorer.results.lock import locked
+from survey_scorer.results.output import CANDIDATES, SCORES, Output
+from survey_scorer.results.record import read_records
 from survey_scorer.simulation import write_fits
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Grid
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
-from survey_scorer.survey.catalogue import read_scores
-from survey_scorer.survey.lock import locked
-from survey_scorer.survey.output import CANDIDATES, SCORES, Output
-from survey_scorer.survey.record import read_records
 from tests.bundles import depth_votes, write_depth_bundle
 from tests.files import settle, write_star
 from tests.outputs import assert_same_tables, by_file, read

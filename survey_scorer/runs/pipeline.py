@@ -15,11 +15,10 @@ from survey_scorer.archives.source import MISSING
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.session import Device, usable_gpus
-from survey_scorer.survey.catalogue import provenance, scores_table, with_provenance
-from survey_scorer.survey.cluster import connect, default_workers
-from survey_scorer.survey.ledger import Ledger
-from survey_scorer.survey.lock import Lock, locked
-from survey_scorer.survey.output import (
+from survey_scorer.results.catalogue import provenance, scores_table, with_provenance
+from survey_scorer.results.ledger import Ledger
+from survey_scorer.results.lock import Lock, locked
+from survey_scorer.results.output import (
     CANDIDATES,
     LEDGER,
     PREVIOUS_CANDIDATES,
@@ -27,12 +26,13 @@ from survey_scorer.survey.output import (
     STORE,
     Output,
 )
-from survey_scorer.survey.plan import Plan, make_plan, replaced_rows
-from survey_scorer.survey.record import RunRecord
-from survey_scorer.survey.runner import Progress, Runner
-from survey_scorer.survey.settings import RunSettings
-from survey_scorer.survey.store import Store
-from survey_scorer.survey.worker import Job
+from survey_scorer.results.record import RunRecord
+from survey_scorer.results.store import Store
+from survey_scorer.runs.cluster import connect, default_workers
+from survey_scorer.runs.plan import Plan, make_plan, replaced_rows
+from survey_scorer.runs.runner import Progress, Runner
+from survey_scorer.runs.settings import RunSettings
+from survey_scorer.runs.worker import Job
 from survey_scorer.targets.candidates import build_candidates
 from survey_scorer.targets.planets import read_planets
 

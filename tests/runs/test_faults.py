@@ -31,7 +31,7 @@ from tests.soak import VICTIMS, Soak
 PRELOAD = """
 import os
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.survey import tasks
+from survey_scorer.runs import tasks
 
 def dask_setup(worker):
     read, judge = tasks.read_spectrum, Scorer.judge

@@ -15,13 +15,13 @@ from distributed import Client, Future, KilledWorker
 from survey_scorer import __version__
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.session import Device
-from survey_scorer.survey.agenda import Agenda, Batch
-from survey_scorer.survey.cluster import GPU
-from survey_scorer.survey.ledger import Ledger
-from survey_scorer.survey.plan import Plan
-from survey_scorer.survey.rows import Row
-from survey_scorer.survey.settings import DOWNLOADS, WORKER_TIMEOUT_SECONDS
-from survey_scorer.survey.worker import Job, check_version, work
+from survey_scorer.results.ledger import Ledger
+from survey_scorer.results.rows import Row
+from survey_scorer.runs.agenda import Agenda, Batch
+from survey_scorer.runs.cluster import GPU
+from survey_scorer.runs.plan import Plan
+from survey_scorer.runs.settings import DOWNLOADS, WORKER_TIMEOUT_SECONDS
+from survey_scorer.runs.worker import Job, check_version, work
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@ from datetime import date
 import pytest
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.agenda import Agenda
-from survey_scorer.survey.rows import Row
+from survey_scorer.results.rows import Row
+from survey_scorer.runs.agenda import Agenda
 
 
 def agenda_of(*batches, downloads=4):

@@ -11,7 +11,7 @@ import xxhash
 from survey_scorer import __version__
 from survey_scorer.errors import UsageError
 from survey_scorer.model.bundle import Bundle
-from survey_scorer.survey.output import SCORES, Output
+from survey_scorer.results.output import SCORES, Output
 
 if TYPE_CHECKING:
     import pandas as pd

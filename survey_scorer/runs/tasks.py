@@ -12,11 +12,11 @@ from survey_scorer.archives.fetching import Fetcher, check_settled
 from survey_scorer.archives.source import FetchError
 from survey_scorer.errors import NotAvailableError, UnusableSpectrumError
 from survey_scorer.model.scorer import Scorer, Verdict
+from survey_scorer.results.rows import Row
+from survey_scorer.results.store import Store, flux_digest
 from survey_scorer.spectra.flags import is_sunlight
 from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
 from survey_scorer.spectra.stored import StoredSpectrum, to_stored
-from survey_scorer.survey.rows import Row
-from survey_scorer.survey.store import Store, flux_digest
 
 
 @dataclass

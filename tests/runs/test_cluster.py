@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from survey_scorer.survey.cluster import GPU, connect
+from survey_scorer.runs.cluster import GPU, connect
 
 
 def test_each_gpu_gets_a_worker_that_sees_it_alone_and_all_listen_on_loopback(monkeypatch):
@@ -28,7 +28,7 @@ def test_each_gpu_gets_a_worker_that_sees_it_alone_and_all_listen_on_loopback(mo
 def test_the_number_of_workers_respects_cpu_affinity():
     script = (
         "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-        "from survey_scorer.survey.cluster import default_workers; print(default_workers())"
+        "from survey_scorer.runs.cluster import default_workers; print(default_workers())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n"
 

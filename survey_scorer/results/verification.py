@@ -15,14 +15,14 @@ from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model import half
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.scorer import Scorer, Verdict
-from survey_scorer.survey.catalogue import provenance, read_published, scores_table
-from survey_scorer.survey.ledger import Ledger, by_batch
-from survey_scorer.survey.lock import locked
-from survey_scorer.survey.output import CANDIDATES, SCORES, STORE, Output
-from survey_scorer.survey.rows import DAMAGED, Row
-from survey_scorer.survey.runner import Progress
-from survey_scorer.survey.store import Store
-from survey_scorer.survey.tasks import load_spectra
+from survey_scorer.results.catalogue import provenance, read_published, scores_table
+from survey_scorer.results.ledger import Ledger, by_batch
+from survey_scorer.results.lock import locked
+from survey_scorer.results.output import CANDIDATES, SCORES, STORE, Output
+from survey_scorer.results.rows import DAMAGED, Row
+from survey_scorer.results.store import Store
+from survey_scorer.runs.runner import Progress
+from survey_scorer.runs.tasks import load_spectra
 
 #: What a change of device or of processor may move a score by.
 TOLERANCE = 1e-4

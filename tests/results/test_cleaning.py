@@ -5,9 +5,9 @@ import pytest
 import zarr
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.cleaning import clean
-from survey_scorer.survey.store import Store
-from survey_scorer.survey.verification import verify
+from survey_scorer.results.cleaning import clean
+from survey_scorer.results.store import Store
+from survey_scorer.results.verification import verify
 from tests.bundles import write_depth_bundle
 from tests.files import write_star
 from tests.outputs import assert_same_tables

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from survey_scorer.archives.listing import is_throttled, locate, superseded
 from survey_scorer.archives.source import MISSING, Listing, SourceFile
-from survey_scorer.survey.ledger import by_batch, to_rows
-from survey_scorer.survey.rows import DAMAGED, Row
+from survey_scorer.results.ledger import by_batch, to_rows
+from survey_scorer.results.rows import DAMAGED, Row
 
 #: 27 MB of flux: large enough to hide Dask and Zarr, small enough to lose little in a kill.
 BATCH_SIZE = 64

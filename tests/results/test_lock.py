@@ -5,8 +5,8 @@ import uuid
 import pytest
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey import lock
-from survey_scorer.survey.output import Output
+from survey_scorer.results import lock
+from survey_scorer.results.output import Output
 
 
 @pytest.fixture

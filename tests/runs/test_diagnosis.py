@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from survey_scorer import __version__
-from survey_scorer.diagnosis import Diagnosis
+from survey_scorer.runs.diagnosis import Diagnosis
 
 STAGES = {"read": 2, "measure": 3, "store": 1, "load": 0.5, "normalise": 1.5}
 WORKER = Diagnosis("host", __version__, "1", "CUDA", None, STAGES | {"gpu": 1}, 1e-6)

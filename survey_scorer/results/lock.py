@@ -15,7 +15,7 @@ from typing import Protocol
 import filelock
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.survey.output import Output
+from survey_scorer.results.output import Output
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""The output folder: its lock, ledger, store, catalogues and records, and their upkeep."""
