@@ -22,8 +22,8 @@ from grouping import simulate_headers
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw, TrainingStar
 from survey_scorer.results.catalogue import SCORES_SCHEMA
 from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.stars.planets import read_planets
 from survey_scorer.targets.candidates import build_candidates
-from survey_scorer.targets.planets import read_planets
 
 LAW = OccurrenceLaw(feh_error=0.1)
 

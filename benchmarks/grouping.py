@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from survey_scorer.targets.grouping import group_stars
+from survey_scorer.stars.grouping import group_stars
 
 
 def simulate_headers(

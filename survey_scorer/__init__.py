@@ -14,7 +14,7 @@ _API = {
     "select_candidates": "targets.selection",
     "export_table": "targets.exports",
     "explain_star": "targets.explanation",
-    "write_report": "targets.report",
+    "write_report": "report.page",
     "make_labels": "training.labelling",
     "train": "training.train",
     "evaluate": "training.bundle_evaluation",

@@ -21,6 +21,6 @@ def report(
 
     Example: survey-scorer report results
     """
-    from survey_scorer.targets.report import write_report
+    from survey_scorer.report.page import write_report
 
     output.print(f"The report is {write_report(folder, out, top=top)}", soft_wrap=True)

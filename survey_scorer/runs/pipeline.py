@@ -33,8 +33,8 @@ from survey_scorer.runs.plan import Plan, make_plan, replaced_rows
 from survey_scorer.runs.runner import Progress, Runner
 from survey_scorer.runs.settings import RunSettings
 from survey_scorer.runs.worker import Job
+from survey_scorer.stars.planets import read_planets
 from survey_scorer.targets.candidates import build_candidates
-from survey_scorer.targets.planets import read_planets
 
 logger = logging.getLogger(__name__)
 

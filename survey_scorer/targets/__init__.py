@@ -1,1 +1,1 @@
-"""From scores to stars: names, known planets, candidates, explanations and the report."""
+"""From stars to a target list: candidates, selection, exports and the explanation of a star."""

@@ -10,10 +10,10 @@ from scipy.special import expit
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
 from survey_scorer.results.catalogue import provenance, read_published
 from survey_scorer.results.output import CANDIDATES, Output
-from survey_scorer.targets import names
-from survey_scorer.targets.exposures import gather_exposures
-from survey_scorer.targets.matching import match_stars
-from survey_scorer.targets.planets import match_planets
+from survey_scorer.stars import names
+from survey_scorer.stars.exposures import gather_exposures
+from survey_scorer.stars.matching import match_stars
+from survey_scorer.stars.planets import match_planets
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, STAR_FLAGS
 
 _SIGMAS_OF_95 = 1.96

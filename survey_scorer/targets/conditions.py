@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 
 from survey_scorer.errors import UsageError
+from survey_scorer.stars.names import star_key
 from survey_scorer.tables import TRUTHS, booleans, column_name, numbers, refuse_rows
 from survey_scorer.targets.candidates import is_named
-from survey_scorer.targets.names import star_key
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS
 
 _COMPARISONS = {

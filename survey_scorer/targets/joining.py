@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from survey_scorer.errors import UsageError
+from survey_scorer.stars import names
+from survey_scorer.stars.matching import match_stars
 from survey_scorer.tables import ALIASES, positions, read_table
-from survey_scorer.targets import names
 from survey_scorer.targets.candidates import known_as
-from survey_scorer.targets.matching import match_stars
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 
 logger = logging.getLogger(__name__)

@@ -19,8 +19,8 @@ from survey_scorer.results.store import flux_digest
 from survey_scorer.spectra.flags import is_sunlight
 from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
 from survey_scorer.spectra.stored import to_stored
+from survey_scorer.stars.planets import GIANT_MASS, match_planets, read_planets
 from survey_scorer.tables import TABLE_SUFFIXES
-from survey_scorer.targets.planets import GIANT_MASS, match_planets, read_planets
 from survey_scorer.training.labels import PARAMETERS, read_spectrum_list
 from survey_scorer.training.sample import Sample, abridge, all_names, identify_stars
 

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from survey_scorer.model.manifest import TrainingStar
-from survey_scorer.targets import names
-from survey_scorer.targets.grouping import group_stars
-from survey_scorer.targets.matching import match_stars
-from survey_scorer.targets.tracks import FASTEST_MOTION
+from survey_scorer.stars import names
+from survey_scorer.stars.grouping import group_stars
+from survey_scorer.stars.matching import match_stars
+from survey_scorer.stars.tracks import FASTEST_MOTION
 from survey_scorer.training.labels import exposure_id
 
 _BOTH_LABELS = "both labels"

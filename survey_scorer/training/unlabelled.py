@@ -8,8 +8,8 @@ import pandas as pd
 
 from survey_scorer.archives.listing import list_sources
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.stars.grouping import group_stars
 from survey_scorer.tables import TABLE_SUFFIXES
-from survey_scorer.targets.grouping import group_stars
 from survey_scorer.training.labels import read_spectrum_list
 from survey_scorer.training.sample import Sample
 from survey_scorer.training.search import Rows

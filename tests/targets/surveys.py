@@ -9,8 +9,8 @@ from survey_scorer.model.manifest import Calibration, Manifest, OccurrenceLaw
 from survey_scorer.results.catalogue import SCORES_SCHEMA, provenance, scores_table, with_provenance
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.stars.planets import read_planets
 from survey_scorer.targets.candidates import build_candidates
-from survey_scorer.targets.planets import read_planets
 from tests.bundles import write_depth_bundle
 
 LAW = OccurrenceLaw(feh_error=0.1)

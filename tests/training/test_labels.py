@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
-from survey_scorer.targets.names import star_keys
+from survey_scorer.stars.names import star_keys
 from survey_scorer.training.labels import read_labels, read_spectrum_list
 from survey_scorer.training.sample import settle_labels
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from survey_scorer.targets import names
-from survey_scorer.targets.grouping import REACH_ARCSEC, USUAL_MOTION
-from survey_scorer.targets.tracks import POINTING_ARCSEC, sky_vectors
+from survey_scorer.stars import names
+from survey_scorer.stars.grouping import REACH_ARCSEC, USUAL_MOTION
+from survey_scorer.stars.tracks import POINTING_ARCSEC, sky_vectors
 
 #: Catalogues give positions for dates between J2000 and Gaia's 2016.
 _CATALOGUE_MJD = (51544.5, 57388.5)

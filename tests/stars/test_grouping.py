@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from survey_scorer.targets.grouping import group_stars
+from survey_scorer.stars.grouping import group_stars
 
 
 def spectra(*rows):

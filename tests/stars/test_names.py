@@ -3,7 +3,7 @@ from astropy.coordinates import SkyCoord, get_constellation
 from hypothesis import given
 from hypothesis import strategies as st
 
-from survey_scorer.targets.names import are_different_stars, identity, star_key, star_keys
+from survey_scorer.stars.names import are_different_stars, identity, star_key, star_keys
 
 SPELLINGS = {
     "HD 75732": ["HD 075732", "hd75732", "HD-75732", "HD_75732_std_rv", "HD75732std", "HD 75732 b"],

@@ -1,5 +1,5 @@
+from survey_scorer.report.changes import compare_candidates
 from survey_scorer.targets.candidates import to_frame
-from survey_scorer.targets.changes import compare_candidates
 from tests.targets.surveys import candidates_of, hosts_in, spectrum
 
 

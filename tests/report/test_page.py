@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from survey_scorer.errors import UsageError
-from survey_scorer.targets.report import write_report
+from survey_scorer.report.page import write_report
 from tests.files import write_star
 from tests.targets.surveys import AWKWARD_NAMES, hosts_in, publish, spectrum
 

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from survey_scorer.targets import names
-from survey_scorer.targets.tracks import (
+from survey_scorer.stars import names
+from survey_scorer.stars.tracks import (
     FASTEST_MOTION,
     FEROS_POINTING_ARCSEC,
     POINTING_ARCSEC,

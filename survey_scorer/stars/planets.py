@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.errors import UsageError
+from survey_scorer.stars import names
+from survey_scorer.stars.matching import match_stars
+from survey_scorer.stars.tracks import FASTEST_MOTION
 from survey_scorer.tables import numbers, positions, read_table
-from survey_scorer.targets import names
-from survey_scorer.targets.matching import match_stars
-from survey_scorer.targets.tracks import FASTEST_MOTION
 
 #: In Jupiter masses.
 GIANT_MASS = (0.3, 13.0)

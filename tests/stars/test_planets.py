@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
-from survey_scorer.targets.grouping import group_stars
-from survey_scorer.targets.planets import match_planets, read_planets
+from survey_scorer.stars.grouping import group_stars
+from survey_scorer.stars.planets import match_planets, read_planets
 
 NASA = """# An export's comments
 pl_name,hostname,pl_bmassj,pl_bmassjlim,pl_radj,ra,dec,sy_dist

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from survey_scorer.targets import names
-from survey_scorer.targets.grouping import group_stars
-from survey_scorer.targets.tracks import sky_vectors
+from survey_scorer.stars import names
+from survey_scorer.stars.grouping import group_stars
+from survey_scorer.stars.tracks import sky_vectors
 
 _SAME_START_DAYS = 1 / 86400
 _TO_IDENTIFY = ["star", "ra", "dec", "mjd", "instrument", "snr"]

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from survey_scorer import __version__
 from survey_scorer.errors import UsageError
 from survey_scorer.model.manifest import Manifest
+from survey_scorer.report.changes import compare_candidates
 from survey_scorer.results.catalogue import read_published
 from survey_scorer.results.ledger import stored_spectra
 from survey_scorer.results.output import PREVIOUS_CANDIDATES, SCORES, Output
@@ -21,7 +22,6 @@ from survey_scorer.spectra.normalise import normalise
 from survey_scorer.targets import figures
 from survey_scorer.targets.candidates import read_candidates, to_frame
 from survey_scorer.targets.cells import format_cell
-from survey_scorer.targets.changes import compare_candidates
 from survey_scorer.targets.files import save_file
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS, SPECTRUM_FLAGS
 
@@ -29,7 +29,7 @@ REPORT = "report.html"
 STARS_DRAWN = 10
 MOST_STARS_DRAWN = 50
 _CHANGES_LISTED = 5
-_PAGE = Path(__file__).with_name("page")
+_PAGE = Path(__file__).with_name("assets")
 _HEADINGS = {
     "rank": "Rank", "star": "Star", "score": "Score", "score_low": "From", "score_high": "To",
     "feh": "[Fe/H]", "teff": "Teff (K)", "dec": "Dec", "n_nights": "Nights",

@@ -1,0 +1,1 @@
+"""Which star a spectrum is of: names, positions, grouping and known planets."""
