@@ -16,6 +16,11 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 
+from survey_scorer.evaluation.metrics import measure
+from survey_scorer.evaluation.metrics_text import with_interval
+from survey_scorer.labels.reading import read_labels
+from survey_scorer.labels.sample import settle_labels
+from survey_scorer.labels.splits import star_folds, star_weights
 from survey_scorer.runs.cluster import connect
 from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.simulation import Population, best_auc, simulate
@@ -23,13 +28,8 @@ from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.training import miles
 from survey_scorer.training.comparisons import split_for
-from survey_scorer.training.labels import read_labels
-from survey_scorer.training.metrics import measure
-from survey_scorer.training.metrics_text import with_interval
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.reference import RECIPES
-from survey_scorer.training.sample import settle_labels
-from survey_scorer.training.splits import star_folds, star_weights
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks
 from training.starter.stars import WORK, read_stars

@@ -14,11 +14,11 @@ import numpy as np
 import zarr
 
 from benchmarks.workload import peak_megabytes
+from survey_scorer.labels.unlabelled import Unlabelled
 from survey_scorer.runs.cluster import connect, keep_freed_memory
 from survey_scorer.runs.inputs import CHUNK_ROWS
 from survey_scorer.training.learners import train_autoencoder
 from survey_scorer.training.recipe import Recipe
-from survey_scorer.training.unlabelled import Unlabelled
 
 SPECTRA, BIN = 25_000, 12
 RECIPE = Path(__file__).parents[1] / "training/paper-pretrained.toml"

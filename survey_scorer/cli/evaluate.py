@@ -38,8 +38,8 @@ def evaluate(
     if out and (out.parent / "manifest.json").exists() and out.exists():
         raise UsageError(f"{out} belongs to a bundle; give another --out")
     from survey_scorer.cli.progress import showing_progress
-    from survey_scorer.training import bundle_evaluation
-    from survey_scorer.training.evaluation import write_metrics
+    from survey_scorer.evaluation import bundle_evaluation
+    from survey_scorer.evaluation.assessment import write_metrics
 
     with showing_progress("files") as progress:
         result = bundle_evaluation.evaluate(

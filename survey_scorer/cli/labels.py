@@ -42,7 +42,7 @@ def labels(
     if out.exists() and not overwrite:
         raise UsageError(f"{out} exists; give another --out, or --overwrite")
     from survey_scorer.cli.progress import showing_progress
-    from survey_scorer.training.labelling import make_labels
+    from survey_scorer.labels.labelling import make_labels
 
     with showing_progress("files") as progress:
         labelling = make_labels(

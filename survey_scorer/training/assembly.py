@@ -8,16 +8,16 @@ import numpy as np
 import zarr
 from scipy.special import expit
 
+from survey_scorer.evaluation.assessment import Assessment
+from survey_scorer.evaluation.metrics import roc_auc
+from survey_scorer.labels.sample import Sample
 from survey_scorer.model.bundle import DOMAIN_FILE, Bundle, seal_bundle
 from survey_scorer.model.domain import fit_domain
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.training.card import BinRecord, write_card
-from survey_scorer.training.evaluation import Assessment
 from survey_scorer.training.export import BATCH_SIZES, export_ensemble
-from survey_scorer.training.metrics import roc_auc
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import RULE
-from survey_scorer.training.sample import Sample
 from survey_scorer.training.stacking import Stack
 
 RECORD_FILE = "training.json"

@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import beta
 
+from survey_scorer.evaluation.assessment import Assessment, published_feh
+from survey_scorer.evaluation.metrics import Floats, Ranking
+from survey_scorer.evaluation.metrics_text import control_title
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training.evaluation import Assessment, published_feh
-from survey_scorer.training.metrics import Floats, Ranking
-from survey_scorer.training.metrics_text import control_title
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#999999"
 _CONTROL_COLOURS = (_GREY, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

@@ -13,8 +13,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import ParameterSampler
 from sklearn.svm import SVC
 
-from survey_scorer.training.metrics import Floats, roc_auc
-from survey_scorer.training.splits import Splits, star_folds
+from survey_scorer.evaluation.metrics import Floats, roc_auc
+from survey_scorer.labels.splits import Splits, star_folds
 
 Rows = NDArray[np.intp]
 FitPredict = Callable[[dict[str, Any], Rows, Rows], Floats]

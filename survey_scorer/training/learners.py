@@ -9,6 +9,8 @@ import pandas as pd
 import zarr
 from numpy.typing import NDArray
 
+from survey_scorer.labels.splits import Splits, star_folds
+from survey_scorer.labels.unlabelled import Unlabelled
 from survey_scorer.training.augmentation import augment
 from survey_scorer.training.checkpoints import Fitted
 from survey_scorer.training.designs import Design
@@ -16,9 +18,7 @@ from survey_scorer.training.fitting import Array, Augment, Examples, History, Tr
 from survey_scorer.training.networks import Blueprint, encoder_base
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.search import SEARCH_FOLDS, Rows, search
-from survey_scorer.training.splits import Splits, star_folds
 from survey_scorer.training.targets import Targets
-from survey_scorer.training.unlabelled import Unlabelled
 
 STOPPING_FOLDS = 5  # one of them is set aside to stop on
 

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from survey_scorer import __version__
 from survey_scorer.errors import UsageError
+from survey_scorer.labels.splits import Splits
+from survey_scorer.labels.unlabelled import Unlabelled
 from survey_scorer.training.checkpoints import CHECKPOINT_VERSION, Fitted
 from survey_scorer.training.ensemble import Ensemble
 from survey_scorer.training.learners import (
@@ -23,10 +25,8 @@ from survey_scorer.training.learners import (
 from survey_scorer.training.networks import Blueprint, with_averaging
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import response_p_values
-from survey_scorer.training.splits import Splits
 from survey_scorer.training.targets import Targets
 from survey_scorer.training.tasks import BinTasks
-from survey_scorer.training.unlabelled import Unlabelled
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,11 @@ from distributed import Client
 
 from survey_scorer.archives.eso.paper import local_table
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.evaluation.assessment import Assessment, assess
+from survey_scorer.labels.reading import read_labels
+from survey_scorer.labels.sample import settle_labels
+from survey_scorer.labels.splits import make_splits
+from survey_scorer.labels.unlabelled import choose_unlabelled, list_unlabelled
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.session import count_gpus
 from survey_scorer.results.lock import locked
@@ -21,15 +26,10 @@ from survey_scorer.runs.cluster import connect
 from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.training.assembly import assemble_bundle
 from survey_scorer.training.comparisons import cross_validated, instrument_control, paper_controls
-from survey_scorer.training.evaluation import Assessment, assess
-from survey_scorer.training.labels import read_labels
 from survey_scorer.training.learners import Job
 from survey_scorer.training.recipe import Recipe
-from survey_scorer.training.sample import settle_labels
-from survey_scorer.training.splits import make_splits
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks, Progress, no_progress
-from survey_scorer.training.unlabelled import choose_unlabelled, list_unlabelled
 
 logger = logging.getLogger(__name__)
 

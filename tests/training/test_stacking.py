@@ -8,14 +8,14 @@ import zarr
 from distributed import Client, LocalCluster
 
 from survey_scorer.errors import SurveyScorerError
+from survey_scorer.evaluation.metrics import roc_auc
+from survey_scorer.labels.splits import make_splits
 from survey_scorer.runs.cluster import GPU, connect
 from survey_scorer.training import learners
 from survey_scorer.training.checkpoints import Fitted
 from survey_scorer.training.fitting import Trainer
-from survey_scorer.training.metrics import roc_auc
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import response_p_values
-from survey_scorer.training.splits import make_splits
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.targets import Targets
 from survey_scorer.training.tasks import BinTasks

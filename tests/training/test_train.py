@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.labels.splits import make_splits
 from survey_scorer.model.bundle import load_bundle
 from survey_scorer.results.catalogue import read_scores
 from survey_scorer.runs.pipeline import run
 from survey_scorer.simulation import Population, simulate
 from survey_scorer.training.comparisons import instrument_control
-from survey_scorer.training.splits import make_splits
 from survey_scorer.training.train import train
 from tests.clusters import Cluster
 

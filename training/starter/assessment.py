@@ -10,6 +10,7 @@ from scipy.stats import bootstrap, median_abs_deviation
 from sklearn.linear_model import RidgeCV
 
 from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.evaluation.metrics import auc_interval
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.spectra.grid import Flux
@@ -17,7 +18,6 @@ from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
 from survey_scorer.tables import read_table
-from survey_scorer.training.metrics import auc_interval
 from survey_scorer.training.miles import is_fgk_dwarf
 
 PARAMETERS = ["teff", "logg", "feh"]

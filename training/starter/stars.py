@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from survey_scorer.labels.splits import Splits, star_folds
 from survey_scorer.training.miles import is_fgk_dwarf, read_parameters
-from survey_scorer.training.splits import Splits, star_folds
 
 CATALOGUED = Path(__file__).with_name("catalogued.csv")
 WORK = Path("build/starter")

@@ -3,10 +3,10 @@ import pytest
 from typer.testing import CliRunner
 
 from survey_scorer.cli import app
+from survey_scorer.labels.labelling import make_labels
+from survey_scorer.labels.reading import read_labels
 from survey_scorer.runs import pipeline
 from survey_scorer.simulation import Star, observe, write_fits
-from survey_scorer.training.labelling import make_labels
-from survey_scorer.training.labels import read_labels
 from tests.files import settle
 
 PLANETS = """pl_name,hostname,hd_name,pl_bmassj,pl_bmassjlim,ra,dec

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from survey_scorer.labels.reading import exposure_id
 from survey_scorer.model.manifest import TrainingStar
 from survey_scorer.stars import names
 from survey_scorer.stars.grouping import group_stars
 from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.tracks import FASTEST_MOTION
-from survey_scorer.training.labels import exposure_id
 
 _BOTH_LABELS = "both labels"
 

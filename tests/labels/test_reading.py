@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
+from survey_scorer.labels.reading import read_labels, read_spectrum_list
+from survey_scorer.labels.sample import settle_labels
 from survey_scorer.stars.names import star_keys
-from survey_scorer.training.labels import read_labels, read_spectrum_list
-from survey_scorer.training.sample import settle_labels
 
 PAPER = """Filename,Target,Jupiter Host,Facility
 ADP_2014_09_17T11_21_36.277,HD23456,N,HARPS

@@ -10,16 +10,16 @@ import pandas as pd
 from scipy.stats import median_abs_deviation
 
 from survey_scorer.errors import UsageError
+from survey_scorer.evaluation.assessment import METRICS_VERSION, measure_part
+from survey_scorer.evaluation.metrics_text import summary_lines
+from survey_scorer.labels.reading import read_labels
+from survey_scorer.labels.sample import Sample, may_be_among, settle_labels
+from survey_scorer.labels.splits import check_enough, star_weights
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.results.catalogue import read_scores
 from survey_scorer.runs import pipeline
 from survey_scorer.runs.runner import Progress
 from survey_scorer.targets.candidates import training_stars
-from survey_scorer.training.evaluation import METRICS_VERSION, measure_part
-from survey_scorer.training.labels import read_labels
-from survey_scorer.training.metrics_text import summary_lines
-from survey_scorer.training.sample import Sample, may_be_among, settle_labels
-from survey_scorer.training.splits import check_enough, star_weights
 
 if TYPE_CHECKING:
     from distributed import Client

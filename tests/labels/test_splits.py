@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from survey_scorer.errors import UsageError
-from survey_scorer.training.evaluation import name_lookup
-from survey_scorer.training.labels import read_labels
-from survey_scorer.training.metrics import roc_auc
-from survey_scorer.training.sample import settle_labels
-from survey_scorer.training.splits import make_splits, star_folds
+from survey_scorer.evaluation.assessment import name_lookup
+from survey_scorer.evaluation.metrics import roc_auc
+from survey_scorer.labels.reading import read_labels
+from survey_scorer.labels.sample import settle_labels
+from survey_scorer.labels.splits import make_splits, star_folds
 from tests.samples import labelled_rows
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from survey_scorer.training.splits import star_weights
+from survey_scorer.labels.splits import star_weights
 
 Floats = NDArray[np.float64]
 

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
+from survey_scorer.evaluation.bundle_evaluation import evaluate, evaluate_scores
+from survey_scorer.labels.reading import read_labels
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw, TrainingStar
-from survey_scorer.training.bundle_evaluation import evaluate, evaluate_scores
-from survey_scorer.training.labels import read_labels
 from tests.bundles import write_depth_bundle
 from tests.files import write_star
 

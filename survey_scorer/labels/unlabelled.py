@@ -8,12 +8,12 @@ import pandas as pd
 
 from survey_scorer.archives.listing import list_sources
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.labels.reading import read_spectrum_list
+from survey_scorer.labels.sample import Sample
+from survey_scorer.labels.splits import star_folds
 from survey_scorer.stars.grouping import group_stars
 from survey_scorer.tables import TABLE_SUFFIXES
-from survey_scorer.training.labels import read_spectrum_list
-from survey_scorer.training.sample import Sample
 from survey_scorer.training.search import Rows
-from survey_scorer.training.splits import star_folds
 
 VALIDATION_FOLDS = 10  # the 90/10 of section 3.6.2
 

@@ -12,6 +12,8 @@ from survey_scorer.archives import listing
 from survey_scorer.archives.eso.paper import local_table
 from survey_scorer.archives.files import read_file
 from survey_scorer.errors import NotAvailableError, UnusableSpectrumError, UsageError
+from survey_scorer.labels.reading import PARAMETERS, read_spectrum_list
+from survey_scorer.labels.sample import Sample, abridge, all_names, identify_stars
 from survey_scorer.locations import is_url
 from survey_scorer.results.catalogue import read_scores
 from survey_scorer.results.output import SCORES
@@ -21,8 +23,6 @@ from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
 from survey_scorer.spectra.stored import to_stored
 from survey_scorer.stars.planets import GIANT_MASS, match_planets, read_planets
 from survey_scorer.tables import TABLE_SUFFIXES
-from survey_scorer.training.labels import PARAMETERS, read_spectrum_list
-from survey_scorer.training.sample import Sample, abridge, all_names, identify_stars
 
 #: Section 3.4.1.
 MOST_PER_STAR = 25

@@ -4,8 +4,8 @@ import pytest
 from scipy.stats import norm
 from sklearn import metrics as reference
 
-from survey_scorer.training.metrics import Ranking, auc_interval, measure
-from survey_scorer.training.splits import star_weights
+from survey_scorer.evaluation.metrics import Ranking, auc_interval, measure
+from survey_scorer.labels.splits import star_weights
 from tests.samples import labelled_rows
 
 

@@ -11,9 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.model.manifest import Calibration
-from survey_scorer.training.calibration import fit_calibration
-from survey_scorer.training.metrics import (
+from survey_scorer.evaluation.calibration import fit_calibration
+from survey_scorer.evaluation.metrics import (
     Floats,
     Ranking,
     count_stars,
@@ -22,8 +21,9 @@ from survey_scorer.training.metrics import (
     roc_auc,
     summarise_draws,
 )
-from survey_scorer.training.metrics_text import summary_lines
-from survey_scorer.training.splits import Splits, check_enough, star_folds, star_weights
+from survey_scorer.evaluation.metrics_text import summary_lines
+from survey_scorer.labels.splits import Splits, check_enough, star_folds, star_weights
+from survey_scorer.model.manifest import Calibration
 
 METRICS_FILE = "metrics.json"
 METRICS_VERSION = 1

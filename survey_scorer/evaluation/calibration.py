@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from survey_scorer.labels.splits import star_weights
 from survey_scorer.model.manifest import Calibration
-from survey_scorer.training.splits import star_weights
 
 #: A model with no skill gets scores near the base rate, and never has its order turned round.
 _LEAST_SLOPE = 0.01

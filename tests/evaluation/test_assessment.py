@@ -6,14 +6,14 @@ from matplotlib.image import imread
 from scipy.special import expit, logit
 
 from survey_scorer.errors import SurveyScorerError
+from survey_scorer.evaluation.assessment import assess, cross_validate
+from survey_scorer.evaluation.calibration import fit_calibration
+from survey_scorer.evaluation.metrics import roc_auc
+from survey_scorer.labels.splits import make_splits
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training.calibration import fit_calibration
 from survey_scorer.training.card import BinRecord, write_card
 from survey_scorer.training.controls import control_votes, stack_controls
-from survey_scorer.training.evaluation import assess, cross_validate
-from survey_scorer.training.metrics import roc_auc
-from survey_scorer.training.splits import make_splits
 from tests.samples import labelled_rows
 
 

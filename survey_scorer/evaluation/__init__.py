@@ -1,0 +1,1 @@
+"""How well scores tell hosts from other stars, and their calibration."""
