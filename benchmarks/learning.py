@@ -18,7 +18,7 @@ from survey_scorer.evaluation.assessment import Assessment
 from survey_scorer.evaluation.metrics_text import with_interval
 from survey_scorer.runs.cluster import connect
 from survey_scorer.simulation import Population, best_auc, simulate
-from survey_scorer.training.assembly import RECORD_FILE
+from survey_scorer.training.bundling.assembly import RECORD_FILE
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.train import train
 

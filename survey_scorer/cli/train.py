@@ -56,7 +56,7 @@ def train(
         raise SurveyScorerError('training needs an extra: pip install ".[train]" in the checkout')
     logger.info("Starting")  # the imports take a moment
     from survey_scorer.training import train as training
-    from survey_scorer.training.card import CARD_FILE
+    from survey_scorer.training.bundling.card import CARD_FILE
 
     with ExitStack() as shown:
         bars: list[Callable[[int, int], None]] = []

@@ -14,11 +14,18 @@ from survey_scorer.labels.unlabelled import Unlabelled
 from survey_scorer.training.augmentation import augment
 from survey_scorer.training.checkpoints import Fitted
 from survey_scorer.training.designs import Design
-from survey_scorer.training.fitting import Array, Augment, Examples, History, Trainer, trainer_for
-from survey_scorer.training.networks import Blueprint, encoder_base
+from survey_scorer.training.networks.architectures import Blueprint, encoder_base
+from survey_scorer.training.networks.fitting import (
+    Array,
+    Augment,
+    Examples,
+    History,
+    Trainer,
+    trainer_for,
+)
+from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.search import SEARCH_FOLDS, Rows, search
-from survey_scorer.training.targets import Targets
 
 STOPPING_FOLDS = 5  # one of them is set aside to stop on
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from survey_scorer.model.bundle import Bundle, seal_bundle
 from survey_scorer.model.manifest import Manifest
+from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
-from survey_scorer.training.ensemble import Ensemble
-from survey_scorer.training.export import export_ensemble
-from survey_scorer.training.networks import Blueprint, with_averaging
+from survey_scorer.training.networks.architectures import Blueprint, with_averaging
+from survey_scorer.training.networks.ensemble import Ensemble
+from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
-from survey_scorer.training.targets import Targets
 
 Reference = Literal["basic", "pretrained", "default"]
 

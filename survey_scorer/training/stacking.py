@@ -15,17 +15,17 @@ from survey_scorer.errors import UsageError
 from survey_scorer.labels.splits import Splits
 from survey_scorer.labels.unlabelled import Unlabelled
 from survey_scorer.training.checkpoints import CHECKPOINT_VERSION, Fitted
-from survey_scorer.training.ensemble import Ensemble
 from survey_scorer.training.learners import (
     Job,
     train_autoencoder,
     train_meta_learner,
     train_voter,
 )
-from survey_scorer.training.networks import Blueprint, with_averaging
+from survey_scorer.training.networks.architectures import Blueprint, with_averaging
+from survey_scorer.training.networks.ensemble import Ensemble
+from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import response_p_values
-from survey_scorer.training.targets import Targets
 from survey_scorer.training.tasks import BinTasks
 
 

@@ -24,7 +24,7 @@ from survey_scorer.results.lock import locked
 from survey_scorer.results.output import Output
 from survey_scorer.runs.cluster import connect
 from survey_scorer.runs.inputs import prepare_inputs
-from survey_scorer.training.assembly import assemble_bundle
+from survey_scorer.training.bundling.assembly import assemble_bundle
 from survey_scorer.training.comparisons import cross_validated, instrument_control, paper_controls
 from survey_scorer.training.learners import Job
 from survey_scorer.training.recipe import Recipe

@@ -12,7 +12,7 @@ from survey_scorer.evaluation.metrics import roc_auc
 from survey_scorer.labels.splits import make_splits
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training.card import BinRecord, write_card
+from survey_scorer.training.bundling.card import BinRecord, write_card
 from survey_scorer.training.controls import control_votes, stack_controls
 from tests.samples import labelled_rows
 

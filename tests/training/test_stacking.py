@@ -13,11 +13,11 @@ from survey_scorer.labels.splits import make_splits
 from survey_scorer.runs.cluster import GPU, connect
 from survey_scorer.training import learners
 from survey_scorer.training.checkpoints import Fitted
-from survey_scorer.training.fitting import Trainer
+from survey_scorer.training.networks.fitting import Trainer
+from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import response_p_values
 from survey_scorer.training.stacking import fit_stack
-from survey_scorer.training.targets import Targets
 from survey_scorer.training.tasks import BinTasks
 
 SETTINGS = {

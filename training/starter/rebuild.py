@@ -22,7 +22,7 @@ from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.spectra.grid import Flux
 from survey_scorer.training import miles
 from survey_scorer.training.augmentation import augment
-from survey_scorer.training.export import export_ensemble
+from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks

@@ -15,7 +15,7 @@ from survey_scorer.training.designs import (
     MetaLearner,
     PretrainedVoter,
 )
-from survey_scorer.training.targets import Targets
+from survey_scorer.training.networks.targets import Targets
 
 KERNEL = 5  # section 5.2.2
 ENCODER_BLOCKS = 4

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.training.designs import Autoencoder
-from survey_scorer.training.networks import Blueprint, Standardise, encoder_base
+from survey_scorer.training.networks.architectures import Blueprint, Standardise, encoder_base
 
 Array = NDArray[np.float32]
 History = dict[str, list[float]]

@@ -14,8 +14,8 @@ from survey_scorer.labels.sample import Sample
 from survey_scorer.model.bundle import DOMAIN_FILE, Bundle, seal_bundle
 from survey_scorer.model.domain import fit_domain
 from survey_scorer.model.manifest import Manifest
-from survey_scorer.training.card import BinRecord, write_card
-from survey_scorer.training.export import BATCH_SIZES, export_ensemble
+from survey_scorer.training.bundling.card import BinRecord, write_card
+from survey_scorer.training.bundling.export import BATCH_SIZES, export_ensemble
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import RULE
 from survey_scorer.training.stacking import Stack

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import ENSEMBLE_FILE
-from survey_scorer.training.ensemble import Ensemble
-from survey_scorer.training.folding import run_folded
+from survey_scorer.training.bundling.folding import run_folded
+from survey_scorer.training.networks.ensemble import Ensemble
 
 OPSET = 17
 TOLERANCE = 1e-4

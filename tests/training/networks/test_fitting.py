@@ -3,9 +3,9 @@ import pytest
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
-from survey_scorer.training.fitting import Examples, trainer_for
-from survey_scorer.training.networks import Blueprint, encoder_base
-from survey_scorer.training.targets import Targets
+from survey_scorer.training.networks.architectures import Blueprint, encoder_base
+from survey_scorer.training.networks.fitting import Examples, trainer_for
+from survey_scorer.training.networks.targets import Targets
 
 
 def noise(count=64, inputs=32, seed=0):

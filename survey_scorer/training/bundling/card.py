@@ -9,8 +9,8 @@ from survey_scorer.evaluation import metrics_text
 from survey_scorer.evaluation.assessment import METRICS_FILE, Assessment, write_metrics
 from survey_scorer.evaluation.metrics_text import MEASURES, control_title, with_interval
 from survey_scorer.model.manifest import Manifest
-from survey_scorer.training import card_figures
-from survey_scorer.training.card_figures import BinRecord
+from survey_scorer.training.bundling import card_figures
+from survey_scorer.training.bundling.card_figures import BinRecord
 
 __all__ = ["CARD_FILE", "BinRecord", "write_card"]
 

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training.targets import Targets
+from survey_scorer.training.networks.targets import Targets
 
 
 @dataclass(frozen=True)

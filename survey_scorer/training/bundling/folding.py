@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from survey_scorer.training.networks import Projection, Standardise
+from survey_scorer.training.networks.architectures import Projection, Standardise
 
 
 def run_folded(network: keras.Model, x: tf.Tensor) -> tf.Tensor:

@@ -2,8 +2,8 @@ import keras
 import numpy as np
 import pytest
 
-from survey_scorer.training import networks
 from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
+from survey_scorer.training.networks import architectures as networks
 
 
 def layers_of(network, kind):
