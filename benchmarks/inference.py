@@ -22,13 +22,13 @@ import tensorflow as tf
 import tf2onnx
 from keras import layers
 
+from benchmarks.reference import RECIPES, Reference, untrained_ensemble
 from survey_scorer.model.bundle import ENSEMBLE_FILE
 from survey_scorer.spectra.grid import PAPER_GRID, Flux
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.training.bundling.export import OPSET, TOLERANCE, export_ensemble
 from survey_scorer.training.bundling.folding import folded_weights, run_folded
 from survey_scorer.training.networks.ensemble import Ensemble
-from survey_scorer.training.reference import RECIPES, Reference, untrained_ensemble
 
 BATCHES = (1, 4, 8, 16, 64)
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 
+from benchmarks.reference import RECIPES
 from survey_scorer.evaluation.metrics import measure
 from survey_scorer.evaluation.metrics_text import with_interval
 from survey_scorer.labels.reading import read_labels
@@ -26,12 +27,11 @@ from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.simulation import Population, best_auc, simulate
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training import miles
 from survey_scorer.training.comparisons import split_for
 from survey_scorer.training.recipe import Recipe
-from survey_scorer.training.reference import RECIPES
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks
+from training.starter import miles
 from training.starter.stars import WORK, read_stars
 
 PLAIN = {

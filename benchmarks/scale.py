@@ -18,10 +18,10 @@ from pathlib import Path
 
 from distributed import Client
 
+from benchmarks.reference import write_reference_bundle
 from benchmarks.workload import harps_files, link_archive, peak_megabytes, peak_of
 from survey_scorer.results.output import Output
 from survey_scorer.results.record import RunRecord, read_records
-from survey_scorer.training.reference import write_reference_bundle
 from tests.clusters import Cluster, finish, start_command
 
 STAND_IN = """

@@ -31,12 +31,12 @@ from specutils import Spectrum
 from specutils.fitting import fit_generic_continuum
 from specutils.manipulation import FluxConservingResampler
 
+from benchmarks.reference import write_reference_bundle
 from benchmarks.workload import harps_files, link_archive, peak_megabytes
 from survey_scorer.runs.cluster import connect, keep_freed_memory
 from survey_scorer.runs.pipeline import run
 from survey_scorer.spectra.grid import PAPER_GRID, Flux, Wavelengths
 from survey_scorer.spectra.kernels import rebin
-from survey_scorer.training.reference import write_reference_bundle
 
 if TYPE_CHECKING:
     import keras

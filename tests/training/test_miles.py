@@ -6,7 +6,7 @@ import pytest
 from astropy.io import fits
 
 from survey_scorer.spectra.reading import read_spectrum
-from survey_scorer.training import miles
+from training.starter import miles
 
 FOLDER = "mangadap/data/spectral_templates/miles"
 # Invented stars, in the columns of the real table.

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.reference import RECIPES
 from survey_scorer.errors import UsageError
 from survey_scorer.training.recipe import Recipe
-from survey_scorer.training.reference import RECIPES
 
 SHIPPED = Path(__file__).parents[2] / "training"
 

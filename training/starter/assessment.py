@@ -18,7 +18,7 @@ from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
 from survey_scorer.tables import read_table
-from survey_scorer.training.miles import is_fgk_dwarf
+from training.starter.miles import is_fgk_dwarf
 
 PARAMETERS = ["teff", "logg", "feh"]
 

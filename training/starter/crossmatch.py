@@ -12,7 +12,7 @@ from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.names import star_keys
 from survey_scorer.stars.planets import match_planets, read_planets
 from survey_scorer.tables import positions, read_table
-from survey_scorer.training.miles import download_miles, read_parameters
+from training.starter.miles import download_miles, read_parameters
 from training.starter.stars import CATALOGUED, WORK
 
 CREDIT = """\

@@ -20,13 +20,12 @@ from survey_scorer.model.manifest import Manifest, OccurrenceLaw, Parameter, Tra
 from survey_scorer.runs.cluster import connect
 from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.training import miles
 from survey_scorer.training.augmentation import augment
 from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks
-from training.starter import assessment
+from training.starter import assessment, miles
 from training.starter.card import write_card
 from training.starter.stars import EXAMPLES, WORK, read_stars, split_stars, training_rows
 

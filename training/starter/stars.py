@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.labels.splits import Splits, star_folds
-from survey_scorer.training.miles import is_fgk_dwarf, read_parameters
+from training.starter.miles import is_fgk_dwarf, read_parameters
 
 CATALOGUED = Path(__file__).with_name("catalogued.csv")
 WORK = Path("build/starter")

@@ -5,13 +5,13 @@ import onnx
 import onnxruntime
 import pytest
 
+from benchmarks.reference import untrained_ensemble
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.manifest import OccurrenceLaw
 from survey_scorer.training.bundling import folding
 from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
-from survey_scorer.training.reference import untrained_ensemble
 
 GRID = {"grid": {"start": 5000, "step": 0.03, "pixels": 302}, "bins": 2}
 FLUX = np.random.default_rng(0).uniform(0.2, 1.1, (16, 302)).astype(np.float32)
