@@ -1,18 +1,18 @@
 """Polite HTTP: timeouts, back-off and Retry-After, and a token that stays with its server."""
 
-import random
+import contextlib
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from survey_scorer import __version__
-from survey_scorer.archives.source import DownloadsStoppedError, FetchError
+from survey_scorer.errors import ArchiveStoppedError, FetchError
 
 T = TypeVar("T")
 
@@ -24,6 +24,16 @@ CONNECT_SECONDS = 10.0
 READ_SECONDS = 75.0
 #: The longest wait for a server that fails, or that asks us to wait.
 PATIENCE_SECONDS = 600.0
+REDIRECTS = 5
+
+_REQUEST_SECONDS = (1 + REDIRECTS) * (CONNECT_SECONDS + READ_SECONDS)
+#: A try waits out Retry-After, asks with the token and without it, and reads the body.
+_TRY_SECONDS = PATIENCE_SECONDS + 2 * _REQUEST_SECONDS + (PATIENCE_SECONDS + READ_SECONDS)
+#: The longest that one `Portal.read` takes if every limit above is used up: all its tries, the
+#: pauses between them, and one query for why the file did not come. Parsing and `keep` have no
+#: limit, and a server that sends a few bytes at a time sets off no timeout, so a caller needs this
+#: as a deadline of its own.
+LONGEST_SECONDS = TRIES * _TRY_SECONDS + FIRST_PAUSE_SECONDS * 2**TRIES + _REQUEST_SECONDS
 
 
 class TransientError(FetchError):
@@ -31,26 +41,38 @@ class TransientError(FetchError):
 
 
 class Connection(requests.Session):
+    """A session with timeouts, which remembers how long the server has asked it to stay away.
+
+    `Retry` is not mounted on an adapter. There it would not see a body that is cut or wrong, and
+    urllib3 would log a warning with the address, which after a redirect may hold a secret.
+    """
+
     def __init__(self) -> None:
         super().__init__()
         self.headers["User-Agent"] = f"survey-scorer/{__version__}"
         self.auth = lambda request: request  # or requests would log in with ~/.netrc
+        self.max_redirects = REDIRECTS
         self._resume_at = 0.0
 
     def retrying(self, action: Callable[[], T], *, tries: int = TRIES) -> T:
         """Repeat `action` while it raises `TransientError`, and raise the last one."""
-        for attempt in range(tries - 1):
-            try:
+        half = FIRST_PAUSE_SECONDS / 2
+        # urllib3 makes no pause after the first failure, so one is counted in advance.
+        retry = Retry(total=tries, backoff_factor=half, backoff_jitter=half).increment()
+        while retry.total:
+            with contextlib.suppress(TransientError):
                 return self._when_welcome(action)
-            except TransientError:
-                time.sleep(FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.75, 1.25))
+            retry = retry.increment()
+            retry.sleep()
         return self._when_welcome(action)
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         options["timeout"] = options.get("timeout") or (CONNECT_SECONDS, READ_SECONDS)
         response = super().send(request, **options)
         if response.status_code >= HTTPStatus.BAD_REQUEST:
-            self._resume_at = time.monotonic() + _retry_after(response)
+            with contextlib.suppress(InvalidHeader, ValueError, OverflowError):
+                pause = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
+                self._resume_at = time.monotonic() + pause
         return response
 
     def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: Any) -> None:
@@ -61,7 +83,7 @@ class Connection(requests.Session):
     def _when_welcome(self, action: Callable[[], T]) -> T:
         wait = self._resume_at - time.monotonic()
         if wait > PATIENCE_SECONDS:
-            raise DownloadsStoppedError(f"the server asks us to come back in {wait:,.0f} s")
+            raise downloads_stopped(f"the server asks us to stay away for at least {wait:,.0f} s")
         time.sleep(max(wait, 0))
         try:
             return action()
@@ -69,31 +91,24 @@ class Connection(requests.Session):
             raise transient(error) from None
 
 
+def downloads_stopped(detail: str) -> ArchiveStoppedError:
+    return ArchiveStoppedError("downloads stopped", detail)
+
+
 def transient(error: requests.RequestException) -> TransientError:
-    """In our own words: those of requests quote addresses, and a redirect's may hold a secret."""
+    """Reword an error of requests, whose message may quote an address that holds a secret."""
     host = urlsplit(getattr(error.request, "url", "")).hostname or "the server"
     match error:
         case requests.HTTPError() if error.response is not None:
-            return TransientError(f"HTTP {error.response.status_code}: from {host}")
+            return TransientError(f"HTTP {error.response.status_code}", f"from {host}")
         case requests.exceptions.ChunkedEncodingError():
-            return TransientError("cut short: the connection broke during the download")
+            return TransientError("cut short", "the connection broke during the download")
         case requests.exceptions.SSLError():
-            return TransientError(f"no secure connection: to {host}; see REQUESTS_CA_BUNDLE")
+            return TransientError("no secure connection", f"to {host}; see REQUESTS_CA_BUNDLE")
         case requests.exceptions.ProxyError():
-            return TransientError("no connection: to the proxy that the environment names")
+            return TransientError("no connection", "to the proxy that the environment names")
         case requests.ReadTimeout():
-            return TransientError(f"no answer: from {host} in {READ_SECONDS:.0f} s")
+            return TransientError("no answer", f"from {host} in {READ_SECONDS:.0f} s")
         case requests.ConnectionError():
-            return TransientError(f"no connection: to {host}")
-    return TransientError(f"bad reply: {type(error).__name__} from {host}")
-
-
-def _retry_after(response: requests.Response) -> float:
-    """Seconds, from a number of them or from a date."""
-    value = response.headers.get("Retry-After", "").strip()
-    if value.isdecimal():
-        return float(value)
-    try:
-        return (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
-    except (ValueError, TypeError):
-        return 0.0
+            return TransientError("no connection", f"to {host}")
+    return TransientError("bad reply", f"{type(error).__name__} from {host}")

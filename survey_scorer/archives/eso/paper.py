@@ -1,15 +1,12 @@
 """The two observation lists of Zammit & Zarb Adami (2024), from the first author's repository."""
 
-import hashlib
 import logging
 import os
 from pathlib import Path
 
 from survey_scorer.archives.eso.access import address, check_address
 from survey_scorer.archives.eso.products import PREFIX
-from survey_scorer.archives.source import FetchError
-from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.locations import write_file
+from survey_scorer.errors import FetchError, SurveyScorerError, UsageError
 
 logger = logging.getLogger(__name__)
 
@@ -39,31 +36,48 @@ def fetch_list(name: str) -> Path:
     file, sha256 = LISTS[name]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     path = cache / "survey-scorer" / file
-    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256:
-        return path
     url = f"{address('PAPER_LISTS_URL')}/{file}"
     check_address("PAPER_LISTS_URL", url)
-    logger.info("Fetching %s", url)
     try:
-        write_file(str(path), _download(url, sha256))
+        return _retrieve(url, sha256, path)
     except FetchError as error:
         raise SurveyScorerError(
             f"cannot fetch {url} ({error}). Run again later, or put a copy at {path}"
         ) from None
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}; set XDG_CACHE_HOME") from None
-    return path
+        cause = error.strerror or "permission denied"  # pooch rewords a PermissionError
+        raise UsageError(f"cannot write {path}: {cause}; set XDG_CACHE_HOME") from None
 
 
-def _download(url: str, sha256: str) -> bytes:
-    from survey_scorer.archives.eso.connection import Connection, TransientError
+def _retrieve(url: str, sha256: str, path: Path) -> Path:
+    """Have pooch check the file at `path`, and replace it if it is absent or has another hash."""
+    # These are slow to import, and most commands need no list.
+    import pooch
+    import requests
 
-    def attempt() -> bytes:
-        response = connection.get(url)
-        response.raise_for_status()
-        if (found := hashlib.sha256(response.content).hexdigest()) != sha256:
-            raise TransientError(f"not the paper's list: its SHA-256 is {found}, not {sha256}")
-        return response.content
+    from survey_scorer.archives.eso.connection import Connection, TransientError, transient
 
-    with Connection() as connection:
-        return connection.retrying(attempt)
+    def download(url: str, draft: str, _: object) -> None:
+        """Stand in for pooch's downloader, which reads ~/.netrc and ignores Retry-After."""
+        logger.info("Fetching %s", url)
+        try:
+            response = connection.get(url)
+            response.raise_for_status()
+        except requests.RequestException as error:  # some are also a ValueError
+            raise transient(error) from None
+        Path(draft).write_bytes(response.content)
+
+    def attempt() -> str:
+        try:
+            return pooch.retrieve(url, sha256, path.name, path.parent, downloader=download)
+        except ValueError:
+            raise TransientError("not the paper's list", f"its SHA-256 is not {sha256}") from None
+
+    # pooch logs straight to stderr, through a logger that other libraries may use too.
+    pooch_logger = pooch.get_logger()
+    was_disabled, pooch_logger.disabled = pooch_logger.disabled, True
+    try:
+        with Connection() as connection:
+            return Path(connection.retrying(attempt))
+    finally:
+        pooch_logger.disabled = was_disabled

@@ -2,9 +2,11 @@
 
 import contextlib
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
+from typing import Generic, TypeVar
 
 import requests
 
@@ -14,12 +16,19 @@ from survey_scorer.archives.eso.connection import (
     TRIES,
     Connection,
     TransientError,
+    downloads_stopped,
 )
 from survey_scorer.archives.eso.selection import is_in
-from survey_scorer.archives.source import DownloadsStoppedError, FetchError
-from survey_scorer.errors import NotAvailableError, UnusableSpectrumError
+from survey_scorer.errors import (
+    ArchiveStoppedError,
+    FetchError,
+    FileError,
+    NotAvailableError,
+    UnusableSpectrumError,
+)
 from survey_scorer.locations import filesystem, write_file
-from survey_scorer.spectra.reading import read_spectrum
+
+T = TypeVar("T")
 
 #: After so many files in a row have not come, each further one gets a single try.
 MISSES_BEFORE_HASTE = 3
@@ -54,6 +63,19 @@ class _Streak:
     seconds: float = 0.0
 
 
+@dataclass(frozen=True)
+class _Parsed(Generic[T]):
+    """A whole file, and what the caller's parser made of it."""
+
+    content: bytes
+    outcome: T | UnusableSpectrumError
+
+    def result(self) -> T:
+        if isinstance(self.outcome, UnusableSpectrumError):
+            raise self.outcome
+        return self.outcome
+
+
 class Portal:
     """One worker's downloads in one run."""
 
@@ -64,29 +86,41 @@ class Portal:
         self._streak = _Streak()
         self._stopped: str | None = None
 
-    def fetch(self, dp_id: str, *, limit: int) -> bytes:
-        """Up to `limit` bytes of a product, from the kept files if it is among them."""
+    def read(self, dp_id: str, parse: Callable[[bytes], T], *, limit: int) -> T:
+        """Return what `parse` makes of a product, which is downloaded unless it has been kept.
+
+        `parse` is called once for each body that arrives, with up to `limit` bytes of it. It must
+        raise `UnusableSpectrumError` for content that it cannot use. If that content is a part of
+        the file or a web page, the download is tried again. Otherwise the error is passed on.
+
+        Raises `NotAvailableError` if the product cannot be had yet, `UnusableSpectrumError` if it
+        never can, and `FetchError` for a fault on the way.
+        """
         kept = f"{self._keep}/{dp_id}.fits" if self._keep else None
-        if kept and (content := _read_kept(kept, limit)):
-            return content
-        content = self._fetch_unless_down(dp_id, limit)
-        if kept and len(content) < limit:
+        content = _read_kept(kept, limit) if kept else None
+        if content:
+            with contextlib.suppress(TransientError):  # it may be damaged, so it is downloaded
+                return _parse_whole(content, parse, limit, end_is_marked=False).result()
+        parsed = self._download_unless_down(dp_id, parse, limit)
+        if kept and len(parsed.content) < limit:
             try:
-                write_file(kept, content)
+                write_file(kept, parsed.content)
             except Exception as error:  # each fsspec backend has errors of its own
                 cause = getattr(error, "strerror", None) or error
                 self._stopped = f"cannot keep files in {self._keep} ({cause})"
-                raise DownloadsStoppedError(self._stopped) from None
-        return content
+                raise downloads_stopped(self._stopped) from None
+        return parsed.result()
 
-    def _fetch_unless_down(self, dp_id: str, limit: int) -> bytes:
+    def _download_unless_down(
+        self, dp_id: str, parse: Callable[[bytes], T], limit: int
+    ) -> _Parsed[T]:
         if self._stopped:
-            raise DownloadsStoppedError(self._stopped)
+            raise downloads_stopped(self._stopped)
         start = time.monotonic()
         tries = TRIES if self._streak.missed < MISSES_BEFORE_HASTE else 1
         try:
-            content = self._connection.retrying(lambda: self._get(dp_id, limit), tries=tries)
-        except (DownloadsStoppedError, _NoTokenError):
+            parsed = self._connection.retrying(lambda: self._get(dp_id, parse, limit), tries=tries)
+        except (ArchiveStoppedError, _NoTokenError):
             raise
         except FetchError as error:
             streak = self._streak
@@ -96,12 +130,12 @@ class Portal:
             streak.seconds += time.monotonic() - start
             if streak.failed >= FAILURES_BEFORE_STOP or streak.seconds > PATIENCE_SECONDS:
                 self._stopped = f"{self._access.file_url} keeps failing ({error})"
-                raise DownloadsStoppedError(self._stopped) from None
+                raise downloads_stopped(self._stopped) from None
             raise
         self._streak = _Streak()
-        return content
+        return parsed
 
-    def _get(self, dp_id: str, limit: int) -> bytes:
+    def _get(self, dp_id: str, parse: Callable[[bytes], T], limit: int) -> _Parsed[T]:
         url, token = f"{self._access.file_url}/{dp_id}", self._access.token()
         # A token that has expired must not stand between us and a public file.
         for headers in [{"Authorization": f"Bearer {token}"}, {}] if token else [{}]:
@@ -109,34 +143,39 @@ class Portal:
                 if response.status_code == HTTPStatus.UNAUTHORIZED:
                     continue
                 if refusal := _REFUSALS.get(response.status_code):
-                    raise refusal(f"HTTP {response.status_code}: from {self._access.file_url}")
+                    raise refusal(f"HTTP {response.status_code}", f"from {self._access.file_url}")
                 response.raise_for_status()
-                return _read_body(response, limit)
+                end_is_marked = response.raw.chunked or "Content-Length" in response.headers
+                content = _read_body(response, limit)
+            return _parse_whole(content, parse, limit, end_is_marked=end_is_marked)
         raise self._proprietary()
 
-    def _proprietary(self) -> Exception:
+    def _proprietary(self) -> FileError:
         if self._access.token():
-            return NotAvailableError(f"proprietary: {TOKEN} has no right to it, or has expired")
+            return NotAvailableError("proprietary", f"{TOKEN} has no right to it, or has expired")
         if self._access.has_token:
             return _NoTokenError(
-                f"no token on the worker: the file is proprietary, and only the client has an "
-                f"{TOKEN} for {self._access.file_url}; give the workers the same ESO variables"
+                "no token on the worker",
+                f"the file is proprietary, and only the client has an "
+                f"{TOKEN} for {self._access.file_url}; give the workers the same ESO variables",
             )
-        return NotAvailableError("proprietary: ESO asks for a login")
+        return NotAvailableError("proprietary", "ESO asks for a login")
 
     def _raise_if_not_offered(self, dp_id: str, error: FetchError) -> None:
         """Ask ESO's table: what the portal answers for an id that it lacks is not documented,
         and a wrong address gives 404 too."""
         from survey_scorer.archives.eso.tap import ObsCore  # pyvo is slow to import
 
+        # A job could hold the worker for an hour, only to explain one failure.
+        table = ObsCore(self._access.tap_url, tries=1, allow_jobs=False)
         try:
-            listed = ObsCore(self._access.tap_url, tries=1).page(is_in("dp_id", [dp_id]))
+            listed = table.page(is_in("dp_id", [dp_id]))
         except FetchError:
             return
         if not listed and isinstance(error, _NotFoundError):
             raise UnusableSpectrumError("not at ESO", "withdrawn, or the id is mistyped")
         if not listed:
-            raise NotAvailableError(f"not listed at ESO: withdrawn or hidden ({error})")
+            raise NotAvailableError("not listed at ESO", f"withdrawn or hidden ({error})")
         if listed[0].obs_release_date > datetime.now(UTC).isoformat():
             raise self._proprietary()
 
@@ -148,29 +187,33 @@ def _read_body(response: requests.Response, limit: int) -> bytes:
         if len(body) >= limit:
             return bytes(body[:limit])
         if time.monotonic() > deadline:
-            raise FetchError(f"too slow: {len(body):,} bytes in {PATIENCE_SECONDS:.0f} s")
-    content = bytes(body)
-    _check_whole(
-        content, end_is_marked=response.raw.chunked or "Content-Length" in response.headers
-    )
-    return content
+            raise FetchError("too slow", f"{len(body):,} bytes in {PATIENCE_SECONDS:.0f} s")
+    return bytes(body)
 
 
-def _check_whole(content: bytes, *, end_is_marked: bool) -> None:
-    """Raises `TransientError` unless this is a spectrum, or a FITS file that is not one."""
+def _parse_whole(
+    content: bytes, parse: Callable[[bytes], T], limit: int, *, end_is_marked: bool
+) -> _Parsed[T]:
+    """Parse content, and raise `TransientError` if it is unusable and may not be the whole file.
+
+    `end_is_marked` says whether a transfer that broke off would have been noticed.
+    """
     try:
-        read_spectrum(content)
+        return _Parsed(content, parse(content))
     except UnusableSpectrumError as error:
+        if len(content) >= limit:  # we cut it ourselves, and another try would do the same
+            return _Parsed(content, error)
         if not content.startswith(b"SIMPLE  ="):
-            raise TransientError("not the file: the server sent a page in its place") from None
+            raise TransientError("not the file", "the server sent a page in its place") from None
         if error.cause == "cut short" or len(content) % FITS_BLOCK_BYTES or not end_is_marked:
-            raise TransientError(f"cut short: {len(content):,} bytes arrived") from None
+            raise TransientError("cut short", f"{len(content):,} bytes arrived") from None
+        return _Parsed(content, error)
 
 
 def _read_kept(location: str, limit: int) -> bytes | None:
-    with contextlib.suppress(OSError):  # absent or damaged, and so to be downloaded
+    """Up to `limit` bytes of a kept file, or None if it is absent or cannot be read."""
+    try:
         fs, path = filesystem(location)
-        content = fs.cat_file(path, start=0, end=min(fs.size(path), limit))
-        _check_whole(content, end_is_marked=False)
-        return content
-    return None
+        return fs.cat_file(path, start=0, end=min(fs.size(path), limit))
+    except OSError:
+        return None

@@ -9,8 +9,8 @@ from survey_scorer.archives.eso.paper import fetch_list
 from survey_scorer.archives.eso.products import FINGERPRINT, product_source, read_ids
 from survey_scorer.archives.eso.selection import Selection, is_in, public_since
 from survey_scorer.archives.eso.tap import ObsCore, Product
-from survey_scorer.archives.source import FetchError, SourceFile
-from survey_scorer.errors import SurveyScorerError
+from survey_scorer.archives.source import SourceFile
+from survey_scorer.errors import ArchiveStoppedError, FetchError, SurveyScorerError
 from survey_scorer.spectra.flags import is_sunlight
 
 logger = logging.getLogger(__name__)
@@ -44,8 +44,10 @@ def find_products(source: str, cursors: MutableMapping[str, str]) -> Iterator[So
             if selection.target or not is_sunlight(product.target_name):
                 yield _file(product.dp_id)
     except FetchError as error:
+        # "downloads stopped" would mislead here, where only a query has been given up.
+        reason = error.detail if isinstance(error, ArchiveStoppedError) else error
         raise SurveyScorerError(
-            f"ESO's query service at {access.tap_url} failed ({error.args[0]}). "
+            f"ESO's query service at {access.tap_url} failed ({reason}). "
             "Nothing is lost: the next run asks again"
         ) from None
 

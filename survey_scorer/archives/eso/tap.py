@@ -9,7 +9,7 @@ from pyvo import dal
 
 from survey_scorer.archives.eso.connection import TRIES, Connection, TransientError, transient
 from survey_scorer.archives.eso.selection import literal
-from survey_scorer.archives.source import FetchError
+from survey_scorer.errors import FetchError
 
 #: Half of what ESO returns by default.
 PAGE_ROWS = 10_000
@@ -28,11 +28,16 @@ class _SlowQueryError(FetchError):
 
 
 class ObsCore:
-    """Sends no token: public metadata need none. Raises `FetchError` if a query has no answer."""
+    """ESO's table of products. No token is sent, since public metadata need none.
 
-    def __init__(self, url: str, *, tries: int = TRIES) -> None:
+    A query that runs out of time is sent again as an asynchronous job, if `allow_jobs` is set.
+    One that gets no answer raises `FetchError`.
+    """
+
+    def __init__(self, url: str, *, tries: int = TRIES, allow_jobs: bool = True) -> None:
         self._connection, self._tries = Connection(), tries
         self._service = dal.TAPService(url, session=self._connection)
+        self._allow_jobs = allow_jobs
         self._as_jobs = False
 
     def products(self, where: str) -> Iterator[Product]:
@@ -43,7 +48,7 @@ class ObsCore:
         last = None
         while page := self.page(f"{where} AND dp_id > {literal(last)}" if last else where):
             if page[-1].dp_id == last:
-                raise FetchError("bad reply: the same rows came twice")
+                raise FetchError("bad reply", "the same rows came twice")
             yield from page
             last = page[-1].dp_id
 
@@ -53,13 +58,13 @@ class ObsCore:
         try:
             return self._connection.retrying(lambda: self._ask(adql), tries=self._tries)
         except _SlowQueryError as error:
-            if self._as_jobs:
+            if self._as_jobs or not self._allow_jobs:
                 raise
             self._as_jobs, first = True, error
         try:
             return self.page(where)
         except FetchError as error:
-            raise FetchError(f"{first}; and as a job, {error.args[0]}") from None
+            raise FetchError(first.cause, f"{first.detail}; and as a job, {error}") from None
 
     def _ask(self, adql: str) -> list[Product]:
         try:
@@ -67,9 +72,9 @@ class ObsCore:
                 results = self._run_job(adql) if self._as_jobs else self._service.run_sync(adql)
             columns = [results.getcolumn(name).tolist() for name in Product._fields]
         except dal.DALQueryError as error:
-            raise _SlowQueryError(f"query refused: {' '.join(error.reason.split())}") from None
+            raise _SlowQueryError("query refused", error.reason) from None
         except dal.DALJobTimeoutError:
-            raise FetchError(f"no answer: the query took over {JOB_SECONDS} s") from None
+            raise FetchError("no answer", f"the query took over {JOB_SECONDS} s") from None
         except Exception as error:  # pyvo lets through those of urllib3 and of its XML parsers
             raise _explain(error) from None
         return [Product(*(cell or "" for cell in row)) for row in zip(*columns, strict=True)]
@@ -84,8 +89,9 @@ class ObsCore:
 def _explain(error: Exception) -> FetchError:
     cause = getattr(error, "cause", None) or error
     if not isinstance(cause, requests.RequestException):
-        return TransientError("bad reply: not a whole table of products")
+        return TransientError("bad reply", "not a whole table of products")
+    fault = transient(cause)
     status = getattr(cause.response, "status_code", None)
     if isinstance(cause, requests.ReadTimeout) or status in (408, 504):
-        return _SlowQueryError(str(transient(cause)))
-    return transient(cause)
+        return _SlowQueryError(fault.cause, fault.detail)
+    return fault

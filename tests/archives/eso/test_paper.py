@@ -1,12 +1,15 @@
 import hashlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import pooch
 import pytest
 
 from survey_scorer.archives.eso import paper
 from survey_scorer.archives.listing import list_sources
-from survey_scorer.errors import SurveyScorerError
+from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import load_bundle
 from survey_scorer.settings import read_toml
 from survey_scorer.simulation import Population, simulate
@@ -44,7 +47,7 @@ def test_a_list_with_another_hash_is_refused_and_not_kept(eso, tmp_path):
     eso.lists["Labelled_Dataset.csv"] = TABLE
     with pytest.raises(SurveyScorerError, match=r"not the paper's list.*put a copy at"):
         paper.local_table(LABELLED)
-    assert not (tmp_path / "cache").exists()
+    assert list((tmp_path / "cache/survey-scorer").iterdir()) == []
 
 
 def test_a_copy_that_has_been_edited_is_replaced(publish):
@@ -57,6 +60,43 @@ def test_a_list_is_asked_for_again_after_a_fault(eso, publish):
     publish("paper-labelled", TABLE)
     eso.faults["lists"] = [Reply(503), Reply(body=TABLE, cut=9), Reply(body=b"<html/>")]
     assert Path(paper.local_table(LABELLED)).read_bytes() == TABLE
+
+
+def test_a_copy_that_the_user_put_in_the_cache_needs_no_server(eso, publish, tmp_path):
+    publish("paper-labelled", TABLE)
+    copy = tmp_path / "cache/survey-scorer/Labelled_Dataset.csv"
+    copy.parent.mkdir(parents=True)
+    copy.write_bytes(TABLE)
+    assert paper.fetch_list("paper-labelled").samefile(copy)
+    assert eso.requests == []
+
+
+def test_a_cache_that_cannot_be_written_is_named(publish, tmp_path):
+    publish("paper-labelled", TABLE)
+    (tmp_path / "cache").touch()
+    with pytest.raises(UsageError, match=r"cannot write .*Labelled.*XDG_CACHE_HOME"):
+        paper.fetch_list("paper-labelled")
+
+
+def test_a_list_is_fetched_without_a_login(eso, publish, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password mine\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    publish("paper-labelled", TABLE)
+    paper.fetch_list("paper-labelled")
+    assert [request.authorization for request in eso.requests] == [None]
+
+
+def test_pooch_is_silent_only_while_a_list_is_fetched(publish, caplog, monkeypatch):
+    monkeypatch.setattr(pooch.get_logger(), "handlers", [caplog.handler])
+    publish("paper-labelled", TABLE)
+    paper.fetch_list("paper-labelled")
+    pooch.get_logger().info("afterwards")
+    assert [record.message for record in caplog.records if record.name == "pooch"] == ["afterwards"]
+
+
+def test_pooch_is_not_imported_for_another_table():
+    code = f"import sys, {paper.__name__} as p; p.local_table('a.csv'); print(*sys.modules)"
+    assert "pooch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
 def test_a_list_that_cannot_be_had_is_an_outage():

@@ -88,6 +88,12 @@ def test_a_listing_that_breaks_off_gives_its_first_pages_and_no_cursor(eso):
     assert "HTTP 503" in listing.problems[0]
 
 
+def test_a_query_service_that_asks_for_a_long_pause_is_left_alone(eso):
+    eso.always["sync"] = Reply(503, headers={"Retry-After": "7200"})
+    assert "failed (the server asks us" in list_sources([HARPS]).problems[0]
+    assert len(eso.requests) == 1
+
+
 def test_a_server_that_repeats_a_page_does_not_hold_the_run_for_ever(eso):
     eso.add(1)
     list_sources([HARPS])
