@@ -1,6 +1,8 @@
 """What a bundle says about itself, in `manifest.json`."""
 
-from typing import Annotated, Literal, Self
+import math
+from types import ModuleType
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +14,22 @@ from survey_scorer.spectra.preprocessing import Preprocessing
 FORMAT_VERSION = 1
 
 Parameter = Literal["teff", "logg", "feh"]
+
+#: The share of stars with the Sun's [Fe/H] that host a giant planet (Fischer & Valenti 2005).
+SOLAR_OCCURRENCE = 0.03
+#: By how many dex that share rises for each dex of [Fe/H].
+OCCURRENCE_SLOPE = 2
+#: The law was fitted up to this [Fe/H], and is held flat beyond it.
+OCCURRENCE_MAX_FEH = 0.5
+
+
+def occurrence(feh: Any, *, ops: ModuleType = np) -> Any:
+    """The share of stars with a given [Fe/H] that host a giant planet.
+
+    `ops` supplies `exp` and `minimum`: NumPy for arrays, or `keras.ops` for a network's tensors.
+    """
+    held = ops.minimum(feh, OCCURRENCE_MAX_FEH)
+    return SOLAR_OCCURRENCE * ops.exp(OCCURRENCE_SLOPE * math.log(10) * held)
 
 
 class Calibration(Settings):
@@ -37,8 +55,7 @@ class OccurrenceLaw(Settings):
     """The model's own 1-sigma error in [Fe/H], in dex, from stars it did not train on."""
 
     def __call__(self, feh: ArrayLike) -> NDArray[np.float64]:
-        # The law was fitted up to +0.5 and is held flat beyond it.
-        return 0.03 * 10 ** (2 * np.minimum(np.asarray(feh, dtype=np.float64), 0.5))
+        return occurrence(np.asarray(feh, dtype=np.float64))
 
 
 class TrainingStar(Settings):

@@ -1,18 +1,16 @@
 """The randomised 3-fold search of sections 4.1.1, 4.1.2 and 5.2.4."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
-from sklearn.model_selection import ParameterGrid, RandomizedSearchCV
+from sklearn.model_selection import ParameterGrid, ParameterSampler
 
+from survey_scorer.labels.splits import Rows
 from survey_scorer.training.designs import Design
 
 SEARCH_FOLDS = 3
 
-Rows = NDArray[np.intp]
 D = TypeVar("D", bound=Design)
 
 
@@ -22,28 +20,14 @@ def search(
     folds: Sequence[tuple[Rows, Rows]],
     seed: int,
 ) -> D:
-    """The candidate whose loss, fitted on one side of each fold, is least on the other."""
+    """Draw candidates from `design.search`, and return the one with the least mean loss.
 
-    class Candidate(BaseEstimator):
-        def set_params(self, **values: Any) -> Self:
-            self.design_ = design.with_values(values)
-            return self
-
-        def fit(self, rows: Rows) -> Self:
-            self.rows_ = rows
-            return self
-
-        def score(self, rows: Rows) -> float:
-            return -held_out_loss(self.design_, self.rows_, rows)
-
-    searcher = RandomizedSearchCV(
-        Candidate(),
-        design.search,
-        n_iter=min(design.candidates, len(ParameterGrid(design.search))),
-        cv=folds,
-        refit=False,
-        random_state=seed,
-        error_score="raise",
-    )
-    rows = np.arange(1 + max(side.max() for fold in folds for side in fold))
-    return design.with_values(searcher.fit(rows).best_params_)
+    `held_out_loss` fits a candidate on the first rows of a fold and gives its loss on the second.
+    A loss of NaN counts as the worst, and of equal candidates the first that was drawn wins.
+    """
+    count = min(design.candidates, len(ParameterGrid(design.search)))
+    drawn = ParameterSampler(design.search, count, random_state=seed)
+    candidates = [design.with_values(values) for values in drawn]
+    losses = [[held_out_loss(candidate, *fold) for fold in folds] for candidate in candidates]
+    means = np.mean(losses, axis=1, dtype=np.float64)
+    return candidates[np.argsort(means, kind="stable")[0]]  # argmin would choose a NaN

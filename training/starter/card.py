@@ -9,14 +9,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from survey_scorer.model.bundle import Bundle
+from survey_scorer.model.manifest import OCCURRENCE_MAX_FEH, OCCURRENCE_SLOPE, SOLAR_OCCURRENCE
 
 CARD = """\
 # Model card: {model_id}
 
 **The starter ranks stars by metallicity. It is not the paper's model, and it has never been told
 which stars have planets.** It estimates Teff, log g and [Fe/H] from a spectrum. Its score is the
-share of stars with that [Fe/H] that host a giant planet, 0.03 x 10^(2 [Fe/H]), held flat above
-+0.5 (Fischer & Valenti 2005).
+share of stars with that [Fe/H] that host a giant planet, {law}, held flat above
+{max_feh:+g} (Fischer & Valenti 2005).
 
 It is {voters} convolutional voters and a meta-learner, on {blue:.0f}-{red:.0f} A at a resolution
 of 2.5 A. It was trained on {trained} stars of MILES (Sanchez-Blazquez et al. 2006; Falcon-Barroso
@@ -64,6 +65,8 @@ def write_card(
     limits = manifest.parameter_limits.items()
     text = CARD.format(
         model_id=bundle.model_id,
+        law=f"{SOLAR_OCCURRENCE:g} x 10^({OCCURRENCE_SLOPE:g} [Fe/H])",
+        max_feh=OCCURRENCE_MAX_FEH,
         voters=len(manifest.voters),
         blue=manifest.preprocessing.grid.start,
         red=manifest.preprocessing.grid.end,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
+from survey_scorer.model.manifest import occurrence
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.training.networks.targets import Targets
 
@@ -33,9 +33,9 @@ class Ensemble:
         if targets.host:
             outputs = {"votes": opinions[:, :, 0], "probability": ops.sigmoid(verdict[:, 0])}
         else:
-            # `OccurrenceLaw`, on each voter's own [Fe/H].
+            # Each vote is the occurrence at that voter's own [Fe/H].
             feh = targets.physical(opinions)[:, :, targets.parameters.index("feh")]
-            outputs = {"votes": 0.03 * ops.exp(2 * float(np.log(10)) * ops.minimum(feh, 0.5))}
+            outputs = {"votes": occurrence(feh, ops=ops)}
         if targets.parameters:
             outputs["parameters"] = targets.physical(verdict)
         return outputs
