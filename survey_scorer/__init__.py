@@ -9,7 +9,7 @@ __version__ = version("survey-scorer")
 #: The public API, and where each name lives. It is imported on first use, to start quickly.
 _API = {
     "run": "runs.pipeline",
-    "read_scores": "results.catalogue",
+    "read_scores": "results.published",
     "read_candidates": "targets.candidates",
     "select_candidates": "targets.selection",
     "export_table": "targets.exports",
@@ -18,10 +18,14 @@ _API = {
     "make_labels": "labels.labelling",
     "train": "training.train",
     "evaluate": "evaluation.bundle_evaluation",
+    "status": "results.status",
+    "diff": "report.changes",
+    "forget": "runs.forgetting",
     "verify": "results.verification",
     "clean": "results.cleaning",
     "doctor": "runs.diagnosis",
     "read_spectrum": "interactive",
+    "load_spectra": "interactive",
     "preprocess": "interactive",
     "score": "interactive",
     "load_bundle": "model.bundle",

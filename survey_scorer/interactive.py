@@ -1,7 +1,7 @@
-"""Spectra in memory, as `specutils.Spectrum`: read one, see what a model sees, score some."""
+"""Spectra in memory, as `specutils.Spectrum`: reading, preprocessing and scoring them."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import astropy.units as u
@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 from specutils import Spectrum
 
-from survey_scorer.errors import UnusableSpectrumError, UsageError
+from survey_scorer.columns import columns_of
+from survey_scorer.errors import SurveyScorerError, UnusableSpectrumError, UsageError
 from survey_scorer.locations import explaining
 from survey_scorer.model.bundle import load_bundle
-from survey_scorer.model.scorer import Scorer, Verdict
+from survey_scorer.model.scorer import Scorer
 from survey_scorer.model.session import Device
+from survey_scorer.model.verdict import Verdict
 from survey_scorer.spectra import reading
 from survey_scorer.spectra.axis import vacuum_to_air
 from survey_scorer.spectra.exposure import Exposure, rising
-from survey_scorer.spectra.flags import is_sunlight
+from survey_scorer.spectra.flags import with_sun_flag
 from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
@@ -33,6 +35,51 @@ def read_spectrum(path: str | Path) -> Spectrum:
         flux=exposure.flux * u.dimensionless_unscaled,
         meta=asdict(exposure.observation) | {"resolving_power": exposure.resolving_power},
     )
+
+
+def load_spectra(out: str | Path, star: str) -> list[Spectrum]:
+    """Load a star's spectra from the store of a run. Their FITS files are not needed.
+
+    Parameters
+    ----------
+    out
+        The output folder of a run.
+    star
+        The star's name, in any usual spelling.
+
+    Returns
+    -------
+    Its spectra in order of time, with copies given once and forgotten ones left out. Each is in
+    air and in its file's frame, divided by its median, with its gaps masked. `meta` holds its row
+    of `scores.parquet`.
+    """
+    # The other functions here need none of these, and they are slow to import.
+    from survey_scorer.results.catalogue import stored_spectra
+    from survey_scorer.results.opening import existing_output, read_ledger
+    from survey_scorer.results.published import read_scores
+    from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
+    from survey_scorer.targets.candidates import read_candidates
+    from survey_scorer.targets.lookup import StarRows, spectrum_names
+
+    output = existing_output(out)
+    rows = StarRows(read_scores(out), read_candidates(out)).rows(star)
+    rows = rows[rows["flux_digest"].notna() & ~rows["cause"].isin([FORGOTTEN, SUPERSEDED])]
+    rows = rows.drop_duplicates("flux_digest").sort_values("mjd", kind="stable")
+    names = spectrum_names(rows)
+    with read_ledger(output) as ledger:
+        stored = stored_spectra(ledger, names)
+    if lost := [source for source, member in names if (source, member) not in stored]:
+        raise SurveyScorerError(f"the store lacks {lost[0]}; `survey-scorer verify` checks it")
+    described = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    return [
+        Spectrum(
+            spectral_axis=stored[name].grid.centres * u.AA,
+            flux=stored[name].flux * u.dimensionless_unscaled,
+            mask=np.isnan(stored[name].flux),
+            meta=row | {"member": name[1], "medium": "air"},
+        )
+        for name, row in zip(names, described, strict=True)
+    ]
 
 
 def preprocess(spectrum: Spectrum, preprocessing: Preprocessing | str = "default") -> Spectrum:
@@ -67,10 +114,10 @@ def score(
     rows = [
         _score_one(s, scorer) for s in ([spectra] if isinstance(spectra, Spectrum) else spectra)
     ]
-    described = [field.name for kind in (Verdict, Measurements) for field in fields(kind)]
-    table = pd.DataFrame(rows, columns=["star", "status", "reason", *described])
+    described = [*columns_of(Verdict), *columns_of(Measurements)]
+    table = pd.DataFrame(rows, columns=["star", "status", "cause", "reason", *described])
     table.attrs = {"meaning": scorer.manifest.meaning, "caveats": scorer.manifest.caveats}
-    return table.drop(columns="double_lined").assign(model_id=scorer.model_id)
+    return table.assign(model_id=scorer.model_id)
 
 
 def _score_one(spectrum: Spectrum, scorer: Scorer) -> dict[str, object]:
@@ -83,8 +130,8 @@ def _score_one(spectrum: Spectrum, scorer: Scorer) -> dict[str, object]:
         if isinstance(verdict, UnusableSpectrumError):
             raise verdict
     except UnusableSpectrumError as error:
-        return {"star": star, "status": "rejected", "reason": str(error)}
-    verdict.quality_flags.extend(["sun"] * is_sunlight(star))
+        return {"star": star, "status": "rejected", "cause": error.cause, "reason": str(error)}
+    verdict = replace(verdict, quality_flags=with_sun_flag(verdict.quality_flags, star))
     return {"star": star, "status": "scored"} | asdict(verdict) | asdict(stored.measured)
 
 

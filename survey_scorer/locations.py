@@ -18,12 +18,22 @@ def is_url(location: str) -> bool:
     return bool(re.match(r"[a-z][a-z0-9+]+://", location)) and not location.startswith("file://")
 
 
+def local_path(location: str | Path) -> Path:
+    """The path on this machine that a user has typed, with `~` and `file://` resolved."""
+    path = Path(str(location).removeprefix("file://"))
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise UsageError(
+            f"{location}: there is no home folder {path.parts[0]}. "
+            f"If that is a file's own name, write ./{location}"
+        ) from None
+
+
 def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system of a location, and its path there."""
     if not is_url(location):  # fsspec would read `::` in a path as a chain of protocols
-        return fsspec.filesystem("file"), str(
-            Path(location.removeprefix("file://")).expanduser().absolute()
-        )
+        return fsspec.filesystem("file"), str(local_path(location).absolute())
     protocol = location.partition("://")[0]
     try:
         # A cached listing would hide what other processes have written since.
@@ -62,10 +72,3 @@ def write_file(location: str, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def anchored(location: str, folder: Path) -> str:
-    """A location that a settings file in `folder` gives, where a path is relative to that file."""
-    if is_url(location) or location.startswith(("eso:", "file://")):
-        return location
-    return os.path.normpath(folder.resolve() / Path(location).expanduser())

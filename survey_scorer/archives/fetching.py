@@ -1,50 +1,71 @@
-"""From a listed file to its content, on a worker."""
+"""Fetching a listed file from whichever archive holds it, within a deadline."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from urllib.parse import urlsplit
 
 from survey_scorer.archives import files
-from survey_scorer.archives.eso.access import Access
-from survey_scorer.archives.eso.products import is_eso, product_id
-from survey_scorer.archives.source import DownloadsStoppedError, SourceFile
+from survey_scorer.archives.archive import T
+from survey_scorer.archives.listing import ARCHIVES, archive_of
+from survey_scorer.archives.source import SourceFile
+from survey_scorer.errors import FetchError, FileError
+from survey_scorer.locations import is_url
 
-if TYPE_CHECKING:
-    from survey_scorer.archives.eso.portal import Portal
+TIMEOUT_SECONDS = 120.0
+TIMED_OUT = "timed out"
+#: After so many files of one server have timed out in a row, no more of them are waited for.
+MOST_TIMEOUTS_IN_A_ROW = 10
 
 
 class Fetcher:
-    """Made on the client for one run, and sent to the workers, which so use its ESO addresses.
+    """Fetches for one run. Downloads are kept in the folder `keep`, if there is one.
 
-    Files downloaded from ESO are kept in the folder `keep`, if there is one.
+    Its methods raise `FileError` for every trouble, and never wait for ever.
     """
 
-    def __init__(self, keep: str | None = None) -> None:
-        self._access = Access.from_environment()
-        self._keep = files.canonical(keep) if keep else None
+    def __init__(self, keep: str | None = None, *, timeout: float = TIMEOUT_SECONDS) -> None:
+        keep = files.canonical(keep) if keep else None
+        self._archives = {archive: archive(keep) for archive in ARCHIVES}
+        self._timeout = timeout
+        self._timeouts: Counter[str] = Counter()
 
-    def fetch(self, file: SourceFile, *, limit: int) -> bytes:
-        """Up to `limit` bytes of a file.
+    def read(self, file: SourceFile, parse: Callable[[bytes], T], *, limit: int) -> T:
+        """What `parse` makes of up to `limit` bytes of a file. See `Archive.read`."""
+        archive = self._archives[archive_of(file.source)]
+        return self._in_time(file, partial(archive.read, file, parse, limit=limit))
 
-        Raises `NotAvailableError` if it cannot be had yet, `UnusableSpectrumError` if it never
-        can, and `OSError` for a fault on the way.
-        """
-        if is_eso(file.source):
-            return self._portal.fetch(product_id(file.source), limit=limit)
-        return files.read_file(file, limit=limit)
+    def probe(self, file: SourceFile) -> str | None:
+        """See `Archive.probe`."""
+        return self._in_time(file, partial(archive_of(file.source).probe, file))
 
-    @cached_property
-    def _portal(self) -> "Portal":
-        from survey_scorer.archives.eso.portal import Portal  # only now is requests needed
+    def seconds_allowed(self, file: SourceFile) -> float:
+        return self._timeout + self._archives[archive_of(file.source)].patience()
 
-        return Portal(self._access, self._keep)
+    def _in_time(self, file: SourceFile, action: Callable[[], T]) -> T:
+        server = urlsplit(file.source).netloc if is_url(file.source) else ""
+        if self._timeouts[server] >= MOST_TIMEOUTS_IN_A_ROW:
+            raise FetchError(TIMED_OUT, f"not tried, since {MOST_TIMEOUTS_IN_A_ROW} others had")
+        # A read that hangs cannot be interrupted, so it gets a thread that can be left behind.
+        # Python would wait at exit for the threads of an executor.
+        future: Future[T] = Future()
+        threading.Thread(target=_carry_out, args=(action, future), daemon=True).start()
+        seconds = self.seconds_allowed(file)
+        if not wait([future], timeout=seconds).done:
+            self._timeouts[server] += 1
+            raise FetchError(TIMED_OUT, f"it was not read in {seconds:g} s")
+        self._timeouts[server] = 0
+        return future.result()
 
 
-def check_settled(file: SourceFile) -> None:
-    """Before a file is blamed for its content: raises `NotAvailableError` if it is growing."""
-    if not is_eso(file.source):
-        files.check_settled(file)
-
-
-def stops_downloads(reason: str | None) -> bool:
-    """Whether a row's reason holds for every download that is still to come."""
-    return reason is not None and reason.startswith(DownloadsStoppedError.CAUSE)
+def _carry_out(action: Callable[[], T], future: Future[T]) -> None:
+    try:
+        future.set_result(action())
+    except FileError as error:
+        future.set_exception(error)
+    except OSError as error:
+        future.set_exception(FetchError("unreadable", str(error.strerror or error)))
+    except BaseException as error:  # a storage backend's own error, or a fault of ours
+        future.set_exception(FetchError(type(error).__name__, str(error)))

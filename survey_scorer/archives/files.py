@@ -1,27 +1,23 @@
-"""Files on a disk, or at any URL that fsspec opens."""
+"""Finding the FITS files on a disk, or at any URL that fsspec opens."""
 
 import errno
 import glob
 import os
 import posixpath
 import stat
-import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from survey_scorer.archives.source import MISSING, SourceFile
-from survey_scorer.errors import NotAvailableError
-from survey_scorer.locations import filesystem, is_url
+from survey_scorer.archives.source import SourceFile
+from survey_scorer.locations import filesystem, is_url, local_path
 
 OnError = Callable[[OSError], None]
 
 FITS_SUFFIXES = tuple(
     suffix + packing for suffix in (".fits", ".fit", ".fts") for packing in ("", ".gz", ".z")
 )
-#: A file that has not changed for this long is not being copied.
-SETTLE_SECONDS = 2.0
 #: Only root may read this folder, which is at the top of many Linux disks.
 LOST_AND_FOUND = "lost+found"
 
@@ -33,12 +29,15 @@ def canonical(source: str) -> str:
         # A key in a bucket may hold `//`, so only a path that needs it is normalised.
         relative = "/./" in rest or "/../" in rest
         return f"{protocol}://{posixpath.normpath(rest) if relative else rest.rstrip('/')}"
-    path = Path(source.removeprefix("file://")).expanduser()
-    return str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)
+    path = local_path(source)
+    # Unlike `Path.resolve`, this does not raise on a link to itself.
+    if path.is_dir():
+        return os.path.realpath(path)
+    return str(Path(os.path.realpath(path.parent), path.name))
 
 
 def fingerprint(source: str) -> str:
-    """Raises `OSError` if the file cannot be reached."""
+    """A file's size and date, as `size:date`. Raises `OSError` if it cannot be reached."""
     if not is_url(source):
         return _local_fingerprint(Path(source).stat())
     fs, path = filesystem(source)
@@ -65,40 +64,6 @@ def find_files(source: str, *, skip: str | None, on_error: OnError) -> Iterator[
     yield from _walk(paths, skip, set(), on_error)
 
 
-def read_file(file: SourceFile, *, limit: int) -> bytes:
-    """Up to `limit` bytes. Raises `NotAvailableError` if it is not the file that was listed."""
-    if file.fingerprint == MISSING:
-        raise FileNotFoundError("the manifest lists it, but there is no such file")
-    try:
-        fs, path = filesystem(file.source)
-        if size := _size(file):
-            content = fs.cat_file(path, start=0, end=min(size, limit))
-        else:  # empty, or of unknown size; S3 refuses any range of an empty object
-            with fs.open(path, "rb") as stream:
-                content = stream.read(limit)
-    except FileNotFoundError:
-        raise NotAvailableError("vanished: it was there when the run began") from None
-    _check_unchanged(file)
-    return content
-
-
-def check_settled(file: SourceFile) -> None:
-    """Before a file is blamed for its content: raises `NotAvailableError` if it is growing."""
-    if not is_url(file.source):  # an object in a bucket appears whole
-        age = time.time() - int(file.fingerprint.partition(":")[2]) / 1e9
-        time.sleep(min(max(SETTLE_SECONDS - age, 0), SETTLE_SECONDS))
-        _check_unchanged(file)
-
-
-def _check_unchanged(file: SourceFile) -> None:
-    try:
-        unchanged = fingerprint(file.source) == file.fingerprint
-    except FileNotFoundError:
-        unchanged = False
-    if not unchanged:
-        raise NotAvailableError("still being copied: it changed during the run")
-
-
 def _split_glob(path: str, exists: Callable[[str], bool]) -> tuple[str, str]:
     """A part that exists, taken literally whatever brackets it holds, and the pattern after it."""
     parts = path.split("/")
@@ -123,7 +88,7 @@ def _walk(
         name = path.rpartition("/")[2]
         try:
             status = os.stat(path)  # noqa: PTH116  a Path for each file would treble the time
-            if stat.S_ISREG(status.st_mode) and _is_fits(name):
+            if stat.S_ISREG(status.st_mode) and is_fits_name(name):
                 yield SourceFile(path, _local_fingerprint(status))
             elif stat.S_ISDIR(status.st_mode) and (folder := canonical(path)) not in visited:
                 visited.add(folder)
@@ -135,14 +100,17 @@ def _walk(
 
 
 def _may_hold(entry: os.DirEntry) -> bool:
-    return _is_fits(entry.name) or (not _is_hidden(entry.name) and entry.is_dir())
+    """Every link passes, since only following it shows whether it leads to data or is broken."""
+    if is_fits_name(entry.name):
+        return True
+    return not _is_hidden(entry.name) and (entry.is_symlink() or entry.is_dir())
 
 
 def _find_remote(url: str, skip: str | None) -> Iterator[SourceFile]:
     fs, path = filesystem(url)
     base, pattern = _split_glob(path, fs.exists)
     # To fsspec, a web server's index is both a file and a folder.
-    if not pattern and fs.isfile(path) and (_is_fits(path) or not fs.isdir(path)):
+    if not pattern and fs.isfile(path) and (is_fits_name(path) or not fs.isdir(path)):
         yield SourceFile(url, fingerprint(url))
         return
     found = fs.glob(f"{glob.escape(base)}/{pattern}", detail=True) if pattern else {}
@@ -151,7 +119,9 @@ def _find_remote(url: str, skip: str | None) -> Iterator[SourceFile]:
         found |= fs.find(folder, detail=True)
     for name, info in sorted(found.items()):
         source, parts = fs.unstrip_protocol(name), name.removeprefix(base).split("/")
-        wanted = info["type"] == "file" and _is_fits(parts[-1]) and not any(map(_is_hidden, parts))
+        wanted = (
+            info["type"] == "file" and is_fits_name(parts[-1]) and not any(map(_is_hidden, parts))
+        )
         if wanted and not _is_within(source, skip):
             bare = info["size"] is None  # a web server's index gives only names
             yield SourceFile(source, fingerprint(source) if bare else _remote_fingerprint(info))
@@ -165,12 +135,8 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == LOST_AND_FOUND
 
 
-def _is_fits(name: str) -> bool:
+def is_fits_name(name: str) -> bool:
     return name.lower().endswith(FITS_SUFFIXES) and not name.startswith(".")
-
-
-def _size(file: SourceFile) -> int:
-    return int(file.fingerprint.partition(":")[0])
 
 
 def _local_fingerprint(status: os.stat_result) -> str:

@@ -1,17 +1,26 @@
 """From the SOURCEs that a user names to the files that they stand for."""
 
 import logging
+import os
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from survey_scorer.archives import files
-from survey_scorer.archives.eso import products
+from survey_scorer.archives.archive import Archive
+from survey_scorer.archives.eso.archive import EsoArchive
+from survey_scorer.archives.folders import FolderArchive
 from survey_scorer.archives.source import MISSING, Listing, SourceFile
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.locations import is_url
+from survey_scorer.locations import is_url, local_path
 
 logger = logging.getLogger(__name__)
+
+#: A source belongs to the first of these whose prefix it has.
+ARCHIVES: tuple[type[Archive], ...] = (EsoArchive, FolderArchive)
+
+
+def archive_of(source: str) -> type[Archive]:
+    return next(archive for archive in ARCHIVES if source.startswith(archive.prefix))
 
 
 def list_sources(
@@ -23,19 +32,16 @@ def list_sources(
     """
     listing = Listing(cursors=dict(cursors or {}))
     found: dict[str, SourceFile] = {}
-
-    def note(error: OSError) -> None:
-        listing.problems.append(f"{error.filename}: {error.strerror}")
-
     for source in sources:
         try:
             file = None
-            for file in _list_source(source, skip, listing.cursors, note):
+            for file in _list_source(source, listing, skip):
                 if not _is_unicode(file.source):
                     listing.problems.append(f"{file.source!a}: the name is not UTF-8; rename it")
-                elif file.star or file.source not in found:
+                elif file.source not in found or _says_more(file, found[file.source]):
                     found[file.source] = file
-            if file is None and not products.is_eso(source):
+            # An immutable archive lists only what is new, which may well be nothing.
+            if file is None and not archive_of(source).immutable:
                 logger.warning("%s has no FITS file", source)
         except UsageError:
             raise
@@ -49,63 +55,59 @@ def list_sources(
 
 
 def locate(source: str, star: str | None = None) -> SourceFile:
-    """One file as it is now, with the fingerprint `MISSING` if it is not there.
-
-    ESO is not asked: the download finds out whether a product is there.
-    """
-    source = _canonical(source)
-    if products.is_eso(source):
-        return SourceFile(source, products.FINGERPRINT, star)
+    """One file as it is now, with the fingerprint `MISSING` if it is not there."""
+    archive = archive_of(source)
+    source = archive.canonical(source)
     try:
-        return SourceFile(source, files.fingerprint(source), star)
+        return SourceFile(source, archive.fingerprint(source), star)
     except (FileNotFoundError, NotADirectoryError):
         return SourceFile(source, MISSING, star)
 
 
+def fingerprint_now(source: str) -> str | None:
+    """A file's fingerprint, `MISSING` if it is gone, or None if its storage does not answer."""
+    try:
+        return locate(source).fingerprint
+    except Exception:  # each fsspec backend has errors of its own
+        return None
+
+
+def has_scheme(source: str) -> bool:
+    """Whether a source begins by saying where it is, as `s3://` does, and so is no plain path."""
+    return is_url(source) or source.startswith("file://") or bool(archive_of(source).prefix)
+
+
+def anchored(location: str, folder: Path) -> str:
+    """A location that a settings file in `folder` gives, where a path is relative to that file."""
+    if has_scheme(location) or not location.strip():  # a blank one is for the caller to refuse
+        return location
+    return os.path.normpath(folder.resolve() / local_path(location))
+
+
 def source_in_table(path: str, table: str) -> str:
-    """The source that a cell of the column `path` names: a relative one starts at the table."""
-    prefixes = ("~", "file://", products.PREFIX)
-    if not (is_url(path) or Path(path).is_absolute() or path.startswith(prefixes)):
+    """The source that a cell of the column `path` names. A relative one starts at the table."""
+    if not (has_scheme(path) or _is_absolute(path)):
         path = f"{table.rpartition('/')[0] if '/' in table else '.'}/{path}"
-    return _canonical(path)
+    return archive_of(path).canonical(path)
 
 
-def is_throttled(source: str) -> bool:
-    """Whether the file is on someone else's server, which allows few downloads at a time."""
-    return products.is_eso(source)
+def exposure_id(source: str) -> str:
+    """An archive's own source for a file that is named after its id, and else the source itself."""
+    ids = (archive.exposure_id(source) for archive in ARCHIVES)
+    return next(filter(None, ids), source)
 
 
-def superseded(sources: Sequence[str], exposures: Sequence[Hashable]) -> dict[str, str]:
-    """Among throttled files, each that a later reduction of its exposure replaces, and by which."""
-    latest = {exposure: source for source, exposure in sorted(zip(sources, exposures, strict=True))}
-    pairs = zip(sources, exposures, strict=True)
-    return {source: latest[exposure] for source, exposure in pairs if latest[exposure] != source}
-
-
-def _canonical(source: str) -> str:
-    if products.is_eso(source):
-        return products.product_source(products.product_id(source))
-    return files.canonical(source)
-
-
-def _list_source(
-    source: str, skip: str | None, cursors: dict[str, str], note: files.OnError
-) -> Iterator[SourceFile]:
-    if products.is_eso(source):
-        from survey_scorer.archives.eso.search import find_products  # only now is pyvo needed
-
-        return find_products(source, cursors)
-    if not is_url(source):
-        source = str(Path(source.removeprefix("file://")).expanduser())
-    if _is_manifest(source):
-        return _list_manifest(source, note)
-    return files.find_files(source.rstrip("/") or "/", skip=skip, on_error=note)
+def _list_source(source: str, listing: Listing, skip: str | None) -> Iterator[SourceFile]:
+    archive = archive_of(source)
+    if archive is FolderArchive and _is_manifest(source):
+        return _list_manifest(source if is_url(source) else str(local_path(source)), listing)
+    return archive.list_files(source, listing, skip)
 
 
 def _is_manifest(source: str) -> bool:
     from survey_scorer.tables import TABLE_SUFFIXES  # pandas is slow to import; workers need none
 
-    path = Path(source)
+    path = local_path(source)
     if source.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES):
         return not path.is_dir()
     if not path.is_file():
@@ -114,17 +116,31 @@ def _is_manifest(source: str) -> bool:
         return bool(re.search(rb"(?i)TTYPE\d+ *= '(path|filename) *'", stream.read(4 * 2880)))
 
 
-def _list_manifest(manifest: str, note: files.OnError) -> Iterator[SourceFile]:
+def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
     from survey_scorer.tables import read_table
 
-    files.fingerprint(manifest)  # a manifest that is not there is unreachable, not malformed
+    FolderArchive.fingerprint(manifest)  # one that is not there is unreachable, not malformed
+    if not is_url(manifest) and not Path(manifest).is_file():
+        raise OSError("it is a pipe or a device, and a manifest must be a file")
     table = read_table(manifest, required=("path",))
-    stars = table["star"].fillna("") if "star" in table else [""] * len(table)
+    stars = table["star"].fillna("") if "star" in table else [None] * len(table)
     for path, star in zip(table["path"], stars, strict=True):
         try:
-            yield locate(source_in_table(path, manifest), star or None)
+            yield locate(source_in_table(path, manifest), star)
         except OSError as error:
-            note(error)
+            listing.note(error)
+
+
+def _says_more(file: SourceFile, other: SourceFile) -> bool:
+    """Of two listings of one file, a name beats a blank, and a blank beats no word on the name."""
+    return bool(file.star) or other.star is None
+
+
+def _is_absolute(path: str) -> bool:
+    try:
+        return local_path(path).is_absolute()
+    except UsageError:  # its `~` names no user, so it is the start of a file's name
+        return False
 
 
 def _is_unicode(text: str) -> bool:

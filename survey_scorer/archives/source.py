@@ -13,7 +13,8 @@ class SourceFile:
     fingerprint: str
     """Changes when the file does."""
     star: str | None = None
-    """A manifest's name for the star, which overrules the header's."""
+    """A manifest's name for the star, which overrules the header's. It is empty where the
+    manifest leaves the name blank, and None where nothing is said of it."""
 
 
 @dataclass
@@ -25,17 +26,8 @@ class Listing:
     """For each archive query, how far it has been listed. It is kept only once every file above
     has its row, and is given to the next listing."""
     outage: bool = False
-    """Whether one of the problems is ESO's, so that the user has nothing to put right."""
+    """Whether one of the problems is a server's, so that the user has nothing to put right."""
 
-
-class FetchError(OSError):
-    """A fault on the way from a server. The message reads ``cause: detail``."""
-
-
-class DownloadsStoppedError(FetchError):
-    """It is no use trying further files in this run."""
-
-    CAUSE = "downloads stopped"
-
-    def __str__(self) -> str:
-        return f"{self.CAUSE}: {super().__str__()}"
+    def note(self, error: OSError) -> None:
+        """Add a file or folder that cannot be reached to the problems."""
+        self.problems.append(f"{error.filename}: {error.strerror}")

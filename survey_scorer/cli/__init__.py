@@ -1,5 +1,6 @@
 """Thin commands over the Python API. Each imports its work late, so that `--help` is quick."""
 
+import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -10,18 +11,21 @@ from survey_scorer import __version__
 from survey_scorer.cli import (
     candidates,
     clean,
+    diff,
     doctor,
     evaluate,
     explain,
+    forget,
     labels,
     report,
     run,
     simulate,
+    status,
     train,
     verify,
 )
 from survey_scorer.cli.console import errors, output
-from survey_scorer.cli.progress import show_logs
+from survey_scorer.cli.progress import logger, show_logs
 from survey_scorer.errors import SurveyScorerError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -29,7 +33,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Finding targets": (run.run, candidates.candidates, explain.explain, report.report),
     "Training": (simulate.simulate, labels.labels, train.train, evaluate.evaluate),
-    "Upkeep": (verify.verify, clean.clean, doctor.doctor),
+    "Upkeep": (status.status, diff.diff, forget.forget, verify.verify, clean.clean, doctor.doctor),
 }
 for panel, commands in COMMANDS.items():
     for command in commands:
@@ -55,9 +59,25 @@ def _root(
     show_logs()
 
 
+class Terminated(SystemExit):
+    """Ends the program on SIGTERM as Ctrl-C would, so that a run can leave its record."""
+
+    def __str__(self) -> str:
+        return "stopped by SIGTERM"
+
+
+def _terminate(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a second one must not cut the clearing up short
+    raise Terminated(128 + number)
+
+
 def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         app()
+    except Terminated:
+        logger.warning("Stopped by SIGTERM. What was done is kept; run again to finish.")
+        raise
     except SurveyScorerError as error:
         errors.print(f"error: {error}", style="red", soft_wrap=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)

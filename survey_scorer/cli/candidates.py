@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from survey_scorer.cli.console import output
+from survey_scorer.cli.console import output, print_table
 from survey_scorer.cli.options import RunFolder
 
 if TYPE_CHECKING:
@@ -101,17 +101,10 @@ def _columns_to_show(stars: "pd.DataFrame", tested: list[str]) -> list[str]:
 
 def _print_stars(stars: "pd.DataFrame") -> None:
     from pandas.api.types import is_numeric_dtype
-    from rich.table import Table
 
     from survey_scorer.targets.cells import format_cell
 
-    if stars.empty:
-        return
-    table = Table(box=None, pad_edge=False)
-    for name in stars:
-        table.add_column(name, justify="right" if is_numeric_dtype(stars[name]) else "left")
-    for row in stars.itertuples(index=False):
-        table.add_row(*map(format_cell, stars.columns, row))
-    # A narrow terminal may fold a row, but a figure is never cut short.
-    table.width = output.measure(table, options=output.options.update_width(10_000)).maximum
-    output.print(table, crop=False)
+    if len(stars):
+        headings = [f"{'>' * is_numeric_dtype(stars[name])}{name}" for name in stars]
+        rows = [[*map(format_cell, stars.columns, row)] for row in stars.itertuples(index=False)]
+        print_table(headings, rows)

@@ -7,7 +7,7 @@ from survey_scorer.cli.options import RunFolder
 def clean(
     folder: RunFolder,
 ) -> None:
-    """Delete superseded and orphaned data from an output folder. No score changes.
+    """Delete replaced spectra and leftovers, and merge small arrays. No score changes.
 
     Example: survey-scorer clean results
     """
@@ -15,6 +15,7 @@ def clean(
 
     result = cleaning.clean(folder)
     output.print(
-        f"Freed {result.freed_bytes / 1e6:,.1f} MB: "
-        f"{result.batches:,} arrays of the store and {result.models:,} earlier models."
+        f"Freed {result.freed_bytes / 1e6:,.1f} MB. Arrays in the store: {result.arrays_after:,}, "
+        f"from {result.arrays_before:,}. Earlier models deleted: {result.models:,}.",
+        soft_wrap=True,
     )

@@ -13,7 +13,7 @@ from survey_scorer.errors import UsageError
 def evaluate(
     labels: Annotated[str, Option(metavar="TABLE", help="A table of `path`, `star` and `host`.")],
     bundle: Annotated[
-        Path | None, Argument(metavar="[BUNDLE]", help="A trained bundle. By default, the starter.")
+        str | None, Argument(metavar="[BUNDLE]", help="A trained bundle. By default, the starter.")
     ] = None,
     spectra: Annotated[
         Path | None, Option(metavar="DIR", help="The files of a table that gives ESO archive ids.")

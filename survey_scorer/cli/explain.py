@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from survey_scorer.cli.console import output
+from survey_scorer.cli.console import output, print_table
 from survey_scorer.cli.options import RunFolder
 
 
@@ -33,13 +33,11 @@ def explain(
 
     Example: survey-scorer explain results "HD 10700" --out tau_ceti.png
     """
-    from rich.table import Column, Table
-
     from survey_scorer.cli.progress import logger
     from survey_scorer.targets.explanation import explain_star
     from survey_scorer.targets.figures import check_figure_path, save_explanation
-    from survey_scorer.targets.files import printable
     from survey_scorer.targets.occlusion import effect_unit
+    from survey_scorer.text import printable
 
     if out:
         check_figure_path(out)
@@ -53,11 +51,11 @@ def explain(
         logger.warning(caveat)
     if len(candidate["quality_flags"]):
         logger.warning(f"This star is flagged: {', '.join(candidate['quality_flags'])}")
-    headings = "Wavelength (air, A)", f"Effect ({effect_unit(manifest)})"
-    table = Table(*(Column(h, justify="right") for h in headings), "Line", box=None, pad_edge=False)
-    for wavelength, effect, line in explanation.features.head(top).itertuples(index=False):
-        table.add_row(f"{wavelength:.2f}", f"{effect:+.3g}", printable(line))
-    output.print(table)
+    features = explanation.features.head(top).itertuples(index=False)
+    print_table(
+        [">Wavelength (air, A)", f">Effect ({effect_unit(manifest)})", "Line"],
+        [[f"{wavelength:.2f}", f"{effect:+.3g}", line] for wavelength, effect, line in features],
+    )
     summary = f"{candidate['star']} scores {candidate['score']:.3f}. Effects are against"
     output.print(printable(f"{summary} {explanation.against}."), soft_wrap=True)
     output.print(f"The figure is {out}", soft_wrap=True)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from survey_scorer.cli.console import output
+from survey_scorer.cli.options import Workers
 from survey_scorer.errors import UsageError
 
 
@@ -31,6 +32,7 @@ def labels(
         ),
     ] = None,
     most_per_star: Annotated[int, Option(min=1, help="The most that the selection keeps.")] = 25,
+    workers: Workers = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the table at --out.")] = False,
 ) -> None:
     """Label spectra by whether their star has a known giant planet, for `train` and `evaluate`.
@@ -47,7 +49,7 @@ def labels(
     with showing_progress("files") as progress:
         labelling = make_labels(
             sources, planets, spectra=spectra, giant_mass=(min_mass, max_mass), select=select,
-            most_per_star=most_per_star, progress=progress,
+            most_per_star=most_per_star, workers=workers, progress=progress,
         )  # fmt: skip
     dropped = labelling.write(out)
     for line in [*labelling.summary(), f"Wrote {out}; what was dropped, and why, is in {dropped}."]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from survey_scorer.cli.console import output
-from survey_scorer.cli.options import Model, Scheduler, Workers
+from survey_scorer.cli.console import output, print_table
+from survey_scorer.cli.options import Scheduler, Workers
 
 if TYPE_CHECKING:
     from survey_scorer.results.record import RunRecord
@@ -22,7 +22,13 @@ def run(
         ),
     ] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Output folder, or s3:// URL.")] = None,
-    model: Model = None,
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="BUNDLE|starter",
+            help="A trained bundle. DIR remembers it. A new DIR uses the starter.",
+        ),
+    ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     device: Annotated[
@@ -30,7 +36,11 @@ def run(
         Option(help="Where to score. By default, on GPUs if there are any."),
     ] = None,
     planets: Annotated[
-        str | None, Option(metavar="TABLE", help="A NASA Exoplanet Archive or exoplanet.eu export.")
+        str | None,
+        Option(
+            metavar="TABLE|none",
+            help="A NASA Exoplanet Archive or exoplanet.eu export. DIR remembers it.",
+        ),
     ] = None,
     config: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML file of these options, which overrule it.")
@@ -55,15 +65,14 @@ def run(
 
 
 def _print_summary(record: "RunRecord") -> None:
-    from rich.table import Column, Table
-
-    table = Table("Status", Column("Files", justify="right"), "Reason", box=None, pad_edge=False)
-    table.add_row("scored", f"{record.counts.get('scored', 0):,}", "")
-    for status, causes in sorted(record.reasons.items()):
-        for cause, count in causes.items():
-            table.add_row(status, f"{count:,}", cause)
-    output.print(table)
+    rows = [["scored", f"{record.counts.get('scored', 0):,}", ""]]
+    for status, causes in sorted(record.reasons.items(), key=lambda pair: pair[0] != "scored"):
+        label = "  of those" if status == "scored" else status
+        rows += [[label, f"{count:,}", cause] for cause, count in causes.items()]
+    print_table(["Status", ">Files", "Cause"], rows)
     lines = [f"Scored {count:,} on {provider}." for provider, count in record.devices.items()]
+    if record.moved:
+        lines.append(f"Files that have moved, and taken their rows along: {record.moved:,}.")
     if not record.read and not record.rescored:
         lines.append("Nothing new.")
     out = record.settings["out"]
@@ -72,10 +81,13 @@ def _print_summary(record: "RunRecord") -> None:
     )
     for line in lines:
         output.print(line, soft_wrap=True)
-    problems = [f"Could not list {problem}" for problem in record.problems]
-    if record.counts.get("failed"):
-        problems.append("Some files failed: see `reason` in scores.parquet. A rerun retries them.")
-    if not record.counts.get("scored"):
-        problems.append("No spectrum is scored." if record.listed else "No FITS file was found.")
-    for problem in problems:
-        output.print(problem, style="red", soft_wrap=True)
+    if record.lost_rank:
+        lost = sum(record.lost_rank.values())
+        stars = "1 star lost its rank" if lost == 1 else f"{lost:,} stars lost their rank"
+        reasons = "; ".join(f"{why} ({count:,})" for why, count in record.lost_rank.items())
+        text = f"{stars}: {reasons}. `survey-scorer diff` names them."
+        output.print(text, style="yellow", soft_wrap=True)
+    for alarm in record.alarms:
+        output.print(alarm, style="red", soft_wrap=True)
+    if record.damaged or record.counts.get("failed"):
+        output.print("`survey-scorer status` says why, and `reason` in scores.parquet in full.")

@@ -28,14 +28,14 @@ def verify(
     with showing_progress("spectra") as progress:
         result = verification.verify(folder, sample=sample, mark=mark, progress=progress)
     output.print(f"Checked {result.spectra:,} stored spectra and rescored {result.rescored:,}.")
-    damage = [f"{row.source}: {(row.reason or '').partition(':')[0]}" for row in result.damaged]
+    damage = [f"{row.source}: {row.score.cause}" for row in result.damaged]
     for line in result.problems + damage[:MOST_SHOWN]:
         output.print(line, style="red", soft_wrap=True)
     if damage:
         advice = "The next run redoes them." if mark else "Add --mark, then run again."
         output.print(f"{len(damage):,} spectra are damaged. {advice}")
     if result.problems:
-        output.print("The next run writes the tables afresh.")
+        output.print("The next run mends that, and writes the tables afresh.")
     if not result.sound:
         raise typer.Exit(1)
     output.print("All is sound.")

@@ -15,8 +15,8 @@ from survey_scorer.evaluation.metrics_text import summary_lines
 from survey_scorer.labels.reading import read_labels
 from survey_scorer.labels.sample import Sample, may_be_among, settle_labels
 from survey_scorer.labels.splits import check_enough, star_weights
-from survey_scorer.model.bundle import Bundle, load_bundle
-from survey_scorer.results.catalogue import read_scores
+from survey_scorer.model.bundle import STARTER_NAME, Bundle, load_bundle
+from survey_scorer.results.published import read_scores
 from survey_scorer.runs import pipeline
 from survey_scorer.runs.runner import Progress
 from survey_scorer.targets.candidates import training_stars
@@ -81,9 +81,14 @@ def evaluate(
         manifest, out = Path(scratch) / "spectra.csv", f"{work or scratch}/evaluation"
         table[["source"]].set_axis(["path"], axis=1).to_csv(manifest, index=False)
         pipeline.run(
-            manifest, out, model=model, workers=workers, scheduler=scheduler, client=client,
+            manifest,
+            out,
+            model=model or STARTER_NAME,
+            workers=workers,
+            scheduler=scheduler,
+            client=client,
             progress=progress,
-        )  # fmt: skip
+        )
         scores = table[["source"]].merge(read_scores(out), on="source", how="left")
     scores["status"] = scores["status"].astype("string").fillna("failed")
     return evaluate_scores(

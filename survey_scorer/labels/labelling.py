@@ -1,28 +1,28 @@
 """Making a label table from spectra and a table of known planets."""
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from survey_scorer.archives import listing
-from survey_scorer.archives.eso.paper import local_table
-from survey_scorer.archives.files import read_file
-from survey_scorer.errors import NotAvailableError, UnusableSpectrumError, UsageError
+from survey_scorer.archives.listing import archive_of, has_scheme, list_sources
+from survey_scorer.errors import UsageError
 from survey_scorer.labels.reading import PARAMETERS, read_spectrum_list
 from survey_scorer.labels.sample import Sample, abridge, all_names, identify_stars
-from survey_scorer.locations import is_url
-from survey_scorer.results.catalogue import read_scores
 from survey_scorer.results.output import SCORES
-from survey_scorer.results.store import flux_digest
+from survey_scorer.results.published import read_scores
 from survey_scorer.spectra.flags import is_sunlight
-from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
-from survey_scorer.spectra.stored import to_stored
 from survey_scorer.stars.planets import GIANT_MASS, match_planets, read_planets
 from survey_scorer.tables import TABLE_SUFFIXES
+from survey_scorer.text import spreadsheet_text
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 #: Section 3.4.1.
 MOST_PER_STAR = 25
@@ -60,11 +60,9 @@ class Labelling:
         ]
         table = rows[columns].copy()
         table.insert(0, "star", [named[group] for group in rows["group"]])
-        # A spreadsheet would run a cell that begins like a formula. Star names ignore the quote.
+        # Star names ignore the quote that this may add.
         for name in {"star", "basis", "instrument", "reason"} & set(table):
-            table[name] = (
-                table[name].astype("string").str.replace(r"^([=+\-@])", r"'\1", regex=True)
-            )
+            table[name] = table[name].astype("string").map(spreadsheet_text, na_action="ignore")
         table.insert(0, "path", [_relative(source, path.parent) for source in rows["source"]])
         table.to_csv(path, index=False, float_format="%.10g")
 
@@ -77,19 +75,26 @@ def make_labels(
     giant_mass: tuple[float, float] = GIANT_MASS,
     select: bool | None = None,
     most_per_star: int = MOST_PER_STAR,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    workers: int | None = None,
+    client: "Client | None" = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Labelling:
     """Label the stars of some spectra as hosts of a giant planet, or as not known to be.
 
     A source is whatever `run` takes, a run's output folder, or a label table such as the paper's
     (see `read_spectrum_list` for `spectra`). Nothing is downloaded from ESO: a spectrum that is
     only there is known by its name alone. `select` keeps each star's upper half by S/N, up to
-    `most_per_star`; by default it does so unless the sources are labelled already.
+    `most_per_star`; by default it does so unless the sources are labelled already. Files are read
+    as a run reads them, by your own Dask `client` or by `workers` on this machine.
     """
     hosts = read_planets(planets, giant_mass=giant_mass)
     sources = [sources] if isinstance(sources, str | Path) else sources
-    parts = [_describe(str(source), spectra, progress) for source in sources]
+    parts = [_describe(str(source), spectra) for source in sources]
     labels, inputs = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
+    unread = labels["source"][inputs.pop("unread")]
+    if len(unread):
+        read = _read(unread.tolist(), workers, client, progress).set_axis(unread.index)
+        inputs = pd.concat([inputs.drop(index=unread.index), read]).sort_index()
     labels = labels.reindex(
         columns=["source", "star", "host", "instrument", "ra", "dec", *PARAMETERS]
     )
@@ -171,44 +176,44 @@ def _paper_selection(rows: pd.DataFrame, most: int) -> pd.Series:
     return reasons.mask(lower, "in its star's lower half by S/N")
 
 
-def _describe(
-    source: str, spectra: str | Path | None, progress: Callable[[int, int], None]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The spectra of a source: what a table says of each, and what its file holds."""
-    source = local_table(source)
+def _describe(source: str, spectra: str | Path | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The spectra of a source: what a table says of each, and what is known of its file.
+
+    The second table marks as `unread` the files that have to be read for that.
+    """
+    source = archive_of(source).table(source)
     run = source.removesuffix(SCORES) or "."
     if (Path(run) / SCORES).is_file():
         scores = read_scores(run)
-        return scores[["source", "star"]], scores
+        return scores[["source", "star"]], scores.assign(unread=False)
     if source.lower().endswith(TABLE_SUFFIXES):
         labels = read_spectrum_list(source, spectra)
     else:
-        found = listing.list_sources([source])
+        found = list_sources([source])
         if found.problems or not found.files:
             raise UsageError("; ".join(found.problems) or f"no FITS file was found in {source}")
-        labels = pd.DataFrame([(f.source, f.star) for f in found.files], columns=["source", "star"])
-    files = labels["source"][~labels["source"].map(listing.is_throttled)]
-    described = []
-    for file in files:
-        described.append(_read(file))
-        progress(len(described), len(files))
-    return labels, pd.DataFrame(described, index=files.index).reindex(labels.index)
+        named = [(file.source, file.star or None) for file in found.files]
+        labels = pd.DataFrame(named, columns=["source", "star"])
+    unread = [not archive_of(file).throttled for file in labels["source"]]
+    return labels, pd.DataFrame({"unread": unread}, index=labels.index)
 
 
-def _read(source: str) -> dict[str, object]:
-    try:
-        exposure = read_spectrum(read_file(listing.locate(source), limit=MAX_BYTES + 1))
-        stored = to_stored(exposure)
-    except (UnusableSpectrumError, NotAvailableError) as error:
-        return {"status": "rejected", "reason": str(error)}
-    except OSError as error:
-        return {"status": "failed", "reason": f"unreadable: {source}: {error.strerror or error}"}
-    digest = flux_digest(stored.flux)
-    return asdict(exposure.observation) | {"snr": stored.measured.snr, "flux_digest": digest}
+def _read(
+    sources: list[str],
+    workers: int | None,
+    client: "Client | None",
+    progress: Callable[[int, int], None] | None,
+) -> pd.DataFrame:
+    from survey_scorer.runs.cluster import connect, default_workers  # Dask is slow to import
+    from survey_scorer.runs.inputs import describe_files
+
+    cluster = connect(min(workers or default_workers(), len(sources)))
+    with contextlib.nullcontext(client) if client else cluster as client:
+        return describe_files(sources, client, progress=progress)
 
 
 def _relative(source: str, folder: Path) -> str:
-    if is_url(source) or source.startswith("eso:"):
+    if has_scheme(source):
         return source
     path = Path(os.path.relpath(source, folder.resolve())).as_posix()
     return path if path[0].isalnum() or path[0] == "." else f"./{path}"

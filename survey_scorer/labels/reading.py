@@ -1,15 +1,18 @@
 """Reading a label table: ours, a user's, or the paper's list as it was published."""
 
-import re
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from survey_scorer.archives.eso.paper import local_table
-from survey_scorer.archives.eso.products import archive_id, product_source
-from survey_scorer.archives.listing import list_sources, source_in_table
+from survey_scorer.archives.files import is_fits_name
+from survey_scorer.archives.listing import (
+    archive_of,
+    exposure_id,
+    has_scheme,
+    list_sources,
+    source_in_table,
+)
 from survey_scorer.errors import UsageError
 from survey_scorer.tables import ALIASES, booleans, numbers, positions, read_table
 
@@ -22,7 +25,6 @@ _ALIASES = {
     "fe_h": "feh",
     "log_g": "logg",
 }
-_AROUND_AN_ID = re.compile(r"(?i)^.*(?:/|^eso:id=)|\.(?:fits?|fts)(?:\.gz)?$")
 
 
 def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> pd.DataFrame:
@@ -31,16 +33,17 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     Only `path` need be there; it is relative to the table. An ESO archive id in its place means
     the file of that id under the folder `spectra`, or failing that the archive's.
     """
-    table = local_table(str(table))
+    table = archive_of(str(table)).table(str(table))
     given = read_table(table, ["path"], aliases=_ALIASES, text=("path", "star", "instrument"))
     if given.empty:
         raise UsageError(f"{table} lists no spectra")
     archived = _archived_files(spectra)
 
     def source(path: str) -> str:
-        if not _AROUND_AN_ID.search(path):
-            with suppress(UsageError):
-                return archived.get(archive_id(path), product_source(archive_id(path)))
+        exposure = exposure_id(path)
+        is_bare_id = exposure != path and "/" not in path and not is_fits_name(path)
+        if is_bare_id and not has_scheme(path):
+            return archived.get(exposure, exposure)
         return source_in_table(path, table)
 
     rows = given.reindex(columns=["star", "instrument"]).astype("string")
@@ -64,13 +67,6 @@ def read_labels(table: str | Path, spectra: str | Path | None = None) -> pd.Data
         kind = "hosts" if given.iloc[0] else "non-hosts"
         raise UsageError(f"{table} has one class only: all its labelled spectra are of {kind}")
     return labels
-
-
-def exposure_id(source: str) -> str:
-    """The archive's id for a file that is named after one, and else the source itself."""
-    with suppress(UsageError):
-        return archive_id(_AROUND_AN_ID.sub("", source))
-    return source
 
 
 def _archived_files(folder: str | Path | None) -> dict[str, str]:

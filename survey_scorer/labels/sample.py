@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from survey_scorer.labels.reading import exposure_id
+from survey_scorer.archives.listing import exposure_id
 from survey_scorer.model.manifest import TrainingStar
 from survey_scorer.stars import names
 from survey_scorer.stars.grouping import group_stars

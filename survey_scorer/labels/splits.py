@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from survey_scorer.errors import UsageError
 
 SplitKind = Literal["star", "paper"]
-Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
+Rows = NDArray[np.intp]
+Fold = tuple[Rows, Rows]
 """The positions of the rows to fit on, and of those held out."""
 
 _FEWEST_TEST_STARS = 2

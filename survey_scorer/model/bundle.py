@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from survey_scorer.errors import UsageError
+from survey_scorer.locations import local_path
 from survey_scorer.model.manifest import FORMAT_VERSION, Manifest
 
 MANIFEST_FILE = "manifest.json"
 ENSEMBLE_FILE = "ensemble.onnx"
 DOMAIN_FILE = "domain.npz"
-STARTER = Path(__file__).with_name("starter")
+#: As text, this names the bundle that ships. A folder of that name is written `./starter`.
+STARTER_NAME = "starter"
+STARTER = Path(__file__).with_name(STARTER_NAME)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Bundle:
 
 def load_bundle(folder: str | Path | None = None) -> Bundle:
     """Read a bundle, or the starter, and check its files against their hashes."""
-    path = STARTER if folder is None else Path(folder)
+    path = STARTER if folder in (None, STARTER_NAME) else local_path(str(folder))
     return read_bundle(lambda name: (path / name).read_bytes(), origin=str(path))
 
 

@@ -12,6 +12,7 @@ from survey_scorer.model.domain import Domain
 from survey_scorer.model.half import HALF_SUFFIX, HalfPrecision, to_half
 from survey_scorer.model.manifest import OccurrenceLaw
 from survey_scorer.model.session import CUDA, Device, Outputs, open_session
+from survey_scorer.model.verdict import Verdict
 from survey_scorer.spectra.flags import quality_flags
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.stored import StoredSpectrum
@@ -24,19 +25,6 @@ class Prediction:
     score: NDArray[np.float64]
     votes: NDArray[np.float32]
     parameters: dict[str, NDArray[np.float32]]
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What a model makes of one spectrum."""
-
-    score: float
-    votes: list[float]
-    quality_flags: list[str]
-    coverage: float
-    teff: float | None = None
-    logg: float | None = None
-    feh: float | None = None
 
 
 class Scorer:

@@ -13,28 +13,27 @@ from matplotlib.figure import Figure
 from survey_scorer import __version__
 from survey_scorer.errors import UsageError
 from survey_scorer.model.manifest import Manifest
-from survey_scorer.report.changes import compare_candidates
-from survey_scorer.results.catalogue import read_published
-from survey_scorer.results.ledger import stored_spectra
-from survey_scorer.results.output import PREVIOUS_CANDIDATES, SCORES, Output
+from survey_scorer.report.changes import diff
+from survey_scorer.results.catalogue import stored_spectra
+from survey_scorer.results.opening import read_ledger
+from survey_scorer.results.output import SCORES, STORE, Output
+from survey_scorer.results.published import read_published
 from survey_scorer.results.record import read_records
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.targets import figures
-from survey_scorer.targets.candidates import read_candidates, to_frame
+from survey_scorer.targets.candidates import read_candidates
 from survey_scorer.targets.cells import format_cell
 from survey_scorer.targets.files import save_file
-from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS, SPECTRUM_FLAGS
+from survey_scorer.targets.lookup import spectrum_names
+from survey_scorer.targets.schema import COLUMNS, FLAGS, SPECTRUM_FLAGS
 
 REPORT = "report.html"
 STARS_DRAWN = 10
 MOST_STARS_DRAWN = 50
-_CHANGES_LISTED = 5
+_CHANGES_LISTED, _GONE_LISTED = 5, 20
 _PAGE = Path(__file__).with_name("assets")
-_HEADINGS = {
-    "rank": "Rank", "star": "Star", "score": "Score", "score_low": "From", "score_high": "To",
-    "feh": "[Fe/H]", "teff": "Teff (K)", "dec": "Dec", "n_nights": "Nights",
-    "baseline_years": "Years", "line_fwhm_kms": "FWHM (km/s)", "ca_hk_index": "Ca HK",
-}  # fmt: skip
+#: The table of stars begins with these. Other columns that have a heading follow in their order.
+_FIRST_COLUMNS = ("rank", "star", "score", "score_low", "score_high", "feh", "teff")
 
 
 def write_report(out: str | Path, path: str | Path | None = None, *, top: int = STARS_DRAWN) -> str:
@@ -51,7 +50,7 @@ def write_report(out: str | Path, path: str | Path | None = None, *, top: int = 
     candidates = read_candidates(out)
     manifest = output.load_bundle(candidates.attrs["model_id"]).manifest
     ranked = candidates[candidates["rank"].notna()]
-    changes = _changes(output, candidates)
+    changes = _changes(output)
     script = (_PAGE / "table.js").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE), autoescape=True, undefined=jinja2.StrictUndefined,
@@ -95,30 +94,31 @@ def _count_stars(candidates: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _changes(output: Output, candidates: pd.DataFrame) -> dict[str, Any] | None:
-    if not output.exists(PREVIOUS_CANDIDATES):
+def _changes(output: Output) -> dict[str, Any] | None:
+    stars = diff(output.location)
+    if stars.attrs["previous_model_id"] is None:
         return None
-    previous = to_frame(read_published(output, PREVIOUS_CANDIDATES))
-    stars = pd.concat([candidates, compare_candidates(candidates, previous)], axis=1)
-    new = stars[stars["change"] == "new"]
-    moved = stars[~stars["change"].isin(["", "new"])]
+    new, gone = (stars[stars["change"] == change] for change in ("new", "gone"))
+    moved = stars.drop(index=[*new.index, *gone.index])
     moved = moved.loc[moved[["rank", "previous_rank"]].min(axis=1).sort_values(kind="stable").index]
     return {
-        "previous_model": previous.attrs["model_id"],
+        "previous_model": stars.attrs["previous_model_id"],
         "new_stars": set(new["star"]),
-        "new": _as_text(new.head(_CHANGES_LISTED)),
         "n_moved": len(moved),
-        "moved": _as_text(moved.head(_CHANGES_LISTED)),
-        "fewer": max(len(previous) + len(new) - len(stars), 0),
+        "n_gone": len(gone),
+        "listed": _as_text(
+            pd.concat(
+                [new.head(_CHANGES_LISTED), moved.head(_CHANGES_LISTED), gone.head(_GONE_LISTED)]
+            )
+        ),
     }
 
 
 def _from_scores(output: Output, best: pd.DataFrame, manifest: Manifest) -> dict[str, Any]:
     """The count of files, the reasons for those with no score, and the best stars' figures."""
     scores = read_published(output, SCORES)
-    unscored = scores.select(["source", "status", "reason"]).filter(pc.field("status") != "scored")
-    files = unscored.to_pandas()
-    files["cause"] = files["reason"].fillna("").map(lambda reason: reason.partition(":")[0])
+    troubled = scores.select(["source", "status", "cause"]).filter(pc.field("cause").is_valid())
+    files = troubled.to_pandas()
     reasons = [
         {
             "status": status,
@@ -128,19 +128,21 @@ def _from_scores(output: Output, best: pd.DataFrame, manifest: Manifest) -> dict
         }
         for (status, cause), rows in files.groupby(["status", "cause"])
     ]
-    sources = best["best_source"].tolist()
-    stored = stored_spectra(output, sources) if sources else {}
-    chosen = scores.filter(pc.field("source").isin(sources or [""]))
-    votes = dict(zip(chosen["source"].to_pylist(), chosen["votes"].to_pylist(), strict=True))
+    names, stored = spectrum_names(best, "best_"), {}
+    if names and output.exists(STORE):
+        with read_ledger(output) as ledger:
+            stored = stored_spectra(ledger, names)
+    chosen = scores.filter(pc.field("source").isin([source for source, _ in names] or [""]))
+    votes = {(row["source"], row["member"]): row["votes"] for row in chosen.to_pylist()}
     cards = _as_text(best)
-    for card, source in zip(cards, sources, strict=True):
+    for card, name in zip(cards, names, strict=True):
         card["image"] = None
-        if source in stored and source in votes:
-            flux = normalise(stored[source], manifest.preprocessing).flux
-            card["image"] = _image(figures.star_figure(flux, votes[source], manifest))
+        if name in stored and name in votes:
+            flux = normalise(stored[name], manifest.preprocessing).flux
+            card["image"] = _image(figures.star_figure(flux, votes[name], manifest))
     return {
         "n_files": len(scores),
-        "n_scored": len(scores) - len(files),
+        "n_scored": len(scores) - scores["score"].null_count,
         "reasons": sorted(reasons, key=lambda reason: -reason["files"]),
         "best": cards,
     }
@@ -148,9 +150,8 @@ def _from_scores(output: Output, best: pd.DataFrame, manifest: Manifest) -> dict
 
 def _table(candidates: pd.DataFrame, new_stars: set[str]) -> dict[str, Any]:
     """Rows of text: the columns that hold something, then the notes, then the other names."""
-    shown = [
-        name for name in _HEADINGS if name in ("rank", "star") or candidates[name].notna().any()
-    ]
+    titled = dict.fromkeys([*_FIRST_COLUMNS, *(name for name in COLUMNS if COLUMNS[name].heading)])
+    shown = [name for name in titled if name in ("rank", "star") or candidates[name].notna().any()]
     needed = [*shown, "known_host", "known_giant", "in_training", "quality_flags", "names"]
     rows = []
     for star in _as_text(candidates[needed]):
@@ -164,9 +165,8 @@ def _table(candidates: pd.DataFrame, new_stars: set[str]) -> dict[str, Any]:
             ",", ""
         ).split()
         rows.append([*(star[name] for name in shown), notes, star["names"]])
-    described = {f.name: f.metadata[b"description"].decode() for f in CANDIDATES_SCHEMA}
     return {
-        "columns": [(name, _HEADINGS[name], described[name]) for name in shown],
+        "columns": [(name, COLUMNS[name].heading, COLUMNS[name].description) for name in shown],
         "data": {"rows": rows, "flags": FLAGS},
     }
 

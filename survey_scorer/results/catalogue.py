@@ -1,82 +1,149 @@
-"""`scores.parquet`: one row for each input file."""
+"""`scores.parquet`: the ledger's three tables joined, as one model sees them."""
 
-import json
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
 from survey_scorer import __version__
-from survey_scorer.errors import UsageError
+from survey_scorer.columns import Column, columns_of, from_table, published_schema, schema_of
 from survey_scorer.model.bundle import Bundle
-from survey_scorer.results.output import SCORES, Output
+from survey_scorer.model.verdict import Verdict
+from survey_scorer.results.ledger import Ledger
+from survey_scorer.results.published import FORMAT_VERSION, with_provenance
+from survey_scorer.results.rows import (
+    FILE_DAMAGED,
+    FORGOTTEN,
+    NOT_SCORED_YET,
+    SUPERSEDED,
+    SpectrumRow,
+)
+from survey_scorer.results.store import Store
+from survey_scorer.spectra.exposure import Observation
+from survey_scorer.spectra.flags import SUNLIGHT_WORDS, with_sun_flag
+from survey_scorer.spectra.measurements import Measurements
+from survey_scorer.spectra.stored import StoredSpectrum
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FORMAT_VERSION = 1
-PROVENANCE_KEY = b"survey_scorer"
-
-
-def column(name: str, kind: pa.DataType, description: str, ucd: str, unit: str = "") -> pa.Field:
-    """A column of a published table, which describes itself."""
-    metadata = {"description": description, "ucd": ucd} | ({"unit": unit} if unit else {})
-    return pa.field(name, kind, metadata=metadata)
-
-
-_TEXT, _NUMBER = pa.string(), pa.float64()
-# fmt: off
-SCORES_SCHEMA = pa.schema([
-    column("source", _TEXT, "Path or URL of the file", "meta.ref.url"),
-    column("status", _TEXT, "scored, rejected, deferred or failed", "meta.code.status"),
-    column("reason", _TEXT, "Why there is no score, as 'cause: detail'", "meta.note"),
-    column("star", _TEXT, "Name, as the manifest or the header writes it", "meta.id"),
-    column("ra", _NUMBER, "Right ascension in the header", "pos.eq.ra;meta.main", "deg"),
-    column("dec", _NUMBER, "Declination in the header", "pos.eq.dec;meta.main", "deg"),
-    column("mjd", _NUMBER, "Start of the exposure, as a Modified Julian Date", "time.start", "d"),
-    column("instrument", _TEXT, "Spectrograph", "meta.id;instr"),
-    column("barycentric", pa.bool_(), "Whether rv_kms is barycentric", "meta.code;pos.frame"),
-    column("simulated", pa.bool_(), "Whether the file is from the simulator", "meta.code"),
-    column("snr", _NUMBER, "Signal to noise in a pixel of the file, measured", "stat.snr"),
-    column("resolving_power", _NUMBER, "At 5500 A, stated or estimated", "spect.resolution"),
-    column("rv_kms", _NUMBER, "Radial velocity, relative to the Sun's spectrum",
-           "spect.dopplerVeloc.opt", "km/s"),
-    column("line_fwhm_kms", _NUMBER, "Width of the cross-correlation peak, with the instrument's",
-           "spect.line.width", "km/s"),
-    column("ca_hk_index", _NUMBER, "Ca II H and K cores over reference bands, uncalibrated",
-           "spect.index"),
-    column("coverage", _NUMBER, "Share of the model's range that the spectrum has", "arith.ratio"),
-    column("score", _NUMBER, "The model's probability of a giant planet", "stat.probability"),
-    column("votes", pa.list_(pa.float32()), "Vote of each of the model's bins, blue to red",
-           "stat.probability"),
-    column("teff", _NUMBER, "Effective temperature, from the model",
-           "phys.temperature.effective", "K"),
-    column("logg", _NUMBER, "log10 of surface gravity in cm/s2, from the model",
-           "phys.gravity", "dex"),
-    column("feh", _NUMBER, "[Fe/H], from the model", "phys.abund.Fe", "dex"),
-    column("quality_flags", pa.list_(_TEXT), "Reasons to doubt the score", "meta.code.qual"),
-    column("flux_digest", _TEXT, "Equal for copies of one spectrum", "meta.checksum"),
-    column("added", pa.date32(), "Day (UTC) on which a run first saw the file", "time.processing"),
-    column("model_id", _TEXT, "Name and digest of the bundle", "meta.id;meta.modelled"),
-    column("provider", _TEXT, "ONNX Runtime provider that computed the score", "meta.software"),
-])
-# fmt: on
+#: A spectrum as the catalogues name it: its `source` and its `member`.
+SpectrumName = tuple[str, int | None]
 
 
-def scores_table(ledger: pa.Table, bundle: Bundle) -> pa.Table:
-    """What users see of the ledger."""
-    columns = {name: ledger[name] for name in SCORES_SCHEMA.names}
-    columns["model_id"] = pa.repeat(bundle.model_id, len(ledger))
-    for name in ("votes", "quality_flags"):  # lists that can be tested without minding nulls
-        columns[name] = pc.fill_null(ledger[name], pa.scalar([], ledger[name].type))
-    table = pa.table(columns, schema=SCORES_SCHEMA)
+@dataclass(frozen=True)
+class Score:
+    """A row of `scores.parquet`."""
+
+    source: Annotated[str, Column("Path or URL of the file", "meta.ref.url")]
+    member: Annotated[
+        int | None,
+        Column("Which spectrum of its file; null if there is only one", "meta.id.part"),
+    ]
+    status: Annotated[str, Column("scored, rejected, deferred or failed", "meta.code.status")]
+    cause: Annotated[
+        str | None,
+        Column("Why there is no score, or what is wrong with the file now", "meta.code.error"),
+    ]
+    reason: Annotated[str | None, Column("The cause in full, as 'cause: detail'", "meta.note")]
+    observation: Observation
+    measured: Measurements
+    verdict: Verdict
+    flux_digest: Annotated[str | None, Column("Equal for copies of one spectrum", "meta.checksum")]
+    added: Annotated[date, Column("Day (UTC) on which a run first saw the file", "time.processing")]
+    model_id: Annotated[str, Column("Name and digest of the bundle", "meta.id;meta.modelled")]
+    provider: Annotated[
+        str | None, Column("ONNX Runtime provider that computed the score", "meta.software")
+    ]
+
+
+SCORES_SCHEMA = published_schema(Score)
+
+_SPECTRUM_COLUMNS = ", ".join(
+    f'spectra."{name}"'
+    for name in schema_of(SpectrumRow).names
+    if name not in ("content", "member", "star", "cause", "detail")
+)
+_VERDICT_COLUMNS = ", ".join(
+    f"CASE WHEN state['status'] = 'scored' THEN scores.{name} END AS {name}"
+    for name in columns_of(Verdict)
+)
+#: SQL for the catalogue of the model `$model_id`. Beside the published columns it has those of
+#: each spectrum's row, with `member_index` for its member, and `file_status` and `tried`.
+CATALOGUE = f"""
+    SELECT
+        files.source,
+        CASE WHEN several.content IS NOT NULL THEN spectra.member END AS member,
+        -- The first of these that holds is the state of the row.
+        CASE
+            WHEN list_contains(files.forgotten, coalesce(spectra.member, 0))
+                THEN {{status: 'rejected', cause: '{FORGOTTEN}', detail: 'retracted by `forget`'}}
+            WHEN files.superseded_by IS NOT NULL
+                THEN {{status: 'rejected', cause: '{SUPERSEDED}', detail: 'by ' || superseded_by}}
+            WHEN scores.status = 'scored' AND files.status = 'rejected'
+                THEN {{
+                    status: 'scored',
+                    cause: '{FILE_DAMAGED}',
+                    detail: concat_ws(': ', files.cause, files.detail)
+                }}
+            WHEN scores.status = 'scored'
+                THEN {{status: 'scored', cause: files.cause, detail: files.detail}}
+            WHEN files.status != 'read'
+                THEN {{status: files.status, cause: files.cause, detail: files.detail}}
+            WHEN spectra.cause IS NOT NULL
+                THEN {{status: 'rejected', cause: spectra.cause, detail: spectra.detail}}
+            WHEN scores.status IS NOT NULL
+                THEN {{status: scores.status, cause: scores.cause, detail: scores.detail}}
+            ELSE {{status: 'deferred', cause: '{NOT_SCORED_YET}', detail: NULL}}
+        END AS state,
+        state['status'] AS status,
+        state['cause'] AS cause,
+        state['cause'] || coalesce(': ' || state['detail'], '') AS reason,
+        coalesce(files.listed_star, spectra.star) AS star,
+        {_SPECTRUM_COLUMNS},
+        {_VERDICT_COLUMNS},
+        files.added,
+        $model_id::VARCHAR AS model_id,
+        scores.provider,
+        files.content,
+        coalesce(spectra.member, 0) AS member_index,
+        files.status AS file_status,
+        files.tried
+    FROM files
+    LEFT JOIN spectra ON spectra.content = files.content
+    LEFT JOIN (SELECT DISTINCT content FROM spectra WHERE member > 0) AS several
+        ON several.content = files.content
+    LEFT JOIN (FROM scores WHERE model_id = $model_id) AS scores
+        ON scores.content = spectra.content AND scores.member = spectra.member
+"""
+
+
+def scores_table(ledger: Ledger, bundle: Bundle) -> pa.Table:
+    """The table of scores that a model gives, with its provenance."""
+    columns = ", ".join(f'"{name}"' for name in SCORES_SCHEMA.names)
+    table = ledger.query(
+        f"""
+        SELECT * REPLACE (
+            coalesce(votes, []) AS votes, coalesce(quality_flags, []) AS quality_flags
+        )
+        FROM (SELECT {columns} FROM ({CATALOGUE})) ORDER BY source, member
+        """,
+        model_id=bundle.model_id,
+    )
+    table = _flag_sunlight(table.cast(SCORES_SCHEMA))
+    return describe_scores(table, bundle, ledger_commit=ledger.head.commit)
+
+
+def describe_scores(table: pa.Table, bundle: Bundle, *, ledger_commit: int) -> pa.Table:
+    """A table of scores with its provenance."""
     manifest = bundle.manifest
     digest = xxhash.xxh3_64(table["score"].to_numpy().tobytes())
     facts = {
         "format_version": FORMAT_VERSION,
         "survey_scorer_version": __version__,
+        "ledger_commit": ledger_commit,
         "model_id": bundle.model_id,
         "providers": sorted(table["provider"].unique().drop_null().to_pylist()),
         "scores_digest": digest.hexdigest(),  # ties a table of candidates to its scores
@@ -90,35 +157,42 @@ def scores_table(ledger: pa.Table, bundle: Bundle) -> pa.Table:
     return with_provenance(table, facts)
 
 
-def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
-    """The table as it is published: with `facts`, and the widths that astropy needs to read it."""
-    metadata = (table.schema.metadata or {}) | {PROVENANCE_KEY: json.dumps(facts)}
-    for name, values in zip(table.column_names, table.columns, strict=True):
-        text = pc.list_flatten(values) if pa.types.is_list(values.type) else values
-        if text.type == _TEXT:
-            width = pc.max(pc.utf8_length(text)).as_py() or 0
-            metadata[f"table::len::{name}".encode()] = str(max(width, len("None")))
-    return table.replace_schema_metadata(metadata)
+def stored_spectra(
+    ledger: Ledger, names: Sequence[SpectrumName]
+) -> dict[SpectrumName, StoredSpectrum]:
+    """Load some of the catalogue's spectra. One that is not in the store is left out."""
+    wanted = pa.Table.from_pylist(
+        [{"source": source, "index": member or 0} for source, member in names],
+        pa.schema([("source", pa.string()), ("index", pa.int32())]),
+    )
+    found = ledger.query(
+        """
+        SELECT wanted.source, spectra.* FROM wanted
+        JOIN files USING (source)
+        JOIN spectra ON spectra.content = files.content AND spectra.member = wanted.index
+        """,
+        wanted=wanted,
+    )
+    rows = from_table(SpectrumRow, found)
+    places = zip(found["source"].to_pylist(), (row.member for row in rows), strict=True)
+    spectra = dict(zip(places, Store(ledger.output).load(rows), strict=True))
+    loaded = {name: spectra.get((name[0], name[1] or 0)) for name in names}
+    return {name: spectrum for name, spectrum in loaded.items() if spectrum}
 
 
-def provenance(table: pa.Table) -> dict[str, Any]:
-    """How a published table was made: its format version, model and providers."""
-    return json.loads((table.schema.metadata or {}).get(PROVENANCE_KEY, "{}"))
-
-
-def read_published(output: Output, name: str) -> pa.Table:
-    """One of a run's tables, or a `UsageError` that says why there is none."""
-    if not output.exists(name):
-        raise UsageError(f"{output} has no {name}; give the --out folder of a finished run")
-    table = output.read_table(name)
-    if provenance(table).get("format_version", 0) > FORMAT_VERSION:
-        raise UsageError(f"{output.url(name)} is from a later survey-scorer; upgrade to read it")
-    return table
-
-
-def read_scores(out: str | Path) -> "pd.DataFrame":
-    """The scores of a run's output folder, with their provenance in `attrs`."""
-    table = read_published(Output(out), SCORES)
-    scores = table.to_pandas()
-    scores.attrs = provenance(table)
-    return scores
+def _flag_sunlight(table: pa.Table) -> pa.Table:
+    """Add the flag `sun`. It follows from the name, so the ledger's scores do not hold it."""
+    # Arrow finds the few rows whose names are worth a closer look.
+    words = f"(^|[^a-z])({'|'.join(sorted(SUNLIGHT_WORDS))})([^a-z]|$)"
+    named = pc.coalesce(table["star"], table["source"])
+    suspect = pc.match_substring_regex(named, words, ignore_case=True)
+    rows = np.flatnonzero(pc.and_(suspect, pc.equal(table["status"], "scored")).to_numpy())
+    if not rows.size:
+        return table
+    field = table.field("quality_flags")
+    suspects = table.select([field.name, "star", "source"]).take(rows).to_pylist()
+    flagged = pa.array([with_sun_flag(*row.values()) for row in suspects], field.type)
+    order = np.arange(len(table))
+    order[rows] = len(table) + np.arange(rows.size)
+    flags = pa.chunked_array([*table[field.name].chunks, flagged]).take(order)
+    return table.set_column(table.column_names.index(field.name), field, flags)

@@ -1,52 +1,79 @@
 """Deleting what an output folder no longer needs. The published tables do not change."""
 
-from dataclasses import dataclass, replace
+import errno
+import logging
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.results.catalogue import provenance, read_published
-from survey_scorer.results.ledger import Ledger, by_batch
-from survey_scorer.results.lock import locked
-from survey_scorer.results.output import MODELS, SCORES, STORE, Output
-from survey_scorer.results.store import Store, is_batch
-from survey_scorer.results.verification import existing_output
-from survey_scorer.runs.tasks import load_spectra
+from survey_scorer.results.ledger import SPILL_PREFIX
+from survey_scorer.results.lock import Lock, locked
+from survey_scorer.results.memory import Remembered
+from survey_scorer.results.opening import existing_output, read_ledger, write_ledger
+from survey_scorer.results.output import LEDGER, MODELS, Output
+from survey_scorer.results.packing import loose_arrays, repack, store_once, unused_arrays
+from survey_scorer.results.published import last_published
+from survey_scorer.results.store import Store
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Cleaning:
-    batches: int
-    """Arrays deleted: left by killed runs, or holding spectra that have been superseded."""
+    arrays_before: int
+    arrays_after: int
     models: int
+    """Copies of earlier models that were deleted. Their scores stay in the ledger."""
     freed_bytes: int
 
 
 def clean(out: str | Path) -> Cleaning:
-    """Delete superseded and orphaned spectra, copies of earlier models, and unfinished files."""
-    output = existing_output(out)
-    with locked(output) as lock:
-        size = output.size()
-        ledger = Ledger(output, lock)
-        _check_ledger_is_whole(output, ledger)
-        _repack(Store(output.url(STORE)), ledger)
-        ledger.compact()
+    """Delete replaced spectra, earlier models and what killed runs left, and merge small arrays.
 
-        in_use = set(ledger.table["batch"].unique().to_pylist())
-        orphans = [name for name in output.names(STORE) if is_batch(name) and name not in in_use]
-        for batch in orphans:
+    Parameters
+    ----------
+    out
+        The output folder of a run. If its ledger is incomplete, nothing is deleted.
+
+    Returns
+    -------
+    How much was freed, and the number of arrays before and after.
+    """
+    output = existing_output(out)
+    store = Store(output)
+    with locked(output) as lock:
+        size, arrays = output.size(), len(store.names())
+        # These two need no room, so they come first and work on a full disk.
+        _delete_unused(output, store, lock)
+        models = _delete_earlier_models(output)
+        try:
+            _tighten(output, store, lock)
+        except SurveyScorerError as error:
+            if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            logger.warning("There is no room to rewrite the store; make some, and clean again")
+            _delete_unused(output, store, lock)
+        return Cleaning(arrays, len(store.names()), models, max(size - output.size(), 0))
+
+
+def _delete_unused(output: Output, store: Store, lock: Lock) -> None:
+    with read_ledger(output) as ledger:
+        for name in unused_arrays(ledger, store):
             lock.check()
-            output.remove(f"{STORE}/{batch}")
-        in_use = set(ledger.table["model_id"].unique().to_pylist())
-        in_use.add(provenance(read_published(output, SCORES))["model_id"])
-        models = [
-            name for name in output.names(MODELS) if name not in in_use and _is_copy(output, name)
-        ]
-        for model in models:
-            output.remove(f"{MODELS}/{model}")
-        output.remove_drafts()
-        return Cleaning(len(orphans), len(models), max(size - output.size(), 0))
+            store.remove(name)
+    output.remove_drafts()
+    if output.is_local:
+        for folder in Path(output.url(LEDGER)).glob(f"{SPILL_PREFIX}*"):
+            shutil.rmtree(folder)
+
+
+def _delete_earlier_models(output: Output) -> int:
+    in_use = {last_published(output).get("model_id"), Remembered.load(output).model}
+    names = [name for name in output.names(MODELS) if name not in in_use and _is_copy(output, name)]
+    for name in names:
+        output.remove(f"{MODELS}/{name}")
+    return len(names)
 
 
 def _is_copy(output: Output, name: str) -> bool:
@@ -58,21 +85,15 @@ def _is_copy(output: Output, name: str) -> bool:
     return bundle.model_id == name and output.names(f"{MODELS}/{name}") == sorted(bundle.files)
 
 
-def _check_ledger_is_whole(output: Output, ledger: Ledger) -> None:
-    """To a ledger that has lost rows, their spectra would look like orphans."""
-    scores = read_published(output, SCORES)
-    scored = scores.filter(scores["score"].is_valid())["source"].to_pylist()
-    if not set(scored) <= set(ledger.table["source"].to_pylist()):
-        raise SurveyScorerError(
-            f"the ledger of {output} lacks rows of {SCORES}; restore it or run again, then clean"
-        )
-
-
-def _repack(store: Store, ledger: Ledger) -> None:
-    """Move the spectra still in use out of arrays that also hold superseded ones."""
-    for rows in by_batch(ledger.table):
-        if store.count_rows(rows[0].batch or "") > len(rows):
-            spectra = [spectrum.flux for spectrum in load_spectra(store, rows) if spectrum]
-            if len(spectra) == len(rows):  # a damaged array is left for `verify` to report
-                batch = store.write(np.stack(spectra))
-                ledger.record([replace(r, batch=batch, batch_row=i) for i, r in enumerate(rows)])
+def _tighten(output: Output, store: Store, lock: Lock) -> None:
+    with write_ledger(output, lock) as ledger:
+        store_once(ledger, store)
+        repack(ledger, store, loose_arrays(ledger, store))
+        ledger.merge(thoroughly=True)
+        ledger.remove_old_parts()
+        if kept := sorted({*ledger.head.unaccounted} & {*store.names()}):
+            logger.info(
+                "Kept %d arrays, such as %s, with spectra that the rebuilt ledger does not know",
+                len(kept),
+                kept[0],
+            )

@@ -1,153 +1,198 @@
-"""The ledger: what is known of every file, as numbered, immutable Parquet parts.
+"""Reading the ledger. Its tables lie in immutable Parquet parts, and DuckDB queries them there.
 
-Only the run that holds the lock writes to it. The latest row of a source counts. A part named
-`.all` is the whole ledger at that point, and replaces the parts before it.
+Queries see the present rows as `files`, `spectra` and `scores`. `spectra_history` also has the
+rows that later ones have overruled, as far back as the last merge.
 """
 
-import json
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+import contextlib
+import glob
+import hashlib
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
+import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+import xxhash
 
-from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.results.catalogue import SCORES_SCHEMA
-from survey_scorer.results.output import CURSORS, LEDGER, STORE, Output
-from survey_scorer.results.rows import Row
-from survey_scorer.results.store import Store
-from survey_scorer.runs.tasks import load_spectra
-from survey_scorer.spectra.stored import StoredSpectrum
+from survey_scorer.columns import schema_of
+from survey_scorer.errors import SurveyScorerError
+from survey_scorer.results.head import Head, IncompleteLedgerError
+from survey_scorer.results.output import LEDGER, Output
+from survey_scorer.results.rows import TABLES
 
-if TYPE_CHECKING:
-    from survey_scorer.results.lock import Lock
-
-FORMAT_VERSION = 1
-SCHEMA = pa.schema(
-    [
-        *(field.remove_metadata() for field in SCORES_SCHEMA),
-        ("fingerprint", pa.string()),
-        ("listed_star", pa.string()),
-        ("double_lined", pa.bool_()),
-        ("batch", pa.string()),
-        ("batch_row", pa.int32()),
-    ],
-    metadata={"format_version": str(FORMAT_VERSION)},
-)
-#: In memory, a small part takes several times the room of its rows.
-PARTS_TO_MERGE = 500
-WHOLE = ".all.parquet"
+#: Beyond this, DuckDB spills to disk.
+MEMORY_LIMIT = "2GB"
+PAGE_ROWS = 50_000
+SPILL_PREFIX = ".spill-"
 
 
-class Ledger:
-    def __init__(self, output: Output, lock: "Lock") -> None:
-        self._output, self._lock = output, lock
-        self._names = _part_names(output)
-        self._parts = _read_parts(output, self._names)
+class Ledger(contextlib.AbstractContextManager):
+    """The ledger as one head describes it. Raises `IncompleteLedgerError` if a part is not whole.
 
-    @property
-    def table(self) -> pa.Table:
-        """The latest row of each source."""
-        self._parts = [_latest(self._parts)]
-        return self._parts[0]
+    `unsaved` gives rows that are in no part, as when an older format is read without changing it.
+    """
 
-    def record(self, rows: Sequence[Row]) -> None:
-        if rows:
-            rows = sorted(rows, key=lambda row: row.source)
-            part = pa.Table.from_pylist([vars(row) for row in rows], schema=SCHEMA)
-            self._write(part, ".parquet")
-            self._parts.append(part)
-            if len(self._parts) % PARTS_TO_MERGE == 0:
-                self._parts = [self.table]
-
-    def compact(self, *, forget: Sequence[str] = ()) -> None:
-        """Replace all parts by one, without the sources in `forget`."""
-        if len(self._names) <= 1 and not forget:
-            return
-        if forget:
-            self._parts = [self.table.filter(pc.invert(_is_in(self.table, forget)))]
-        self._write(self.table, WHOLE)
-        while len(self._names) > 1:
-            self._output.remove(f"{LEDGER}/{self._names.pop(0)}")
-
-    def cursors(self) -> dict[str, str]:
-        """How far each archive query has been listed. An empty ledger starts them all afresh."""
-        known = self._names and self._output.exists(CURSORS)
-        return json.loads(self._output.read(CURSORS))["cursors"] if known else {}
-
-    def keep_cursors(self, cursors: dict[str, str]) -> None:
-        if cursors:
-            self._lock.check()
-            content = {"format_version": FORMAT_VERSION, "cursors": cursors}
-            self._output.write(CURSORS, json.dumps(content, indent=1).encode())
-
-    def _write(self, part: pa.Table, suffix: str) -> None:
-        number = int(self._names[-1].partition(".")[0]) + 1 if self._names else 1
-        name = f"{number:010d}{suffix}"
-        self._lock.check()
-        self._output.publish(f"{LEDGER}/{name}", part)
-        self._names.append(name)
-
-
-def read_ledger(output: Output) -> pa.Table:
-    """The latest row of each source, for those who only read."""
-    return _latest(_read_parts(output, _part_names(output)))
-
-
-def to_rows(table: pa.Table) -> list[Row]:
-    return [Row(**values) for values in table.to_pylist()]
-
-
-def by_batch(table: pa.Table) -> Iterator[list[Row]]:
-    """The stored rows, a batch of the store at a time."""
-    table = table.filter(table["batch"].is_valid()).sort_by("batch")
-    start = 0
-    for count in pc.value_counts(table["batch"]).field("counts").to_pylist():
-        yield to_rows(table.slice(start, count))
-        start += count
-
-
-def stored_spectra(output: Output, sources: Sequence[str]) -> dict[str, StoredSpectrum]:
-    """The stored spectra of some sources. One that is not in the store is left out."""
-    ledger, store = read_ledger(output), Store(output.url(STORE))
-    spectra = {}
-    for rows in by_batch(ledger.filter(_is_in(ledger, sources))):
-        for row, spectrum in zip(rows, load_spectra(store, rows), strict=True):
-            if spectrum:  # copied, or each would keep its whole batch in memory
-                spectra[row.source] = StoredSpectrum(spectrum.flux.copy(), spectrum.measured)
-    return spectra
-
-
-def _is_in(table: pa.Table, sources: Sequence[str]) -> pa.ChunkedArray:
-    return pc.is_in(table["source"], pa.array(sources, pa.string()))
-
-
-def _part_names(output: Output) -> list[str]:
-    names = output.names(LEDGER)
-    return [name for name in names if name.endswith(".parquet") and name[:10].isdigit()]
-
-
-def _read_parts(output: Output, names: list[str]) -> list[pa.Table]:
-    first = max((i for i, name in enumerate(names) if name.endswith(WHOLE)), default=0)
-    parts = []
-    for name in names[first:]:
+    def __init__(
+        self, output: Output, head: Head, unsaved: Mapping[str, pa.Table] | None = None
+    ) -> None:
+        self.output, self.head = output, head
+        self._resources = contextlib.ExitStack()
+        #: A folder on this machine with the parts in it. For a bucket, they are copied there.
+        self._folder = Path(output.url(LEDGER))
+        if not output.is_local:
+            self._folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        settings: dict[str, Any] = {
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": str(self._folder / f"{SPILL_PREFIX}{uuid.uuid4().hex}"),
+            "autoinstall_known_extensions": False,
+        }
+        self._database = self._resources.enter_context(duckdb.connect(config=settings))
+        self._database.execute("SET enable_progress_bar = false")
+        self._viewed: dict[str, list[str]] = {}
+        for name, (row, _) in TABLES.items():
+            rows = unsaved[name] if unsaved else schema_of(row).empty_table()
+            self._database.register(f"unsaved_{name}", rows)
         try:
-            part = output.read_table(f"{LEDGER}/{name}")
-        except SurveyScorerError as error:
-            advice = "If it is damaged, restore it, or delete it and its files are read again"
-            raise SurveyScorerError(f"{error}. {advice}.") from error
-        if int(part.schema.metadata[b"format_version"]) > FORMAT_VERSION:
-            raise UsageError(f"{output} is from a later survey-scorer; upgrade to read it")
-        parts.append(part.cast(SCHEMA))
-    return parts
+            for parts in head.tables.values():
+                for part, checksum in (parts.merged | parts.recent).items():
+                    self._check_part(part, checksum)
+        except BaseException:
+            self._resources.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._resources.close()
+
+    def query(self, sql: str, **values: Any) -> pa.Table:
+        """Run SQL. A value that is a table or a `Result` is known to it by its keyword, and any
+        other as `$keyword`."""
+        with self._ready(values) as parameters:
+            return self._database.sql(sql, params=parameters).to_arrow_table()
+
+    def column(self, sql: str, **values: Any) -> list[Any]:
+        """The values of a query's first column."""
+        return self.query(sql, **values).column(0).to_pylist()
+
+    def select(self, sql: str, **values: Any) -> "Result":
+        """As `query`, for a result that may be too large for memory."""
+        name = f"result_{uuid.uuid4().hex}"
+        with self._ready(values) as parameters:
+            ((count,),) = self._database.execute(
+                f"CREATE TABLE {name} AS {sql}", parameters
+            ).fetchall()
+        return Result(self, name, count)
+
+    def drop(self, result: "Result") -> None:
+        """Free the room that a result takes."""
+        with self._ready({}):
+            self._database.execute(f"DROP TABLE {result.name}")
+
+    def _check_part(self, part: str, checksum: str) -> None:
+        name = f"{LEDGER}/{part}"
+        if not self.output.exists(name):
+            raise IncompleteLedgerError(self.output, f"{name} is missing")
+        if not self.output.is_local:
+            self._keep_copy(part, self.output.read(name))
+        with self.output.explaining("read", name), (self._folder / part).open("rb") as stream:
+            found = hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
+        if found != checksum:
+            raise IncompleteLedgerError(self.output, f"{name} is damaged")
+
+    def _keep_copy(self, part: str, content: bytes) -> None:
+        with self.output.explaining("copy", f"{LEDGER}/{part}"):
+            (self._folder / part).parent.mkdir(exist_ok=True)
+            (self._folder / part).write_bytes(content)
+
+    def _define_views(self) -> None:
+        for name, (row, key) in TABLES.items():
+            parts = self.head.tables[name]
+            if self._viewed.get(name) == [*parts.merged, *parts.recent]:
+                continue
+            # Rows are joined by column name, so a field that an older part lacks is null there.
+            columns = ", ".join(f'"{column}"' for column in schema_of(row).names)
+            merged = f"FROM unsaved_{name}{self._and_parts(parts.merged)}"
+            recent = (
+                f"(SELECT *, '' AS filename, 0 AS file_row_number FROM unsaved_{name} LIMIT 0)"
+                + self._and_parts(parts.recent)
+            )
+            history = f"SELECT {columns} FROM ({merged}) UNION ALL SELECT {columns} FROM ({recent})"
+            present = f"""
+                SELECT {columns} FROM ({merged}) ANTI JOIN ({recent}) USING ({key})
+                UNION ALL
+                SELECT {columns} FROM ({recent}) QUALIFY row_number() OVER (
+                    PARTITION BY {key} ORDER BY filename DESC, file_row_number DESC
+                ) = 1
+            """
+            kept = "WHERE NOT removed" if "removed" in schema_of(row).names else ""
+            self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS FROM ({present}) {kept}")
+            self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name}_history AS {history}")
+            self._viewed[name] = [*parts.merged, *parts.recent]
+
+    def _and_parts(self, parts: Mapping[str, str]) -> str:
+        """SQL that adds the rows of some parts to those of the query before it."""
+        if not parts:
+            return ""
+        paths = (glob.escape(str(self._folder / part)).replace("'", "''") for part in parts)
+        quoted = ", ".join(f"'{path}'" for path in paths)
+        return f"""
+            UNION ALL BY NAME FROM read_parquet(
+                [{quoted}], union_by_name = true, hive_partitioning = false,
+                filename = true, file_row_number = true
+            )
+        """
+
+    @contextlib.contextmanager
+    def _ready(self, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Set up the views and the tables among `values`, and give the other values."""
+        tables = {name: v for name, v in values.items() if isinstance(v, pa.Table | Result)}
+        try:
+            self._define_views()
+            for name, rows in tables.items():
+                relation = self._database.table(rows.name) if isinstance(rows, Result) else rows
+                self._database.register(name, relation)
+            yield {name: value for name, value in values.items() if name not in tables}
+            for name in tables:
+                self._database.unregister(name)
+        except (duckdb.Error, RuntimeError) as error:
+            if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
+                raise error.__cause__ from None  # DuckDB wraps a signal that arrives in a query
+            raise SurveyScorerError(f"cannot query the ledger of {self.output}: {error}") from error
 
 
-def _latest(parts: list[pa.Table]) -> pa.Table:
-    """In order of `source`."""
-    if len(parts) == 1:
-        return parts[0]
-    table = pa.concat_tables([SCHEMA.empty_table(), *parts])
-    positions = pa.table({"source": table["source"], "position": np.arange(len(table))})
-    last = positions.group_by("source").aggregate([("position", "max")])["position_max"]
-    return table.take(last.take(pc.sort_indices(table["source"].take(last))))
+@dataclass(frozen=True)
+class Result:
+    """The rows of a query, as they were when it ran. DuckDB holds them, on disk if need be."""
+
+    ledger: Ledger
+    name: str
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def pages(self, rows: int = PAGE_ROWS) -> Iterator[pa.Table]:
+        for start in range(0, self.count, rows):
+            yield self.ledger.query(
+                f"FROM {self.name} WHERE rowid >= {start} AND rowid < {start + rows} ORDER BY rowid"
+            )
+
+    def groups(self, column: str) -> Iterator[pa.Table]:
+        """The rows that share a value of `column`, by which they must be in order."""
+        rest = None
+        for page in self.pages():
+            rows = page if rest is None else pa.concat_tables([rest, page])
+            values = rows[column].to_numpy()
+            starts = np.flatnonzero(values[1:] != values[:-1]) + 1
+            # Unlike a slice, a copy can be sent to a worker without the rest of its page.
+            *whole, rest = (rows.take(group) for group in np.split(np.arange(len(rows)), starts))
+            yield from whole
+        if rest is not None:
+            yield rest

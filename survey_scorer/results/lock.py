@@ -45,6 +45,10 @@ def _in_use(output: Output, holder: str = "") -> SurveyScorerError:
     )
 
 
+def _leases(output: Output) -> list[str]:
+    return [name for name in output.names(LEASES) if name.isdecimal()]
+
+
 class _FileLock:
     """On a disk, the operating system releases the lock of a process that dies."""
 
@@ -74,7 +78,7 @@ class _Lease:
     def __init__(self, output: Output) -> None:
         self._output = output
         self._holder = {"host": socket.gethostname(), "pid": os.getpid(), "id": uuid.uuid4().hex}
-        dead = output.names(LEASES)
+        dead = _leases(output)
         if dead:
             self._await_expiry(dead[-1])
         self._number = f"{int(dead[-1]) + 1 if dead else 1:010d}"
@@ -86,7 +90,7 @@ class _Lease:
                 if output.exists(self._name):
                     raise _in_use(output) from None
                 raise
-        if set(output.names(LEASES)) - {*dead, self._number}:
+        if set(_leases(output)) - {*dead, self._number}:
             output.remove(self._name)
             raise _in_use(output)
         for number in dead:
@@ -119,7 +123,7 @@ class _Lease:
             self._renewed = started
 
     def _is_ours(self) -> bool:
-        newest = self._output.names(LEASES)[-1:] == [self._number]
+        newest = _leases(self._output)[-1:] == [self._number]
         return newest and json.loads(self._output.read(self._name))["id"] == self._holder["id"]
 
     def _beat(self) -> bytes:
@@ -130,7 +134,7 @@ class _Lease:
             "%s is locked; waiting up to %.0f s for a sign of life", self._output, EXPIRY_SECONDS
         )
         first, deadline = None, time.monotonic() + EXPIRY_SECONDS
-        while time.monotonic() < deadline and number in self._output.names(LEASES):
+        while time.monotonic() < deadline and number in _leases(self._output):
             content = self._output.read(f"{LEASES}/{number}")
             first = first or content
             if content != first:

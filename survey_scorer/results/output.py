@@ -1,24 +1,31 @@
 """A run's output folder, on a disk or in a bucket."""
 
 import contextlib
-import io
+import os
+import shutil
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from survey_scorer.errors import SurveyScorerError
-from survey_scorer.locations import DRAFT_SUFFIX, explaining, filesystem, is_url, write_file
+from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.locations import (
+    DRAFT_SUFFIX,
+    explaining,
+    filesystem,
+    is_url,
+    local_path,
+    write_file,
+)
 from survey_scorer.model.bundle import Bundle, read_bundle
 
 SCORES = "scores.parquet"
 CANDIDATES = "candidates.parquet"
 STORE = "store.zarr"
 LEDGER = "ledger"
-CURSORS = f"{LEDGER}/cursors.json"
 MODELS = "models"
 RUNS = "runs"
-#: The candidates as they stood before the last run, for the report to compare with.
+#: The last catalogue that differed from the present one, for `diff` and the report.
 PREVIOUS_CANDIDATES = f"{RUNS}/previous_candidates.parquet"
 
 
@@ -27,9 +34,11 @@ class Output:
 
     def __init__(self, location: str | Path) -> None:
         location = str(location)
+        if not location.strip():
+            raise UsageError("the output folder's name is empty")
         self.is_local = not is_url(location)
         if self.is_local:
-            location = str(Path(location.removeprefix("file://")).expanduser().resolve())
+            location = os.path.realpath(local_path(location))
         self.location = location.rstrip("/")
         self.fs, self._root = filesystem(self.location)
 
@@ -66,23 +75,34 @@ class Output:
                 pa.BufferReader(self.read(name)), page_checksum_verification=True
             ).read()
 
+    def read_schema(self, name: str) -> pa.Schema:
+        """The columns and metadata of a Parquet file, without its rows."""
+        with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
+            return pq.read_schema(stream)
+
     def write(self, name: str, content: bytes) -> None:
         with self.explaining("write", name):
             write_file(self.url(name), content)
 
     def publish(self, name: str, table: pa.Table) -> None:
-        content = io.BytesIO()
-        pq.write_table(table, content, row_group_size=50_000, write_page_checksum=True)
-        self.write(name, content.getvalue())
+        self.write(name, to_parquet(table))
+
+    def move(self, name: str, new_name: str) -> None:
+        """Move a file."""
+        with self.explaining("move", name):
+            self.write(new_name, self.read(name))
+            self.remove(name)
 
     def remove(self, name: str) -> None:
         """Delete a file, or a folder and all in it."""
         with self.explaining("delete", name), contextlib.suppress(FileNotFoundError):
-            if self.is_local:
-                self.fs.rm(self.path(name), recursive=True)
-            else:  # `rm` would read brackets in the path as a glob
+            if not self.is_local:  # fsspec's `rm` would read brackets in the path as a glob
                 for path in self.fs.find(self.path(name)):
                     self.fs.rm_file(path)
+            elif Path(self.path(name)).is_dir():
+                shutil.rmtree(self.path(name))
+            else:
+                Path(self.path(name)).unlink()
 
     def remove_drafts(self) -> None:
         """Delete the unfinished files that killed runs left."""
@@ -90,9 +110,11 @@ class Output:
             for draft in Path(self.location).rglob(f".*{DRAFT_SUFFIX}"):
                 draft.unlink()
 
-    def size(self) -> int:
-        with self.explaining("list", ""):
-            return sum(info["size"] for info in self.fs.find(self._root, detail=True).values())
+    def size(self, folder: str = "") -> int:
+        """The bytes in all the files of a folder, by default of the whole output."""
+        with self.explaining("list", folder):
+            found = self.fs.find(self.path(folder).rstrip("/"), detail=True)
+            return sum(info["size"] for info in found.values())
 
     def keep_bundle(self, bundle: Bundle) -> None:
         """Copy a bundle here, so that scores can be explained and verified without it."""
@@ -108,3 +130,9 @@ class Output:
 
     def explaining(self, verb: str, name: str) -> contextlib.AbstractContextManager[None]:
         return explaining(verb, self.url(name))
+
+
+def to_parquet(table: pa.Table) -> bytes:
+    content = pa.BufferOutputStream()
+    pq.write_table(table, content, row_group_size=50_000, write_page_checksum=True)
+    return content.getvalue().to_pybytes()

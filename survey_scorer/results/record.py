@@ -3,21 +3,31 @@
 import contextlib
 import importlib.metadata
 import platform
-import time
-from collections import Counter, defaultdict
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 import onnxruntime
-import pyarrow as pa
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.output import RUNS, Output
 
-FORMAT_VERSION = 1
-PACKAGES = ("survey-scorer", "distributed", "zarr", "numba", "numpy", "pyarrow", "rustfits")
+FORMAT_VERSION = 2
+PACKAGES = (
+    "survey-scorer",
+    "distributed",
+    "duckdb",
+    "zarr",
+    "numba",
+    "numpy",
+    "pyarrow",
+    "rustfits",
+)
+UNFINISHED = "the run is still going, or it was killed"
+_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z\.json")
 
 
 def _versions() -> dict[str, str]:
@@ -26,27 +36,39 @@ def _versions() -> dict[str, str]:
 
 
 class RunRecord(BaseModel):
-    """Filled in as the run goes, and written however it ends, unless it is killed."""
+    """What a run did. It is written when the run begins, and again however it ends."""
 
     format_version: int = FORMAT_VERSION
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    ended: datetime | None = None
     settings: dict[str, Any]
+    """As they were given. `model_id` and `planets` say what was used."""
     versions: dict[str, str] = Field(default_factory=_versions)
     model_id: str
+    planets: str | None = None
     caveats: list[str]
     devices: dict[str, int] = {}
     """Spectra scored in this run, by ONNX Runtime provider."""
     listed: int = 0
     read: int = 0
-    """Files that were new, changed or still owed."""
+    """Files that were new or changed, or were tried again."""
+    moved: int = 0
+    """Files whose rows followed them to a new place."""
     rescored: int = 0
+    """Spectra that were scored from the store."""
     counts: dict[str, int] = {}
     """Rows of the whole table of scores, by status."""
     reasons: dict[str, dict[str, int]] = {}
-    """The same, by status and cause."""
+    """Those that have a cause, by status and cause."""
+    damaged: int = 0
+    """Files that keep a stored spectrum, but cannot be read or have newly become damaged."""
     stars: int = 0
+    lost_rank: dict[str, int] = {}
+    """Stars that had a rank before this run and have none now, by the reason."""
     problems: list[str] = []
     """Sources that could not be reached."""
+    rebuilt: str | None = None
+    """What was wrong with the ledger, if this run had to rebuild it."""
     error: str | None = None
     """Why the run ended without publishing."""
     seconds: dict[str, float] = {}
@@ -56,43 +78,64 @@ class RunRecord(BaseModel):
     most_tasks_in_flight: int = 0
 
     @property
+    def alarms(self) -> list[str]:
+        """What needs a person, in sentences. An `error` comes on top of these."""
+        alarms = [f"Could not list {problem}" for problem in self.problems]
+        if self.rebuilt:
+            alarms.append(f"The ledger was rebuilt, as {self.rebuilt}. Check the disk.")
+        if self.damaged:
+            alarms.append(
+                f"Files that are now damaged or unreadable: {self.damaged:,}. "
+                "Their stored spectra are kept."
+            )
+        if failed := self.counts.get("failed"):
+            alarms.append(f"Rows that failed: {failed:,}. The next run retries them.")
+        if not self.counts.get("scored"):
+            alarms.append("No spectrum is scored." if self.listed else "No FITS file was found.")
+        return alarms
+
+    @property
     def exit_status(self) -> int:
         """1 if something needs a person, and otherwise 0."""
-        broken = self.error or self.problems or self.counts.get("failed")
-        return int(bool(broken) or not self.counts.get("scored"))
-
-    def count(self, scores: pa.Table) -> None:
-        """Fill in `counts` and `reasons` from the table of scores."""
-        self.counts = {
-            v["values"]: v["counts"] for v in scores["status"].value_counts().to_pylist()
-        }
-        unscored = scores.select(["status", "reason"]).drop_null().to_pydict()
-        causes: defaultdict[str, Counter] = defaultdict(Counter)
-        for status, reason in zip(*unscored.values(), strict=True):
-            causes[status][reason.partition(":")[0]] += 1
-        self.reasons = {status: dict(found.most_common()) for status, found in causes.items()}
-
-    @contextlib.contextmanager
-    def timing(self, phase: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[phase] = time.perf_counter() - start
+        return int(bool(self.error or self.alarms))
 
     @contextlib.contextmanager
     def saved_to(self, output: Output) -> Iterator[None]:
-        """Write this record when the context ends, with the error that ended it, if any."""
+        """Write this record now, and again when the context ends, with any error that ended it."""
         name = f"{RUNS}/{self.started:%Y%m%dT%H%M%S.%f}Z.json"
+
+        def save(error: str | None) -> None:
+            self.error, self.ended = error, datetime.now(UTC)
+            output.write(name, self.model_dump_json(indent=1).encode())
+
+        output.write(name, self.model_copy(update={"error": UNFINISHED}).model_dump_json().encode())
         try:
             yield
         except BaseException as error:
-            self.error = str(error) or type(error).__name__
+            unnamed = (
+                "interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
+            )
             with contextlib.suppress(SurveyScorerError):  # a full disk must not hide its own error
-                output.write(name, self.model_dump_json(indent=1).encode())
+                save(str(error) or unnamed)
             raise
-        output.write(name, self.model_dump_json(indent=1).encode())
+        save(None)
 
 
 def read_records(output: Output, *, last: int) -> list[RunRecord]:
     """The records of the latest runs, oldest first."""
-    names = [name for name in output.names(RUNS) if name.endswith(".json")][-last:]
-    return [RunRecord.model_validate_json(output.read(f"{RUNS}/{name}")) for name in names]
+    return list(islice(_latest_first(output), last))[::-1]
+
+
+def last_finished(output: Output) -> RunRecord | None:
+    """The record of the last run that published its tables."""
+    return next((record for record in _latest_first(output) if record.error is None), None)
+
+
+def _latest_first(output: Output) -> Iterator[RunRecord]:
+    """Any other file in `runs/` is passed over."""
+    for name in filter(_NAME.fullmatch, reversed(output.names(RUNS))):
+        try:
+            record = RunRecord.model_validate_json(output.read(f"{RUNS}/{name}"))
+        except ValidationError:
+            continue
+        yield record

@@ -1,94 +1,155 @@
-"""All that is known of one input file: a row of the ledger, and in part of the table of scores."""
+"""The rows of the ledger's three tables: files, spectra and scores.
 
-from dataclasses import dataclass, fields, replace
-from datetime import date
+A file points to its `content`, an id that follows from the spectra in it. Spectra and scores
+belong to that content, so nothing that happens to a file touches them.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from typing import Literal, Self
 
+import xxhash
+
 from survey_scorer.archives.source import SourceFile
+from survey_scorer.errors import FileError
+from survey_scorer.model.verdict import Verdict
+from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.measurements import Measurements
 
-DAMAGED = "damaged in the store"
+#: The causes that the ledger itself gives.
+DAMAGED_IN_STORE = "damaged in the store"
+FILE_DAMAGED = "file damaged"
+FORGOTTEN = "forgotten"
+KILLS_WORKER = "kills its worker"
+NOT_SCORED_YET = "not scored yet"
+SUPERSEDED = "superseded"
 
-Status = Literal["scored", "rejected", "deferred", "failed"]
+#: The fingerprint of a file that must be read to learn whether it has changed.
+UNKNOWN = "unknown"
+#: The part of a header that enters a content's id. It is fixed, so that ids outlast upgrades.
+_IDENTIFYING = ("ra", "dec", "mjd", "instrument", "barycentric", "simulated")
 
 
 @dataclass(frozen=True)
-class Row:
-    """`catalogue.SCORES_SCHEMA` describes the fields that users see."""
+class FileRow:
+    """Where a file is, what the last try to read it gave, and which spectra came from it."""
 
     source: str
     fingerprint: str
     added: date
+    """The day on which a run first saw the file, at this place or an earlier one."""
+    seen: datetime
+    """When it was first seen with its present content, in UTC."""
+    tried: datetime
+    """When the run that last tried to read it began, in UTC."""
+    status: Literal["read", "rejected", "deferred", "failed"] = "deferred"
+    cause: str | None = None
+    detail: str | None = None
+    reader_version: int | None = None
+    probe: str | None = None
+    """See `archives.probes`. None for a file that only version 0.1.0 has read."""
     listed_star: str | None = None
-    status: Status = "deferred"
-    reason: str | None = "not scored yet"
-    # From the header
-    star: str | None = None
-    ra: float | None = None
-    dec: float | None = None
-    mjd: float | None = None
-    instrument: str | None = None
-    barycentric: bool | None = None
-    simulated: bool | None = None
-    # Measured, and where the spectrum is stored
-    snr: float | None = None
-    resolving_power: float | None = None
-    rv_kms: float | None = None
-    line_fwhm_kms: float | None = None
-    ca_hk_index: float | None = None
-    double_lined: bool | None = None
-    flux_digest: str | None = None
-    batch: str | None = None
-    batch_row: int | None = None
-    # From the model
-    model_id: str | None = None
-    provider: str | None = None
-    coverage: float | None = None
-    score: float | None = None
-    votes: list[float] | None = None
-    teff: float | None = None
-    logg: float | None = None
-    feh: float | None = None
-    quality_flags: list[str] | None = None
+    content: str | None = None
+    """The spectra that the catalogue shows for this file."""
+    replacement: str | None = None
+    """What the file has changed to. It becomes the `content` once it has proved to be sound."""
+    superseded_by: str | None = None
+    """The source of a later reduction of the same exposure."""
+    forgotten: list[int] = field(default_factory=list)
+    """The members that `forget` has retracted. A file with no content counts as member 0."""
+    removed: bool = False
+    """Marks the end of a row: the file has moved, or it has gone without ever being read."""
 
     @property
     def file(self) -> SourceFile:
-        return SourceFile(self.source, self.fingerprint, self.listed_star)
+        return SourceFile(self.source, self.fingerprint)
 
-    @property
-    def measured(self) -> Measurements:
-        return Measurements(**{f.name: getattr(self, f.name) for f in fields(Measurements)})
+    def read_as(self, content: str) -> Self:
+        """This row after a try that found `content`."""
+        row = replace(self, status="read", cause=None, detail=None, replacement=None)
+        if self.content in (None, content):
+            return replace(row, content=content)
+        return replace(row, replacement=content)
 
-    def unscored(self, status: Status, reason: object) -> Self:
-        """This row without anything that a model has said."""
+    def troubled(self, error: FileError) -> Self:
+        """This row after a try that found nothing. It keeps its content."""
         return replace(
-            self,
-            status=status,
-            reason=" ".join(str(reason).split()),
-            model_id=None,
-            provider=None,
-            coverage=None,
-            score=None,
-            votes=None,
-            teff=None,
-            logg=None,
-            feh=None,
-            quality_flags=None,
+            self, status=error.status, cause=error.cause, detail=error.detail, replacement=None
         )
 
-    def dropped(self, status: Status, reason: object) -> Self:
-        """This row without a score, and without its spectrum in the store."""
-        return replace(self.unscored(status, reason), batch=None, batch_row=None)
 
-    def damaged(self) -> Self:
-        """This row when its spectrum cannot be loaded. It keeps its place in the store, which
-        may yet be restored, and the next run reads its file again if that is still there."""
-        return (
-            self
-            if self.is_damaged
-            else self.unscored("failed", f"{DAMAGED}: the next run redoes it")
+@dataclass(frozen=True)
+class SpectrumRow:
+    """One spectrum of a content: its header, its measurements and its place in the store."""
+
+    content: str
+    member: int
+    """Which spectrum of its file, counted from 0."""
+    observation: Observation
+    measured: Measurements | None = None
+    flux_digest: str | None = None
+    array_name: str | None = None
+    array_row: int | None = None
+    cause: str | None = None
+    """Why no model could use it. It then has no measurements, and is not stored."""
+    detail: str | None = None
+    written_off: bool = False
+    """It is damaged in the store and its file is gone, so that no run should fail over it."""
+
+
+@dataclass(frozen=True)
+class ScoreRow:
+    """What one model made of one spectrum."""
+
+    content: str
+    member: int
+    model_id: str
+    status: Literal["scored", "rejected", "deferred", "failed"] = "scored"
+    cause: str | None = None
+    detail: str | None = None
+    provider: str | None = None
+    verdict: Verdict | None = None
+
+    @classmethod
+    def unscored(cls, spectrum: SpectrumRow, model_id: str, error: FileError) -> Self:
+        return cls(
+            spectrum.content, spectrum.member, model_id, error.status, error.cause, error.detail
         )
 
-    @property
-    def is_damaged(self) -> bool:
-        return (self.reason or "").startswith(DAMAGED)
+    @classmethod
+    def damaged(cls, spectrum: SpectrumRow, model_id: str) -> Self:
+        """The row of a spectrum that cannot be loaded. Every run tries it again."""
+        row = cls(spectrum.content, spectrum.member, model_id, cause=DAMAGED_IN_STORE)
+        if spectrum.written_off:
+            return replace(row, status="rejected", detail="and its file is gone")
+        return replace(row, status="failed", detail="the next run redoes it")
+
+
+#: Each table's kind of row, and the columns that identify a row.
+TABLES: dict[str, tuple[type, str]] = {
+    "files": (FileRow, "source"),
+    "spectra": (SpectrumRow, "content, member"),
+    "scores": (ScoreRow, "model_id, content, member"),
+}
+
+
+def content_id(spectra: Sequence[SpectrumRow], *, names_known: bool = True) -> str:
+    """The id of a file's spectra, which does not depend on where or how the file is kept.
+
+    It has two parts, joined by a dash, and the second is for the stars' names. That part is left
+    empty where a manifest's name has hidden the header's, as in what version 0.1.0 stored. So a
+    content is the same as an earlier one if its id starts with the earlier id.
+    """
+    facts = []
+    for spectrum in spectra:
+        header = [getattr(spectrum.observation, name) for name in _IDENTIFYING]
+        power = float(spectrum.measured.resolving_power) if spectrum.measured else None
+        facts.append([spectrum.member, spectrum.flux_digest, spectrum.detail, power, header])
+    names = _digest(spectrum.observation.star for spectrum in spectra) if names_known else ""
+    return f"{_digest(facts)}-{names}"
+
+
+def _digest(values: Iterable[object]) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(list(values), sort_keys=True).encode())

@@ -1,13 +1,19 @@
-"""The Zarr store: a group with one array of shape (spectra, pixels) for each batch.
+"""The Zarr store: a group of arrays of shape (spectra, pixels), each with its own grid.
 
 An array has a random name, is written once by one task, and counts only when the ledger refers
 to it. So tasks need no coordination, and one that is killed or repeated can damage nothing.
 """
 
 import contextlib
+import json
+import os
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -18,96 +24,194 @@ from zarr.codecs import BloscCodec
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import explaining, is_url
-from survey_scorer.spectra.grid import STORE_GRID, Flux
+from survey_scorer.results.output import STORE, Output
+from survey_scorer.results.rows import SpectrumRow
+from survey_scorer.spectra.grid import Grid
+from survey_scorer.spectra.stored import StoredSpectrum
 
-FORMAT_VERSION = 1
-#: Three times as fast as Zarr's default on spectra, and smaller.
-CODEC = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=4)
+FORMAT_VERSION = 2
+#: Arrays of version 1 do not say their grid. All are on this one.
+VERSION_1_GRID = Grid(start=3766.5, step=0.03, pixels=105_350)
 #: What Zarr, JSON and Blosc raise for an array that is lost or garbled.
 DAMAGE = (FileNotFoundError, ValueError, RuntimeError, SystemError)
-ATTRIBUTES = {"format_version": FORMAT_VERSION, "grid": STORE_GRID.model_dump()}
 
 
-def flux_digest(flux: Flux) -> str:
+def flux_digest(flux: NDArray[np.floating]) -> str:
     """Tells copies of one exposure, and shows whether the store gives back what it was given."""
     return xxhash.xxh3_64_hexdigest(flux.data)
 
 
-def is_batch(name: str) -> bool:
-    """Whether a member of the store is one that `Store.write` made."""
-    return bool(re.fullmatch("[0-9a-f]{16}", name))
+def codec(dtype: np.dtype) -> BloscCodec:
+    """Three times as fast as Zarr's default on spectra, and smaller."""
+    return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=dtype.itemsize)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What an array holds."""
+
+    rows: int
+    grid: Grid
+    dtype: np.dtype
+
+    @property
+    def row_bytes(self) -> int:
+        return self.grid.pixels * self.dtype.itemsize
 
 
 class Store:
-    def __init__(self, location: str) -> None:
-        self.location = location
-        self._store = open_zarr(location)
+    def __init__(self, output: Output) -> None:
+        self._output, self.location = output, output.url(STORE)
+        self._zarr: ZarrStore = (
+            zarr.storage.FsspecStore.from_url(self.location)
+            if is_url(self.location)
+            else zarr.storage.LocalStore(self.location)
+        )
 
     def create(self) -> None:
         """Start the store if there is none, and `check` it."""
-        if self._attributes() is None:
-            with explaining("write", self.location):
-                zarr.create_group(self._store, attributes=ATTRIBUTES)
+        if not self._output.exists(f"{STORE}/zarr.json"):
+            attributes = {"format_version": FORMAT_VERSION}
+            group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+            self._output.write(f"{STORE}/zarr.json", json.dumps(group, indent=1).encode())
         self.check()
 
     def check(self) -> None:
-        attributes = self._attributes()
-        if attributes is None:
+        """Raises unless there is a store that this version can use."""
+        attributes = self.attributes()
+        if not attributes:
             raise SurveyScorerError(
                 f"there is no store at {self.location}. Every worker must see the output folder "
                 "at the same path as the client: use a shared file system or s3://"
             )
-        if attributes != ATTRIBUTES:
+        if attributes.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise UsageError(
-                f"{self.location} has another format or grid than this survey-scorer writes "
-                f"({attributes}); upgrade, or use a new output folder"
+                f"{self.location} has another format than this survey-scorer knows; "
+                "upgrade, or use a new output folder"
             )
 
-    def write(self, flux: NDArray[np.float32]) -> str:
-        """Store a batch, and give its name."""
-        batch = uuid.uuid4().hex[:16]
-        with explaining("write", self.location):
-            array = zarr.create_array(
-                self._store,
-                name=batch,
-                shape=flux.shape,
-                chunks=flux.shape,
-                dtype="float32",
-                fill_value=np.nan,
-                compressors=CODEC,
-                dimension_names=("spectrum", "pixel"),
-                chunk_key_encoding={"name": "default", "separator": "."},
-                config={"write_empty_chunks": True},  # spares a pass over the data
+    def attributes(self, *, array: str | None = None) -> dict[str, Any]:
+        """Those of the store or of one array. There are none if it does not exist."""
+        with explaining("read", self.location), contextlib.suppress(FileNotFoundError):
+            node = (
+                self._open(array) if array else zarr.open_group(self._zarr, mode="r", zarr_format=3)
             )
-            array[:] = flux
-        return batch
+            return dict(node.attrs)
+        return {}
 
-    def read(self, batch: str, rows: Sequence[int], digests: Sequence[str]) -> list[Flux | None]:
-        """Rows of a batch, with None for any that is lost or does not match its digest."""
-        flux = np.empty(0, dtype=np.float32)
-        with explaining("read", self.location), contextlib.suppress(*DAMAGE):
-            flux = np.asarray(self._open(batch)[:])
+    def set_attributes(self, attributes: dict[str, Any], *, array: str | None = None) -> None:
+        """Replace those of the store or of one array. Unlike Zarr's, this survives a power cut."""
+        name = f"{STORE}/{array}/zarr.json" if array else f"{STORE}/zarr.json"
+        metadata = json.loads(self._output.read(name)) | {"attributes": attributes}
+        self._output.write(name, json.dumps(metadata, indent=1).encode())
+
+    def names(self) -> list[str]:
+        """The arrays that `write` has made. Anything else in the store is the user's."""
+        return [name for name in self._output.names(STORE) if re.fullmatch("[0-9a-f]{16}", name)]
+
+    def write(
+        self, rows: Sequence[SpectrumRow], spectra: Sequence[StoredSpectrum]
+    ) -> list[SpectrumRow]:
+        """Store spectra, in an array for each grid and number type, and give their rows with
+        their places. Those with the same flux share a place."""
+        alike: defaultdict[tuple[Grid, np.dtype], dict[str | None, NDArray]] = defaultdict(dict)
+        for row, spectrum in zip(rows, spectra, strict=True):
+            alike[spectrum.grid, spectrum.flux.dtype][row.flux_digest] = spectrum.flux
+        places = {}
+        for (grid, _), fluxes in alike.items():
+            name = self._write_array(np.stack(list(fluxes.values())), grid, list(fluxes))
+            places.update({digest: (name, index) for index, digest in enumerate(fluxes)})
         return [
-            flux[row] if row < len(flux) and flux_digest(flux[row]) == digest else None
-            for row, digest in zip(rows, digests, strict=True)
+            replace(
+                row, array_name=places[row.flux_digest][0], array_row=places[row.flux_digest][1]
+            )
+            for row in rows
         ]
 
-    def count_rows(self, batch: str) -> int:
-        """0 for an array that is lost."""
+    def load(self, rows: Sequence[SpectrumRow]) -> list[StoredSpectrum | None]:
+        """The spectra of some rows, with None for any that is lost or does not match its digest."""
+        by_array = defaultdict(list)
+        for index, row in enumerate(rows):
+            if row.array_name:
+                by_array[row.array_name].append(index)
+        spectra: list[StoredSpectrum | None] = [None] * len(rows)
+        for name, indices in by_array.items():
+            flux, grid = self._read_array(name)
+            for index in indices:
+                row, number = rows[index], rows[index].array_row or 0
+                if row.measured and number < len(flux):
+                    # A few rows are copied, or they would keep their whole array in memory.
+                    found = flux[number].copy() if len(indices) < len(flux) else flux[number]
+                    if flux_digest(found) == row.flux_digest:
+                        spectra[index] = StoredSpectrum(found, row.measured, grid)
+        return spectra
+
+    def digests(self, name: str) -> list[str]:
+        """The digest of each row of an array, as it reads now. A lost array has none."""
+        flux, _ = self._read_array(name)
+        return [flux_digest(row) for row in flux]
+
+    def shape(self, name: str) -> Shape | None:
+        """None for an array that is lost."""
         with explaining("read", self.location), contextlib.suppress(*DAMAGE):
-            return self._open(batch).shape[0]
-        return 0
-
-    def _open(self, batch: str) -> zarr.Array:
-        return zarr.open_array(self._store, path=batch, mode="r", zarr_format=3)
-
-    def _attributes(self) -> dict | None:
-        with explaining("read", self.location), contextlib.suppress(FileNotFoundError):
-            return dict(zarr.open_group(self._store, mode="r", zarr_format=3).attrs)
+            array = self._open(name)
+            return Shape(array.shape[0], _grid(array), np.dtype(array.dtype))
         return None
 
+    def sync(self, name: str) -> None:
+        """Wait until an array is on the disk. Call this before deleting another copy of it."""
+        if self._output.is_local:
+            folder = Path(self.location, name)
+            with explaining("write", self.location):
+                for path in *folder.iterdir(), folder, folder.parent:
+                    descriptor = os.open(path, os.O_RDONLY)
+                    try:
+                        os.fsync(descriptor)
+                    finally:
+                        os.close(descriptor)
 
-def open_zarr(location: str) -> ZarrStore:
-    if is_url(location):
-        return zarr.storage.FsspecStore.from_url(location)
-    return zarr.storage.LocalStore(location)
+    def remove(self, name: str) -> None:
+        self._output.remove(f"{STORE}/{name}")
+
+    def _write_array(self, flux: NDArray, grid: Grid, digests: Sequence[str | None]) -> str:
+        name = uuid.uuid4().hex[:16]
+        try:
+            with explaining("write", self.location):
+                array = zarr.create_array(
+                    self._zarr,
+                    name=name,
+                    shape=flux.shape,
+                    chunks=flux.shape,
+                    dtype=flux.dtype,
+                    fill_value=np.nan,
+                    compressors=codec(flux.dtype),
+                    attributes=array_attributes(grid, digests),
+                    dimension_names=("spectrum", "pixel"),
+                    chunk_key_encoding={"name": "default", "separator": "."},
+                    config={"write_empty_chunks": True},  # spares a pass over the data
+                )
+                array[:] = flux
+        except SurveyScorerError:
+            with contextlib.suppress(SurveyScorerError):
+                self.remove(name)
+            raise
+        return name
+
+    def _read_array(self, name: str) -> tuple[NDArray, Grid]:
+        """An array that is lost or garbled has no rows."""
+        with explaining("read", self.location), contextlib.suppress(*DAMAGE):
+            array = self._open(name)
+            return np.asarray(array[:]), _grid(array)
+        return np.empty(0), VERSION_1_GRID
+
+    def _open(self, name: str) -> zarr.Array:
+        return zarr.open_array(self._zarr, path=name, mode="r", zarr_format=3)
+
+
+def array_attributes(grid: Grid, digests: Sequence[str | None]) -> dict[str, Any]:
+    """What an array says of itself, so that it can be used without the ledger."""
+    return {"grid": grid.model_dump(), "flux_digests": list(digests)}
+
+
+def _grid(array: zarr.Array) -> Grid:
+    return Grid.model_validate(array.attrs.get("grid", VERSION_1_GRID))

@@ -1,31 +1,45 @@
 """Checking an output folder: the tables against the ledger, and the store against both."""
 
-import contextlib
-import random
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from survey_scorer.archives.listing import locate
+from survey_scorer.archives.listing import fingerprint_now
 from survey_scorer.archives.source import MISSING
-from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.columns import from_row
+from survey_scorer.errors import FileError, SurveyScorerError
 from survey_scorer.model import half
 from survey_scorer.model.bundle import Bundle
-from survey_scorer.model.scorer import Scorer, Verdict
-from survey_scorer.results.catalogue import provenance, read_published, scores_table
-from survey_scorer.results.ledger import Ledger, by_batch
+from survey_scorer.model.scorer import Scorer
+from survey_scorer.model.verdict import Verdict
+from survey_scorer.results.catalogue import scores_table
+from survey_scorer.results.head import IncompleteLedgerError
+from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.lock import locked
-from survey_scorer.results.output import CANDIDATES, SCORES, STORE, Output
-from survey_scorer.results.rows import DAMAGED, Row
+from survey_scorer.results.opening import existing_output, read_ledger, write_ledger
+from survey_scorer.results.output import CANDIDATES, SCORES
+from survey_scorer.results.published import (
+    FORMAT_VERSION,
+    last_published,
+    provenance,
+    read_published,
+)
+from survey_scorer.results.rows import ScoreRow, SpectrumRow
 from survey_scorer.results.store import Store
-from survey_scorer.runs.runner import Progress
-from survey_scorer.runs.tasks import load_spectra
 
 #: What a change of device or of processor may move a score by.
 TOLERANCE = 1e-4
+
+
+class Damage(NamedTuple):
+    source: str
+    spectrum: SpectrumRow
+    score: ScoreRow
+    """This and `spectrum` are the rows as they must become for the next run to redo them."""
 
 
 @dataclass
@@ -33,10 +47,9 @@ class Verification:
     spectra: int = 0
     """Read from the store and checked against their digests."""
     rescored: int = 0
-    damaged: list[Row] = field(default_factory=list)
-    """Rows as they must become for the next run to redo them."""
+    damaged: list[Damage] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    """Faults of the published tables, which any run writes afresh."""
+    """Faults of the ledger or of the published tables, which the next run mends."""
 
     @property
     def sound(self) -> bool:
@@ -44,84 +57,123 @@ class Verification:
 
 
 def verify(
-    out: str | Path, *, sample: int = 100, mark: bool = False, progress: Progress | None = None
+    out: str | Path,
+    *,
+    sample: int = 100,
+    mark: bool = False,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Verification:
-    """Read the whole store and rescore a random `sample`. With `mark`, the next run redoes
-    what is damaged; without it nothing is changed."""
+    """Read the whole store against its digests, and compare the tables with the ledger.
+
+    Parameters
+    ----------
+    out
+        The output folder of a run.
+    sample
+        How many spectra, chosen at random, to score again.
+    mark
+        Mark what is damaged, so that the next run redoes it. Without this nothing is changed.
+    progress
+        Called with the number of spectra done, and the number to do.
+
+    Returns
+    -------
+    What was checked and what was found.
+    """
     output = existing_output(out)
     result = Verification()
     with locked(output) as lock:
-        ledger = Ledger(output, lock)
-        bundle = _check_tables(output, ledger.table, result)
-        _check_store(output, ledger.table, bundle, sample, result, progress)
-        if mark:
-            ledger.record(result.damaged)
+        try:
+            with read_ledger(output) as ledger:
+                bundle = _check_tables(ledger, result)
+                _check_store(ledger, bundle, sample, result, progress)
+        except IncompleteLedgerError as error:
+            result.problems.append(str(error))
+        if mark and result.damaged:
+            with write_ledger(output, lock) as writer:
+                writer.add("spectra", [damage.spectrum for damage in result.damaged])
+                writer.add("scores", [damage.score for damage in result.damaged])
+                writer.commit()
     return result
 
 
-def existing_output(out: str | Path) -> Output:
-    output = Output(out)
-    if not output.exists(STORE):
-        raise UsageError(f"{output} has no {STORE}; give the --out folder of a run")
-    Store(output.url(STORE)).check()
-    return output
-
-
-def _check_tables(output: Output, ledger: pa.Table, result: Verification) -> Bundle | None:
+def _check_tables(ledger: Ledger, result: Verification) -> Bundle | None:
     """Gives the bundle of the published scores, if it and they can be read."""
+    output = ledger.output
     try:
         scores, candidates = read_published(output, SCORES), read_published(output, CANDIDATES)
         bundle = output.load_bundle(provenance(scores).get("model_id", "unnamed"))
     except SurveyScorerError as error:
         result.problems.append(str(error))
         return None
-    if not scores.equals(scores_table(ledger, bundle)):
+    published, expected = scores, scores_table(ledger, bundle)
+    if provenance(scores)["format_version"] < FORMAT_VERSION:
+        # Migration rewords some of the rows that have no score, and lets copies share theirs.
+        published, expected = (_scored_rows(table) for table in (published, expected))
+    if not published.equals(expected):
         result.problems.append(f"{SCORES} differs from the ledger: edited, or a run was cut off")
     if provenance(candidates).get("scores_digest") != provenance(scores).get("scores_digest"):
         result.problems.append(f"{CANDIDATES} was not made from these scores: a run was cut off")
     return bundle
 
 
+def _scored_rows(table: pa.Table) -> pa.Table:
+    return table.filter(table["score"].is_valid()).select(
+        ["source", "star", "flux_digest", "score"]
+    )
+
+
 def _check_store(
-    output: Output,
-    ledger: pa.Table,
+    ledger: Ledger,
     bundle: Bundle | None,
     sample: int,
     result: Verification,
-    progress: Progress | None,
+    progress: Callable[[int, int], None] | None,
 ) -> None:
-    store, scorer = Store(output.url(STORE)), bundle and Scorer(bundle, "cpu")
-    scored = pc.and_(
-        ledger["score"].is_valid(), pc.equal(ledger["model_id"], bundle.model_id if bundle else "")
+    store, scorer = Store(ledger.output), bundle and Scorer(bundle, "cpu")
+    model_id = last_published(ledger.output).get("model_id", "")
+    stored = ledger.select(
+        """
+        WITH shown AS (
+            SELECT content, list(source ORDER BY source) AS sources FROM files GROUP BY content
+        ),
+        chosen AS (
+            FROM scores SEMI JOIN shown USING (content)
+            WHERE model_id = $model_id AND status = 'scored' ORDER BY random() LIMIT $sample
+        )
+        SELECT spectra.*, sources, score, votes, provider
+        FROM spectra JOIN shown USING (content) LEFT JOIN chosen USING (content, member)
+        WHERE array_name IS NOT NULL ORDER BY array_name
+        """,
+        model_id=model_id,
+        sample=sample,
     )
-    sources = ledger.filter(scored)["source"].to_pylist()
-    chosen = set(random.sample(sources, min(sample, len(sources))))
-    total = len(ledger) - ledger["batch"].null_count
-    for rows in by_batch(ledger):
-        for row, spectrum in zip(rows, load_spectra(store, rows), strict=True):
+    for table in stored.groups("array_name"):
+        entries = table.to_pylist()
+        rows = [from_row(SpectrumRow, entry) for entry in entries]
+        for entry, row, spectrum in zip(entries, rows, store.load(rows), strict=True):
+            source = entry["sources"][0]
             if spectrum is None:
-                result.damaged.append(_damaged(row))
-            elif scorer and row.source in chosen:
+                # With its files gone too, nothing can mend it, and it should not fail every night.
+                gone = all(fingerprint_now(source) == MISSING for source in entry["sources"])
+                marked = replace(row, written_off=gone)
+                result.damaged.append(Damage(source, marked, ScoreRow.damaged(marked, model_id)))
+            elif scorer and entry["score"] is not None:
                 result.rescored += 1
-                if not _agrees(row, *scorer.judge([spectrum])):
-                    result.damaged.append(row.unscored("failed", "wrong score: it is not repeated"))
+                if not _agrees(entry, *scorer.judge([spectrum])):
+                    error = FileError("wrong score", "it is not repeated")
+                    result.damaged.append(
+                        Damage(source, row, ScoreRow.unscored(row, model_id, error))
+                    )
         result.spectra += len(rows)
         if progress:
-            progress(result.spectra, total)
+            progress(result.spectra, len(stored))
 
 
-def _damaged(row: Row) -> Row:
-    """With its file gone too, nothing can mend it, and it should not fail every night to come."""
-    with contextlib.suppress(OSError):
-        if locate(row.source).fingerprint == MISSING:
-            return row.unscored("rejected", f"{DAMAGED}: and its file is gone")
-    return row.damaged()
-
-
-def _agrees(row: Row, verdict: object) -> bool:
+def _agrees(kept: dict, verdict: object) -> bool:
     if not isinstance(verdict, Verdict):
         return False
-    if (row.provider or "").endswith(half.HALF_SUFFIX):
-        return abs(verdict.score - (row.score or 0)) <= half.TOLERANCE
-    ours, stored = [verdict.score, *verdict.votes], [row.score or 0, *(row.votes or [])]
-    return np.allclose(ours, stored, rtol=0, atol=TOLERANCE)
+    if kept["provider"].endswith(half.HALF_SUFFIX):
+        return abs(verdict.score - kept["score"]) <= half.TOLERANCE
+    again, before = [verdict.score, *verdict.votes], [kept["score"], *kept["votes"]]
+    return np.allclose(again, before, rtol=0, atol=TOLERANCE)

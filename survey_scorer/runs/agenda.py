@@ -3,102 +3,115 @@
 import logging
 from collections import deque
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from survey_scorer.archives.fetching import stops_downloads
-from survey_scorer.archives.listing import is_throttled
-from survey_scorer.errors import SurveyScorerError
-from survey_scorer.results.rows import Row
+from survey_scorer.archives.fetching import TIMED_OUT
+from survey_scorer.errors import (
+    ArchiveStoppedError,
+    FileError,
+    SurveyScorerError,
+    UnusableSpectrumError,
+)
+from survey_scorer.results.rows import KILLS_WORKER
+from survey_scorer.runs.plan import Batch, ToRead
 
 logger = logging.getLogger(__name__)
 
-#: A file that kills this many workers, on its own, is rejected.
+#: A file or spectrum is given up once it has killed this many workers on its own.
 TRIES = 3
-#: If so many files in a row do, the fault is the workers' and not the files'.
-MOST_KILLERS_IN_A_ROW = 5
+#: If so many in a row are given up, the fault is the workers' or their disks'.
+MOST_GIVEN_UP_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
-class Batch:
-    rows: list[Row]
+class Entry:
+    batch: Batch
     deaths: int | None = None
-    """For a file under suspicion, the workers that it has killed on its own."""
-
-    @property
-    def is_stored(self) -> bool:
-        return self.rows[0].batch is not None
-
-    @property
-    def downloads(self) -> bool:
-        """A task fetches its files one after another, so it holds one of the allowed downloads."""
-        return not self.is_stored and is_throttled(self.rows[0].source)
+    """For one file or spectrum under suspicion, the workers that it has killed on its own."""
 
 
 class Agenda:
-    def __init__(self, planned: Iterator[list[Row]], *, downloads: int) -> None:
-        self._planned, self._most_downloads = map(Batch, planned), downloads
-        self._waiting: deque[Batch] = deque()
-        self._suspects: deque[Batch] = deque()
-        self._killers: list[Row] = []
-        self._why_no_downloads: str | None = None
-        self._given_up: list[Row] = []
+    def __init__(self, planned: Iterator[Batch], *, downloads: int) -> None:
+        self._planned, self._most_downloads = map(Entry, planned), downloads
+        self._waiting: deque[Entry] = deque()
+        self._suspects: deque[Entry] = deque()
+        self._killers: list[Entry] = []
+        self._given_up_in_a_row = 0
+        self._workers_can_read = False
+        self._stop: ArchiveStoppedError | None = None
+        self._given_up: list[tuple[Batch, FileError]] = []
 
-    def next(self, in_flight: Collection[Batch]) -> Batch | None:
+    def next(self, in_flight: Collection[Entry]) -> Entry | None:
         """None if nothing may start until something in flight ends."""
-        if any(batch.deaths is not None for batch in in_flight):
+        if any(entry.deaths is not None for entry in in_flight):
             return None  # a suspect runs alone, so that a death can only be its doing
-        while batch := self._waiting.popleft() if self._waiting else next(self._planned, None):
-            if not batch.downloads:
-                return batch
-            if self._why_no_downloads:
-                self._given_up += [r.unscored("failed", self._why_no_downloads) for r in batch.rows]
-            elif sum(other.downloads for other in in_flight) < self._most_downloads:
-                return batch
+        while entry := self._waiting.popleft() if self._waiting else next(self._planned, None):
+            if not entry.batch.downloads:
+                return entry
+            if self._stop:
+                self._given_up.append((entry.batch, self._stop))
+            elif sum(other.batch.downloads for other in in_flight) < self._most_downloads:
+                return entry
             else:
-                self._waiting.append(batch)
+                self._waiting.append(entry)
                 return None
         return self._suspects.popleft() if self._suspects and not in_flight else None
 
-    def put_back(self, batch: Batch) -> None:
+    def put_back(self, entry: Entry) -> None:
         """It goes out again before anything new."""
-        (self._waiting if batch.deaths is None else self._suspects).appendleft(batch)
+        (self._waiting if entry.deaths is None else self._suspects).appendleft(entry)
 
-    def returned(self, batch: Batch, rows: list[Row], *, to_score: bool) -> int:
-        """Take in a batch's rows, and give the number that are done. With `to_score`, the stored
-        ones go out again for that."""
-        stop = next((row.reason for row in rows if stops_downloads(row.reason)), None)
-        if stop and not self._why_no_downloads:
-            self._why_no_downloads = stop
+    def returned(self, *, read: bool, stop: ArchiveStoppedError | None = None) -> None:
+        """A batch has come back. `read` says whether a spectrum was read in it."""
+        if stop and not self._stop:
+            self._stop = stop
             logger.warning("%s. The next run fetches what is left.", stop)
-        if to_score and (stored := [row for row in rows if row.batch]):
-            self.put_back(Batch(stored, batch.deaths))
-            return len(rows) - len(stored)
-        self._blame_killers()  # workers can do the job, so those files were at fault
-        return len(rows)
+        self._workers_can_read |= read
+        self._given_up_in_a_row = 0
 
-    def killed(self, batch: Batch, *, deaths: int) -> None:
+    def killed(self, entry: Entry, *, deaths: int) -> None:
         """Workers died while they held this batch."""
-        if batch.deaths is None:
-            logger.warning("A worker died; its %d files will be tried one by one", len(batch.rows))
-            self._suspects.extend(Batch([row], deaths=0) for row in batch.rows)
-        elif batch.deaths + deaths < TRIES:
-            self.put_back(Batch(batch.rows, batch.deaths + deaths))
-        elif len(self._killers) + 1 < MOST_KILLERS_IN_A_ROW:
-            reason = f"kills its worker: {batch.deaths + deaths} died on this file alone"
-            self._killers.append(batch.rows[0].dropped("rejected", reason))
+        if entry.deaths is None:
+            logger.warning("A worker died; its batch of %d is tried one by one", len(entry.batch))
+            self._suspect(entry)
+        elif entry.deaths + deaths < TRIES:
+            self.put_back(replace(entry, deaths=entry.deaths + deaths))
         else:
-            raise SurveyScorerError(
+            self._count_given_up(
                 "workers die on every file, most likely for lack of memory; "
                 "give each 1 GB, or see their logs"
             )
+            self._killers.append(replace(entry, deaths=entry.deaths + deaths))
 
-    def take_given_up(self, *, at_end: bool = False) -> list[Row]:
-        """The rows that were settled here, without a worker, since the last call."""
+    def stalled(self, entry: Entry) -> None:
+        """A worker stopped, or passed its deadline, while it held this batch."""
+        if entry.deaths is None:
+            self._suspect(entry)
+        else:
+            self._count_given_up(
+                "workers get stuck on every file; check the disk of --out, or raise task_timeout"
+            )
+            self._given_up.append((entry.batch, FileError(TIMED_OUT, "its worker got stuck on it")))
+
+    def take_given_up(self, *, at_end: bool = False) -> list[tuple[Batch, FileError]]:
+        """The batches that were settled here, without a worker, since the last call, and why."""
         if at_end:
-            self._blame_killers()
-        rows, self._given_up = self._given_up, []
-        return rows
+            self._given_up += [(entry.batch, self._blame(entry)) for entry in self._killers]
+            self._killers = []
+        batches, self._given_up = self._given_up, []
+        return batches
 
-    def _blame_killers(self) -> None:
-        self._given_up += self._killers
-        self._killers = []
+    def _suspect(self, entry: Entry) -> None:
+        self._suspects.extend(Entry(single, deaths=0) for single in entry.batch.singles())
+
+    def _count_given_up(self, advice: str) -> None:
+        self._given_up_in_a_row += 1
+        if self._given_up_in_a_row >= MOST_GIVEN_UP_IN_A_ROW:
+            raise SurveyScorerError(advice)
+
+    def _blame(self, entry: Entry) -> FileError:
+        """Only a file can be at fault, and only if the workers could read others. A stored
+        spectrum has been through a worker before."""
+        if isinstance(entry.batch, ToRead) and self._workers_can_read:
+            return UnusableSpectrumError(KILLS_WORKER, f"{entry.deaths} died on this file alone")
+        return FileError("workers died", f"{entry.deaths} in a row; see their memory and logs")

@@ -3,9 +3,8 @@
 import math
 import platform
 import tempfile
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,13 +16,17 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.model.session import BoundSession, count_gpus, usable_gpus
+from survey_scorer.results.output import Output
+from survey_scorer.results.rows import SpectrumRow
 from survey_scorer.results.store import Store, flux_digest
 from survey_scorer.results.verification import TOLERANCE
 from survey_scorer.runs.cluster import GPU, THREADS_PER_GPU, connect, keep_freed_memory
 from survey_scorer.simulation import Population, draw_stars, observe, write_fits
+from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
+from survey_scorer.timing import timing
 
 T = TypeVar("T")
 
@@ -98,9 +101,10 @@ def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
 
     def timed(stage: str, count: int, step: Callable[[], T]) -> T:
         step()  # to compile, and to fill caches
-        start = time.perf_counter()
-        result = step()
-        milliseconds[stage] = 1000 * (time.perf_counter() - start) / count
+        seconds: dict[str, float] = {}
+        with timing(seconds, stage):
+            result = step()
+        milliseconds[stage] = 1000 * seconds[stage] / count
         return result
 
     with tempfile.TemporaryDirectory() as folder:
@@ -111,12 +115,16 @@ def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
             write_fits(observe(star), path)
         exposures = timed("read", STARS, lambda: [read_spectrum(path) for path in paths])
         spectra = timed("measure", STARS, lambda: [to_stored(exposure) for exposure in exposures])
-        store, size = Store(f"{folder}/store"), BoundSession.batch_size
+        store, size = Store(Output(folder)), BoundSession.batch_size
         store.create()
-        flux = np.stack([spectra[row % STARS].flux for row in range(size)])
-        batch = timed("store", size, lambda: store.write(flux))
-        digests = [flux_digest(row) for row in flux]
-        timed("load", size, lambda: store.read(batch, range(size), digests))
+        # The store keeps equal spectra once, so each copy gets a scale of its own.
+        batch = [
+            replace(spectra[row % STARS], flux=spectra[row % STARS].flux * (1 + row / size))
+            for row in range(size)
+        ]
+        rows = [SpectrumRow("", 0, Observation(), s.measured, flux_digest(s.flux)) for s in batch]
+        placed = timed("store", size, lambda: store.write(rows, batch))
+        timed("load", size, lambda: store.load(placed))
     preprocessing = bundle.manifest.preprocessing
     inputs = timed("normalise", STARS, lambda: [normalise(s, preprocessing).flux for s in spectra])
     flux = np.stack([inputs[row % STARS] for row in range(size)])

@@ -1,32 +1,36 @@
-"""A model's inputs for a list of files, as one Zarr matrix that training reads a bin at a time.
+"""Reading a list of files for labelling or training, through the same ingestion as a run's.
 
-The files go through a store, as in a run, so an interrupted download resumes and training sees
+For training they go through a store, so an interrupted download resumes and the networks see
 exactly what scoring would.
 """
 
+import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 import zarr
 from distributed import Client
 
 from survey_scorer.archives.listing import locate
-from survey_scorer.archives.source import Listing
-from survey_scorer.errors import UnusableSpectrumError
-from survey_scorer.results.ledger import Ledger, to_rows
+from survey_scorer.columns import from_table, schema_of
+from survey_scorer.errors import FileError, UnusableSpectrumError
+from survey_scorer.results.catalogue import CATALOGUE
 from survey_scorer.results.lock import locked
-from survey_scorer.results.output import STORE, Output
-from survey_scorer.results.rows import Row
-from survey_scorer.results.store import CODEC, Store
-from survey_scorer.runs.plan import make_plan
+from survey_scorer.results.opening import mended_ledger
+from survey_scorer.results.output import Output
+from survey_scorer.results.rows import DAMAGED_IN_STORE, NOT_SCORED_YET, UNKNOWN, SpectrumRow
+from survey_scorer.results.settling import settle
+from survey_scorer.results.store import Store, codec
+from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.runs.moves import follow_unread
+from survey_scorer.runs.plan import hold_listing, make_plan
 from survey_scorer.runs.runner import Progress, Runner
-from survey_scorer.runs.tasks import load_spectra
 from survey_scorer.runs.worker import Job
+from survey_scorer.spectra.exposure import Observation
+from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 
@@ -34,7 +38,29 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CHUNK_ROWS = 128
-COLUMNS = "source status reason star ra dec mjd instrument simulated snr rv_kms flux_digest"
+_DESCRIBED = [
+    "source",
+    "status",
+    "cause",
+    "reason",
+    *schema_of(Observation).names,
+    *schema_of(Measurements).names,
+    "flux_digest",
+]
+
+
+def describe_files(
+    sources: Sequence[str], client: Client, *, progress: Progress | None = None
+) -> "pd.DataFrame":
+    """A row for each source, with its header and measurements. No spectrum is kept.
+
+    A row's `status` is `ready`, or else says with `cause` and `reason` why there is no spectrum.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        output = Output(folder)
+        with locked(output) as lock, mended_ledger(output, lock)[0] as ledger:
+            rows = _ingest(sources, ledger, Job(output, None, keep_spectra=False), client, progress)
+    return rows.select(_DESCRIBED).to_pandas().assign(source=list(sources))
 
 
 def prepare_inputs(
@@ -46,68 +72,104 @@ def prepare_inputs(
     store: str | Path | None = None,
     progress: Progress | None = None,
 ) -> "pd.DataFrame":
-    """Write a float32 array of shape (sources, pixels) to `matrix`, and give a row for each.
+    """Write a model's inputs to `matrix`, as a float32 Zarr array of shape (sources, pixels).
 
-    A row's `status` is `ready`, or else says with `reason` why its flux is NaN. Spectra are kept
-    in the folder `store`, by default beside `matrix`; only what it lacks is read.
+    Gives the rows of `describe_files`. The flux of one that is not `ready` is NaN. Spectra are
+    kept in the folder `store`, by default beside `matrix`, and only what it lacks is read.
     """
     output = Output(store or Path(matrix).with_suffix(".store"))
-    files = [locate(source) for source in sources]
-    with locked(output) as lock:
-        Store(output.url(STORE)).create()
-        ledger = Ledger(output, lock)
-        plan = make_plan(Listing(list(dict.fromkeys(files))), ledger.table, None)
-        if plan:
-            job = Job(output.url(STORE), None)
-            Runner(client, job, ledger, device=None, progress=progress).run(plan)
-        positions = pc.index_in([file.source for file in files], ledger.table["source"])
-        table = ledger.table.take(positions)
-        rows = to_rows(table)
-
+    with locked(output) as lock, mended_ledger(output, lock)[0] as ledger:
+        table = _ingest(sources, ledger, Job(output, None), client, progress)
+        ready = [status == "ready" for status in table["status"].to_pylist()]
+        rows = [
+            r if ok else None for r, ok in zip(from_table(SpectrumRow, table), ready, strict=True)
+        ]
         array = zarr.create_array(
             Path(matrix).resolve(),
             shape=(len(rows), preprocessing.grid.pixels),
             chunks=(CHUNK_ROWS, preprocessing.bin_pixels),
             dtype="float32",
             fill_value=np.nan,
-            compressors=CODEC,
+            compressors=codec(np.dtype("float32")),
             overwrite=True,
         )
         futures = [
             client.submit(
-                _write_chunk, array, start, rows[start : start + CHUNK_ROWS],
-                output.url(STORE), preprocessing, pure=False,
+                _write_chunk,
+                array,
+                start,
+                rows[start : start + CHUNK_ROWS],
+                output.location,
+                preprocessing,
+                pure=False,
             )
             for start in range(0, len(rows), CHUNK_ROWS)
-        ]  # fmt: skip
-        outcomes = [row for chunk in client.gather(futures) for row in chunk]
-        ledger.record([row for row in outcomes if row.is_damaged])
-        ledger.compact()
-
-    frame = table.select(COLUMNS.split()).to_pandas()
-    frame["status"] = ["ready" if row.reason is None else row.status for row in outcomes]
-    frame["reason"] = [row.reason for row in outcomes]
+        ]
+        errors = {row: error for chunk in client.gather(futures) for row, error in chunk.items()}
+        frame = table.select(_DESCRIBED).to_pandas()
+        for row, error in errors.items():
+            frame.loc[row, ["status", "cause", "reason"]] = error.status, error.cause, str(error)
+        damaged = frame["source"][frame["cause"].eq(DAMAGED_IN_STORE).fillna(False)].tolist()
+        ledger.update(
+            "files",
+            f"""SELECT * REPLACE ('{UNKNOWN}' AS fingerprint) FROM files
+            WHERE source IN (SELECT unnest($damaged::VARCHAR[]))""",
+            damaged=damaged,
+        )
+        ledger.merge()
     return frame.assign(source=list(sources))
 
 
+def _ingest(
+    sources: Sequence[str],
+    ledger: LedgerWriter,
+    job: Job,
+    client: Client,
+    progress: Progress | None,
+) -> pa.Table:
+    """Read what the ledger lacks, and give the catalogue's row for each source, in their order."""
+    files = [locate(source) for source in sources]
+    listed = hold_listing(ledger, list(dict.fromkeys(files)))
+    follow_unread(ledger, listed, job.fetcher)
+    if plan := make_plan(ledger, listed, None):
+        Runner(client, job, ledger, device=None, progress=progress).run(plan)
+    settle(ledger, None)
+    asked = {"source": pa.array([f.source for f in files], pa.string()), "turn": range(len(files))}
+    return ledger.query(
+        f"""
+        SELECT catalogue.* REPLACE (
+            member_index AS member,
+            CASE WHEN cause = '{NOT_SCORED_YET}' THEN 'ready' ELSE status END AS status,
+            nullif(cause, '{NOT_SCORED_YET}') AS cause,
+            nullif(reason, '{NOT_SCORED_YET}') AS reason
+        )
+        FROM asked JOIN ({CATALOGUE}) AS catalogue USING (source)
+        ORDER BY turn
+        """,
+        asked=pa.table(asked),
+        model_id=None,
+    )
+
+
 def _write_chunk(
-    array: zarr.Array, start: int, rows: list[Row], store: str, preprocessing: Preprocessing
-) -> list[Row]:
-    """Gives the rows back, with no `reason` where the spectrum was written."""
+    array: zarr.Array,
+    start: int,
+    rows: list[SpectrumRow | None],
+    location: str,
+    preprocessing: Preprocessing,
+) -> dict[int, FileError]:
+    """Gives what went wrong, by the row of the matrix."""
     flux = np.full((len(rows), array.shape[1]), np.nan, dtype=np.float32)
-    stored = sorted((row.batch, index) for index, row in enumerate(rows) if row.batch)
-    outcomes = list(rows)
-    for _, group in groupby(stored, key=lambda pair: pair[0]):
-        indices = [index for _, index in group]
-        spectra = load_spectra(Store(store), [rows[index] for index in indices])
-        for index, spectrum in zip(indices, spectra, strict=True):
-            if spectrum is None:
-                outcomes[index] = rows[index].damaged()
-                continue
-            try:
-                flux[index] = normalise(spectrum, preprocessing).flux
-                outcomes[index] = replace(rows[index], reason=None)
-            except UnusableSpectrumError as error:
-                outcomes[index] = rows[index].unscored("rejected", error)
+    stored = {index: row for index, row in enumerate(rows) if row}
+    spectra = Store(Output(location)).load(list(stored.values()))
+    errors: dict[int, FileError] = {}
+    for index, spectrum in zip(stored, spectra, strict=True):
+        if spectrum is None:
+            errors[start + index] = FileError(DAMAGED_IN_STORE, "it is read again next time")
+            continue
+        try:
+            flux[index] = normalise(spectrum, preprocessing).flux
+        except UnusableSpectrumError as error:
+            errors[start + index] = error
     array[start : start + len(rows)] = flux
-    return outcomes
+    return errors

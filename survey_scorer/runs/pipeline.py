@@ -4,37 +4,37 @@ import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
-import pandas as pd
-import pyarrow as pa
 from distributed import Client
 
 from survey_scorer.archives.listing import list_sources
-from survey_scorer.archives.source import MISSING
+from survey_scorer.archives.source import MISSING, Listing
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.session import Device, usable_gpus
-from survey_scorer.results.catalogue import provenance, scores_table, with_provenance
-from survey_scorer.results.ledger import Ledger
-from survey_scorer.results.lock import Lock, locked
-from survey_scorer.results.output import (
-    CANDIDATES,
-    LEDGER,
-    PREVIOUS_CANDIDATES,
-    SCORES,
-    STORE,
-    Output,
-)
-from survey_scorer.results.record import RunRecord
+from survey_scorer.results.catalogue import CATALOGUE
+from survey_scorer.results.ledger import Result
+from survey_scorer.results.lock import locked
+from survey_scorer.results.memory import NO_TABLE, Remembered
+from survey_scorer.results.opening import mended_ledger
+from survey_scorer.results.output import Output
+from survey_scorer.results.packing import store_once
+from survey_scorer.results.record import RunRecord, last_finished
+from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
+from survey_scorer.results.settling import settle
 from survey_scorer.results.store import Store
+from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.cluster import connect, default_workers
-from survey_scorer.runs.plan import Plan, make_plan, replaced_rows
+from survey_scorer.runs.moves import follow_read, follow_unread
+from survey_scorer.runs.plan import Plan, hold_listing, make_plan, rename_stars
+from survey_scorer.runs.publishing import publish
 from survey_scorer.runs.runner import Progress, Runner
 from survey_scorer.runs.settings import RunSettings
 from survey_scorer.runs.worker import Job
 from survey_scorer.stars.planets import read_planets
-from survey_scorer.targets.candidates import build_candidates
+from survey_scorer.timing import timing
 
 logger = logging.getLogger(__name__)
 
@@ -54,117 +54,185 @@ def run(
 ) -> RunRecord:
     """Score what is new or changed in `sources`, and publish both tables in `out`.
 
-    The options are those of `survey-scorer run`, and overrule the TOML file `config`. A Dask
-    `client` of your own takes the place of `workers` and `scheduler`. Files that cannot be scored
-    become rows, not exceptions: see the `counts` and the `exit_status` of the result.
+    Parameters
+    ----------
+    sources
+        Files, folders, globs, manifests, URLs or ESO queries.
+    out
+        The output folder, or an `s3://` URL.
+    model
+        The folder of a bundle, or `"starter"`. By default, the one that `out` remembers.
+    planets
+        A table of known planets, or `"none"`. By default, the one that `out` remembers.
+    workers, scheduler, client
+        The number of workers to start here, the address of a Dask scheduler, or your own client.
+    device
+        `"cpu"`, `"cuda"`, or `"auto"` for GPUs where there are any.
+    config
+        A TOML file of settings, which the other arguments overrule.
+    progress
+        Called with the number of files done, and the number to do.
+
+    Returns
+    -------
+    The run's record. Files that cannot be scored become rows, and not exceptions: see its
+    `counts` and its `exit_status`.
     """
     settings = RunSettings.load(
-        config, sources=sources, out=out, model=model, planets=planets,
-        workers=workers, scheduler=scheduler, device=device,
-    )  # fmt: skip
-    bundle = load_bundle(settings.model)
-    caveats = bundle.manifest.caveats
-    logger.info("Model %s. %s", bundle.model_id, bundle.manifest.meaning)
-    for caveat in caveats:
-        logger.warning(caveat)
-    hosts = read_planets(settings.planets) if settings.planets else None
-    gpus = 0 if client or settings.scheduler else usable_gpus(bundle.graph, settings.device)
-
+        config,
+        sources=sources,
+        out=out,
+        model=model,
+        planets=planets,
+        workers=workers,
+        scheduler=scheduler,
+        device=device,
+    )
+    # A wrong option is found before the folder is touched.
     output = Output(settings.out)
-    record = RunRecord(settings=settings.model_dump(), model_id=bundle.model_id, caveats=caveats)
-    with locked(output) as lock, record.saved_to(output):
-        night = _Night(settings, bundle, output, lock, record)
-        night.publish(night.score(client, gpus, progress), hosts)
+    bundle = load_bundle(settings.model) if settings.model else None
+    hosts = read_planets(settings.planets) if settings.planets not in (None, NO_TABLE) else None
+    with locked(output) as lock:
+        remembered = Remembered.load(output).changed_to(bundle, settings.model, settings.planets)
+        bundle = bundle or remembered.bundle(output)
+        record = RunRecord(
+            settings=settings.model_dump(),
+            model_id=bundle.model_id,
+            planets=remembered.planets,
+            caveats=bundle.manifest.caveats,
+        )
+        with record.saved_to(output):
+            _announce(bundle)
+            if hosts is None and (table := remembered.planets_table(output)):
+                hosts = read_planets(table)
+            gpus = 0 if client or settings.scheduler else usable_gpus(bundle.graph, settings.device)
+            ledger, record.rebuilt = mended_ledger(output, lock)
+            with ledger:
+                night = _Night(settings, bundle, ledger, record)
+                listed, cursors = night.list()
+                remembered.save(output, bundle)
+                night.score(listed, client, gpus, progress)
+                ledger.keep_cursors(cursors)
+                with timing(record.seconds, "publish"):
+                    night.count()
+                    record.stars, record.lost_rank = publish(ledger, bundle, hosts)
     return record
+
+
+def _announce(bundle: Bundle) -> None:
+    logger.info("Model %s. %s", bundle.model_id, bundle.manifest.meaning)
+    for caveat in bundle.manifest.caveats:
+        logger.warning(caveat)
 
 
 @dataclass(frozen=True)
 class _Night:
-    """The steps of a run. Each lets go of what it read, which for a whole archive is much."""
+    """One run: list the sources, score what is new, and count the result."""
 
     settings: RunSettings
     bundle: Bundle
-    output: Output
-    lock: Lock
+    ledger: LedgerWriter
     record: RunRecord
 
-    def score(self, client: Client | None, gpus: int, progress: Progress | None) -> pa.Table:
-        """Bring the ledger up to date, and give the table of scores."""
-        ledger = self._open_ledger()
-        plan, cursors = self._plan(ledger)
-        Store(self.output.url(STORE)).create()
-        self.output.keep_bundle(self.bundle)
-        if plan:
-            workers = min(self.settings.workers or default_workers(), len(plan))
-            cluster = connect(workers, self.settings.scheduler, gpus=gpus)
-            with (
-                self.record.timing("score"),
-                contextlib.nullcontext(client) if client else cluster as client,
-            ):
-                self._carry_out(plan, ledger, client, progress)
-        forget = plan.to_forget
-        del plan
-        with self.record.timing("compact"):
-            ledger.record(replaced_rows(ledger.table))
-            ledger.compact(forget=forget)
-            ledger.keep_cursors(cursors)
-            return scores_table(ledger.table, self.bundle)
-
-    def publish(self, scores: pa.Table, hosts: pd.DataFrame | None) -> None:
-        with self.record.timing("publish"):
-            pa.default_memory_pool().release_unused()
-            manifest = self.bundle.manifest
-            candidates = build_candidates(scores.drop_columns("votes").to_pandas(), manifest, hosts)
-            self.lock.check()
-            if self.output.exists(CANDIDATES):
-                self.output.write(PREVIOUS_CANDIDATES, self.output.read(CANDIDATES))
-            self.output.publish(SCORES, scores)
-            self.output.publish(CANDIDATES, with_provenance(candidates, provenance(scores)))
-        self.record.stars = len(candidates)
-        self.record.count(scores)
-
-    def _open_ledger(self) -> Ledger:
-        output = self.output
-        lost = [name for name in (STORE, LEDGER) if not output.exists(name)]
-        if lost and output.exists(SCORES) and len(output.read_table(SCORES)):
-            raise UsageError(
-                f"{output} has {SCORES} but no {lost[0]}, so a run would overwrite that table with "
-                "less. Restore it, move the table away, or use another --out"
-            )
-        return Ledger(output, self.lock)
-
-    def _plan(self, ledger: Ledger) -> tuple[Plan, dict[str, str]]:
-        """Also gives the archives' cursors, to keep once the plan is carried out."""
-        sources, record = self.settings.sources, self.record
+    def list(self) -> tuple[Result, dict[str, str]]:
+        """Gives tonight's files, and the archives' cursors to keep once each file has its row."""
+        ledger, sources = self.ledger, self.settings.sources
         logger.info("Listing %s", ", ".join(sources))
-        with record.timing("list"):
-            listing = list_sources(sources, skip=self.output.location, cursors=ledger.cursors())
-        if listing.problems and not listing.files and not len(ledger.table):
+        with timing(self.record.seconds, "list"):
+            listing = list_sources(
+                sources, skip=ledger.output.location, cursors=ledger.head.cursors
+            )
+            listed = hold_listing(ledger, listing.files)
+        if listing.problems and not listing.files and not ledger.column("FROM files LIMIT 1"):
             raise (SurveyScorerError if listing.outage else UsageError)("; ".join(listing.problems))
-        with record.timing("plan"):
-            plan = make_plan(listing, ledger.table, self.bundle.model_id)
-        record.listed, record.problems = len(listing.files), listing.problems
+        self.record.listed, self.record.problems = len(listing.files), listing.problems
+        self._note_unreachable(listing, listed)
+        return listed, listing.cursors
+
+    def score(
+        self, listed: Result, client: Client | None, gpus: int, progress: Progress | None
+    ) -> None:
+        """Bring the ledger and the store up to date."""
+        settings, ledger, record = self.settings, self.ledger, self.record
+        job = Job(
+            ledger.output,
+            self.bundle,
+            keep_fits=settings.keep_fits,
+            half=settings.half_precision,
+            timeout=settings.task_timeout,
+        )
+        with timing(record.seconds, "plan"):
+            record.moved = follow_unread(ledger, listed, job.fetcher)
+            rename_stars(ledger, listed)
+            plan = make_plan(ledger, listed, job.model_id, may_drop=not record.problems)
         record.read, record.rescored = len(plan.to_read), len(plan.to_rescore)
-        if gone := plan.unreachable:
-            text = f"{len(gone):,} of a manifest's files, such as {gone[0]}"
-            if all(file.fingerprint == MISSING for file in listing.files):  # a disk not mounted?
-                record.problems.append(text)
-            else:
-                logger.info("Kept the rows of %s, which are gone", text)
         logger.info(
             f"{record.listed:,} listed, {record.read:,} to read, {record.rescored:,} to rescore"
         )
-        return plan, listing.cursors
+        if plan:
+            workers = min(settings.workers or default_workers(), len(plan))
+            cluster = connect(workers, settings.scheduler, gpus=gpus)
+            with (
+                timing(record.seconds, "score"),
+                contextlib.nullcontext(client) if client else cluster as client,
+            ):
+                self._carry_out(plan, job, client, progress)
+        with timing(record.seconds, "compact"):
+            settle(ledger, job.model_id)
+            record.moved += follow_read(ledger, listed)
+            if record.read:
+                store_once(ledger, Store(ledger.output))
+            ledger.merge()
 
-    def _carry_out(
-        self, plan: Plan, ledger: Ledger, client: Client, progress: Progress | None
-    ) -> None:
-        settings, store = self.settings, self.output.url(STORE)
-        job = Job(store, self.bundle, keep_fits=settings.keep_fits, half=settings.half_precision)
+    def count(self) -> None:
+        """Fill in the record's counts of rows, and of the files that need a person."""
+        record, last = self.record, last_finished(self.ledger.output)
+        groups = self.ledger.query(
+            f"""
+            SELECT status, cause, count(*) AS count, count(DISTINCT source) FILTER (
+                array_name IS NOT NULL AND cause NOT IN ('{FORGOTTEN}', '{SUPERSEDED}') AND (
+                    file_status = 'failed' AND status = 'scored'
+                    OR file_status = 'rejected' AND tried > $reported
+                )
+            ) AS damaged
+            FROM ({CATALOGUE}) GROUP BY status, cause ORDER BY count DESC, cause
+            """,
+            model_id=self.bundle.model_id,
+            # Damage that a killed run found has not been reported yet.
+            reported=(last.ended or last.started).replace(tzinfo=None) if last else datetime.min,
+        )
+        for status, cause, count, damaged in zip(*groups.to_pydict().values(), strict=True):
+            record.counts[status] = record.counts.get(status, 0) + count
+            record.damaged += damaged
+            if cause:
+                record.reasons.setdefault(status, {})[cause] = count
+
+    def _note_unreachable(self, listing: Listing, listed: Result) -> None:
+        """A manifest's files may be deleted. If none is left, a disk is probably not mounted."""
+        (gone,) = self.ledger.query(
+            f"""
+            SELECT count(*) AS count, min(source) AS example FROM listed JOIN files USING (source)
+            WHERE listed.fingerprint = '{MISSING}' AND (content IS NOT NULL OR status = 'rejected')
+            """,
+            listed=listed,
+        ).to_pylist()
+        if gone["count"]:
+            text = f"{gone['count']:,} of a manifest's files, such as {gone['example']}"
+            if all(file.fingerprint == MISSING for file in listing.files):
+                self.record.problems.append(text)
+            else:
+                logger.info("Kept the rows of %s, which are gone", text)
+
+    def _carry_out(self, plan: Plan, job: Job, client: Client, progress: Progress | None) -> None:
         runner = Runner(
-            client, job, ledger, device=settings.device, downloads=settings.downloads,
-            worker_timeout=settings.worker_timeout, progress=progress,
-        )  # fmt: skip
+            client,
+            job,
+            self.ledger,
+            device=self.settings.device,
+            downloads=self.settings.downloads,
+            worker_timeout=self.settings.worker_timeout,
+            progress=progress,
+        )
         runner.run(plan)
         self.record.devices, self.record.worker_seconds = dict(runner.devices), dict(runner.seconds)
         self.record.most_tasks_in_flight = runner.most_in_flight

@@ -1,125 +1,215 @@
-"""The plan: what a run has to do, given what the archive lists and what the ledger knows."""
+"""The plan: what a run has to do, given what the archives list and what the ledger knows."""
 
-import random
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from survey_scorer.archives.listing import is_throttled, locate, superseded
-from survey_scorer.archives.source import MISSING, Listing, SourceFile
-from survey_scorer.results.ledger import by_batch, to_rows
-from survey_scorer.results.rows import DAMAGED, Row
+from survey_scorer.archives.listing import ARCHIVES, archive_of, fingerprint_now
+from survey_scorer.archives.source import MISSING, SourceFile
+from survey_scorer.columns import from_table, schema_of
+from survey_scorer.results.ledger import PAGE_ROWS, Ledger, Result
+from survey_scorer.results.rows import DAMAGED_IN_STORE, UNKNOWN, FileRow
+from survey_scorer.results.writing import IN_USE, LedgerWriter
+from survey_scorer.spectra import reading
 
 #: 27 MB of flux: large enough to hide Dask and Zarr, small enough to lose little in a kill.
 BATCH_SIZE = 64
 #: A download takes a hundred times as long as a read.
 DOWNLOAD_BATCH_SIZE = 16
 
+#: SQL for the files that are tried again although they have not changed.
+_TO_RETRY = f"""
+    FROM files
+    WHERE superseded_by IS NULL AND (content IS NOT NULL OR len(forgotten) = 0) AND (
+        status IN ('deferred', 'failed')
+        OR content IN (
+            SELECT content FROM scores WHERE model_id = $model_id AND cause = '{DAMAGED_IN_STORE}'
+        )
+        OR reader_version < $reader_version AND (
+            status = 'rejected' OR content IN (SELECT content FROM spectra WHERE cause IS NOT NULL)
+        )
+    )
+"""
 
-@dataclass
+
+@dataclass(frozen=True)
+class ToRead:
+    """Files for one task to read into the store."""
+
+    files: list[FileRow]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    @property
+    def downloads(self) -> bool:
+        """A task fetches its files one after another, so it holds one of the allowed downloads."""
+        return archive_of(self.files[0].source).throttled
+
+    def singles(self) -> list["Batch"]:
+        return [ToRead([file]) for file in self.files]
+
+
+@dataclass(frozen=True)
+class ToScore:
+    """Stored spectra for one task to score, as rows of the ledger's table of spectra."""
+
+    spectra: pa.Table
+    just_read: bool = False
+    """They were read by this run, and their files are already counted as done."""
+    downloads = False
+
+    def __len__(self) -> int:
+        return len(self.spectra)
+
+    def singles(self) -> list["Batch"]:
+        return [ToScore(self.spectra.take([row]), self.just_read) for row in range(len(self))]
+
+
+Batch = ToRead | ToScore
+
+
+@dataclass(frozen=True)
 class Plan:
-    to_rescore: pa.Table
-    """Rows of the ledger whose spectrum is in the store, without a verdict of this model."""
-    to_read: list[SourceFile] = field(default_factory=list)
-    first_seen: dict[str, date] = field(default_factory=dict)
-    """For the files in `to_read` that the ledger knows."""
-    to_forget: list[str] = field(default_factory=list)
-    """Files that were never read, and are gone."""
-    unreachable: list[str] = field(default_factory=list)
-    """Files that a manifest lists and that are gone. What is known of them stays."""
+    to_read: Result
+    """The rows of files, as a task starts from them, and whether each is `throttled`."""
+    to_rescore: Result
+    """The rows of stored spectra that this model has not judged, in order of their arrays."""
 
     def __len__(self) -> int:
         return len(self.to_read) + len(self.to_rescore)
 
-    def batches(self, *, workers: int) -> Iterator[list[Row]]:
+    def batches(self, *, workers: int) -> Iterator[Batch]:
         """The work, in batches that are small enough for every worker to get some."""
-        yield from by_batch(self.to_rescore)
-        today = datetime.now(UTC).date()
-        for throttled, largest in (False, BATCH_SIZE), (True, DOWNLOAD_BATCH_SIZE):
-            files = [file for file in self.to_read if is_throttled(file.source) == throttled]
-            if throttled:  # or broken files that stop the downloads would always hide the same ones
-                files.sort(
-                    key=lambda file: random.random() if file.source in self.first_seen else -1
-                )
-            size = min(max(len(files) // (2 * workers), 1), largest)
-            for start in range(0, len(files), size):
-                yield [
-                    Row(f.source, f.fingerprint, self.first_seen.get(f.source, today), f.star)
-                    for f in files[start : start + size]
-                ]
+        yield from map(ToScore, self.to_rescore.groups("array_name"))
+        share = max(len(self.to_read) // (2 * workers), 1)
+        for page in self.to_read.pages(100 * BATCH_SIZE):
+            for throttled, largest in (False, BATCH_SIZE), (True, DOWNLOAD_BATCH_SIZE):
+                rows = page.filter(pc.field("throttled") == throttled)
+                files, size = from_table(FileRow, rows), min(share, largest)
+                yield from (ToRead(files[i : i + size]) for i in range(0, len(files), size))
 
 
-class _Known(NamedTuple):
-    fingerprint: str
-    listed_star: str | None
-    added: date
-    stored: bool
-    settled: bool
-    """Soundly stored, or rejected: there is no reason to open the file again until it changes."""
+def hold_listing(ledger: Ledger, files: Sequence[SourceFile]) -> Result:
+    """Tonight's files, as the table `listed` that the steps of a run query."""
+    tables = [schema_of(SourceFile).empty_table()]
+    for start in range(0, len(files), PAGE_ROWS):
+        page = files[start : start + PAGE_ROWS]
+        columns = {name: [getattr(file, name) for file in page] for name in tables[0].column_names}
+        tables.append(pa.table(columns, schema=schema_of(SourceFile)))
+    return ledger.select("FROM listing", listing=pa.concat_tables(tables))
 
 
-def make_plan(listing: Listing, ledger: pa.Table, model_id: str | None) -> Plan:
-    """Without a `model_id`, plan only to fill the store."""
-    stored = ledger["batch"].is_valid()
-    damaged = pc.starts_with(ledger["reason"].fill_null(""), DAMAGED)
-    settled = pc.and_not(pc.or_(stored, pc.equal(ledger["status"], "rejected")), damaged)
-    columns = (ledger["fingerprint"], ledger["listed_star"], ledger["added"], stored, settled)
-    entries = map(_Known, *(column.to_pylist() for column in columns))
-    unlisted = dict(zip(ledger["source"].to_pylist(), entries, strict=True))
-
-    plan = Plan(ledger.slice(0, 0))
-    for file in listing.files:
-        known = unlisted.pop(file.source, None)
-        if known is None:
-            plan.to_read.append(file)
-        elif (known.settled or known.stored) and file.fingerprint == MISSING:
-            plan.unreachable.append(file.source)
-        elif not known.settled or _differs(file, known):
-            plan.to_read.append(SourceFile(file.source, file.fingerprint, _star(file, known)))
-            plan.first_seen[file.source] = known.added
-    for source, known in unlisted.items():
-        if not known.settled:
-            _plan_retry(plan, source, known, may_forget=not listing.problems)
-
-    if model_id:
-        judged = pc.equal(ledger["model_id"].fill_null(""), model_id)
-        read_again = pc.is_in(ledger["source"], pa.array(plan.first_seen, pa.string()))
-        plan.to_rescore = ledger.filter(pc.and_not(stored, pc.or_(judged, read_again)))
-    return plan
+def rename_stars(ledger: LedgerWriter, listed: Result) -> None:
+    """Give known files the names that tonight's manifests have for them."""
+    ledger.update(
+        "files",
+        f"""
+        SELECT files.* REPLACE (
+            nullif(listed.star, '') AS listed_star,
+            -- Where version 0.1.0 kept only the manifest's name, the header's must be read.
+            CASE WHEN listed.star = '' AND ends_with(content, '-') THEN '{UNKNOWN}'
+                ELSE files.fingerprint END AS fingerprint
+        )
+        FROM files JOIN listed USING (source)
+        WHERE listed.star != coalesce(listed_star, '')
+        """,
+        listed=listed,
+    )
 
 
-def replaced_rows(ledger: pa.Table) -> list[Row]:
-    """Rejections for the downloads whose exposure is also stored in a later reduction."""
-    throttled = pa.array(map(is_throttled, ledger["source"].to_pylist()), pa.bool_())
-    stored = pc.and_(ledger["batch"].is_valid(), ledger["mjd"].is_valid())
-    table = ledger.filter(pc.and_(throttled, stored))
-    exposures = zip(*(table[name].to_pylist() for name in ("instrument", "mjd")), strict=True)
-    later = superseded(table["source"].to_pylist(), list(exposures))
-    rows = to_rows(table.filter(pc.is_in(table["source"], pa.array(later, pa.string()))))
-    return [row.dropped("rejected", f"superseded: by {later[row.source]}") for row in rows]
+def make_plan(
+    ledger: LedgerWriter, listed: Result, model_id: str | None, *, may_drop: bool = True
+) -> Plan:
+    """Plan to read what is new, changed or to be tried again, and to score what lacks a score.
+
+    Without a `model_id`, plan only to fill the store. With `may_drop`, files that were never read
+    and have gone lose their rows.
+    """
+    versions = {"model_id": model_id, "reader_version": reading.READER_VERSION}
+    # A file is tried again whether or not tonight's sources list it.
+    sources = ledger.column(
+        f"SELECT source FROM ({_TO_RETRY}) ANTI JOIN listed USING (source)",
+        listed=listed,
+        **versions,
+    )
+    located = pa.table(
+        [sources, [fingerprint_now(source) for source in sources], [None] * len(sources)],
+        schema=schema_of(SourceFile),
+    )
+    _give_up_on_missing(ledger, listed, located, may_drop)
+    now = datetime.now(UTC).replace(tzinfo=None)
+    to_read = ledger.select(
+        f"""
+        WITH tonight AS (FROM listed UNION ALL FROM located WHERE fingerprint != '{MISSING}')
+        SELECT files.* REPLACE (
+            tonight.source AS source,
+            tonight.fingerprint AS fingerprint,
+            coalesce(added, $now::DATE) AS added,
+            CASE WHEN content IS NULL THEN $now ELSE seen END AS seen,
+            $now AS tried,
+            coalesce(status, 'deferred') AS status,
+            coalesce(listed_star, nullif(tonight.star, '')) AS listed_star,
+            CASE WHEN content IS NULL THEN [] ELSE forgotten END AS forgotten,
+            false AS removed
+        ),
+        len(list_filter($throttled, lambda prefix: starts_with(tonight.source, prefix))) > 0
+            AS throttled
+        FROM tonight LEFT JOIN files ON files.source = tonight.source
+        WHERE files.source IS NULL
+            OR tonight.fingerprint NOT IN (files.fingerprint, '{MISSING}')
+            OR tonight.source IN (SELECT source {_TO_RETRY})
+                AND (tonight.fingerprint != '{MISSING}' OR content IS NULL AND status != 'rejected')
+        -- Files that keep failing go last, in a new order each night, so that they hide no others.
+        ORDER BY throttled, if(files.status = 'failed', random(), -1), tonight.source
+        """,
+        listed=listed,
+        located=located,
+        now=now,
+        throttled=[archive.prefix for archive in ARCHIVES if archive.throttled],
+        **versions,
+    )
+    to_rescore = ledger.select(
+        f"""
+        SELECT spectra.* FROM spectra
+        LEFT JOIN (FROM scores WHERE model_id = $model_id) AS scores USING (content, member)
+        WHERE $model_id IS NOT NULL AND array_name IS NOT NULL AND content IN ({IN_USE}) AND CASE
+            WHEN scores.cause = '{DAMAGED_IN_STORE}' THEN NOT EXISTS (
+                FROM to_read WHERE to_read.content = spectra.content AND to_read.status = 'read'
+            )
+            ELSE coalesce(scores.status, 'failed') = 'failed'
+        END
+        ORDER BY array_name, array_row
+        """,
+        to_read=to_read,
+        model_id=model_id,
+    )
+    return Plan(to_read, to_rescore)
 
 
-def _differs(file: SourceFile, known: _Known) -> bool:
-    return (file.fingerprint, _star(file, known)) != (known.fingerprint, known.listed_star)
-
-
-def _star(file: SourceFile, known: _Known) -> str | None:
-    """A name from a manifest lasts, also through a night on which the folder is listed instead."""
-    return file.star or known.listed_star
-
-
-def _plan_retry(plan: Plan, source: str, known: _Known, *, may_forget: bool) -> None:
-    """A file that is still owed is tried again, whether or not tonight's sources list it."""
-    try:
-        file = locate(source, known.listed_star)
-    except Exception:  # its storage is down, in a way that depends on the backend; it stays owed
-        return
-    if file.fingerprint != MISSING:
-        plan.to_read.append(file)
-        plan.first_seen[source] = known.added
-    elif may_forget and not known.stored:
-        plan.to_forget.append(source)
+def _give_up_on_missing(
+    ledger: LedgerWriter, listed: Result, located: pa.Table, may_drop: bool
+) -> None:
+    """Stop trying the files that have gone. One that has a content keeps its row."""
+    ledger.update(
+        "files",
+        f"""
+        WITH missing AS (FROM (FROM listed UNION ALL FROM located) WHERE fingerprint = '{MISSING}'),
+        waiting AS (
+            FROM files SEMI JOIN missing USING (source) WHERE status IN ('deferred', 'failed')
+        )
+        SELECT * REPLACE (
+            '{MISSING}' AS fingerprint, 'read' AS status, NULL AS cause, NULL AS detail
+        )
+        FROM waiting WHERE content IS NOT NULL
+        UNION ALL
+        SELECT * REPLACE (true AS removed)
+        FROM waiting SEMI JOIN located USING (source) WHERE content IS NULL AND $may_drop
+        """,
+        listed=listed,
+        located=located,
+        may_drop=may_drop,
+    )

@@ -5,23 +5,30 @@ import importlib.metadata
 import logging
 import queue
 import time
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import pyarrow.compute as pc
 from distributed import Client, Future, KilledWorker
 
 from survey_scorer import __version__
-from survey_scorer.errors import SurveyScorerError
+from survey_scorer.columns import from_table
+from survey_scorer.errors import FileError, SurveyScorerError
 from survey_scorer.model.session import Device
-from survey_scorer.results.ledger import Ledger
-from survey_scorer.results.rows import Row
-from survey_scorer.runs.agenda import Agenda, Batch
+from survey_scorer.results.rows import ScoreRow, SpectrumRow
+from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.runs.agenda import Agenda, Entry
 from survey_scorer.runs.cluster import GPU
-from survey_scorer.runs.plan import Plan
+from survey_scorer.runs.plan import Batch, Plan, ToRead, ToScore
 from survey_scorer.runs.settings import DOWNLOADS, WORKER_TIMEOUT_SECONDS
+from survey_scorer.runs.tasks import Outcome
+from survey_scorer.runs.watchdog import Watchdog
 from survey_scorer.runs.worker import Job, check_version, work
+from survey_scorer.spectra import reading
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +40,14 @@ TASKS_PER_THREAD = 2
 #: Small, so that a GPU worker runs as many tasks as it has threads. They share one session.
 GPU_SHARE = 1 / 64
 CENSUS_SECONDS = 2.0
+#: Rows are committed after a twentieth of the run so far, within these seconds. That is the most
+#: work that a kill can undo, and it keeps the ledger's parts few.
+COMMIT_SECONDS = (0.5, 60.0)
 SCHEDULER_LOST = "lost the Dask scheduler; what was done is kept, so run again"
 
 
-class _Task(NamedTuple):
-    batch: Batch
+class _Submitted(NamedTuple):
+    entry: Entry
     device: Device | None
     on_gpu_worker: bool
 
@@ -52,7 +62,7 @@ class Runner:
         self,
         client: Client,
         job: Job,
-        ledger: Ledger,
+        ledger: LedgerWriter,
         *,
         device: Device | None,
         downloads: int = DOWNLOADS,
@@ -66,32 +76,36 @@ class Runner:
         self.most_in_flight = 0
         self._client, self._job, self._ledger, self._device = client, job, ledger, device
         self._downloads, self._worker_timeout, self._progress = downloads, worker_timeout, progress
-        self._in_flight: dict[Future, _Task] = {}
-        self._ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._in_flight: dict[Future, _Submitted] = {}
+        #: Futures as they end, and None when the watchdog has restarted a worker.
+        self._events: queue.SimpleQueue[Future | None] = queue.SimpleQueue()
+        self._watchdog = Watchdog(client, job.name, job.timeout, lambda: self._events.put(None))
         self._threads, self._has_gpus = 0, False
         self._cpu_workers: list[str] = []
-        self._counted_at = self._staffed_at = time.monotonic()
+        self._started = time.monotonic()
+        self._counted_at = self._staffed_at = self._committed_at = self._started
         self._done, self._total = 0, 0
 
     def run(self, plan: Plan) -> None:
         self._total = len(plan)
-        try:
-            self._await_workers()
-            self._client.register_plugin(self._job, name=self._job.name)
-            self._work_through(
-                Agenda(plan.batches(workers=self._threads), downloads=self._downloads)
-            )
-        except Exception as error:
-            # Once its scheduler is gone, a client fails in many ways, some of them plain Exception.
-            lost = isinstance(error, OSError | CancelledError) or self._client.status != "running"
-            if lost and not isinstance(error, SurveyScorerError):
-                raise SurveyScorerError(SCHEDULER_LOST) from error
-            raise
-        finally:
-            with contextlib.suppress(Exception):
-                if self._client.status == "running":
-                    self._client.cancel(list(self._in_flight))
-                    self._client.unregister_worker_plugin(self._job.name)
+        with self._watchdog:
+            try:
+                self._await_workers()
+                batches = plan.batches(workers=self._threads)
+                self._work_through(Agenda(batches, downloads=self._downloads))
+            except Exception as error:
+                # Without its scheduler a client fails in many ways, some of them plain Exception.
+                lost = isinstance(error, OSError | CancelledError)
+                lost = lost or self._client.status != "running"
+                if lost and not isinstance(error, SurveyScorerError):
+                    raise SurveyScorerError(SCHEDULER_LOST) from error
+                raise
+            finally:
+                self._ledger.commit()
+                with contextlib.suppress(Exception):
+                    if self._client.status == "running":
+                        self._client.cancel(list(self._in_flight))
+                        self._client.unregister_worker_plugin(self._job.name)
 
     def _await_workers(self) -> None:
         self._take_census()
@@ -105,46 +119,55 @@ class Runner:
             if not isinstance(version, OSError):  # that worker has just died
                 theirs = version if isinstance(version, str) else "nowhere"
                 check_version(theirs, __version__, worker)
+        self._client.register_plugin(self._job, name=self._job.name)
 
     def _work_through(self, agenda: Agenda) -> None:
-        self._record([], done=0)
+        self._advance(0)
         while self._fill(agenda):
             with contextlib.suppress(queue.Empty):
-                self._collect(self._ended.get(timeout=CENSUS_SECONDS), agenda)
-            if given_up := agenda.take_given_up():
-                self._record(given_up, done=len(given_up))
-            if time.monotonic() - self._counted_at > CENSUS_SECONDS:
+                if future := self._events.get(timeout=CENSUS_SECONDS):
+                    self._collect(future, agenda)
+                else:
+                    self._recall_stalled(agenda)
+            for batch, error in agenda.take_given_up():
+                self._give_up(batch, error)
+            now, (soonest, latest) = time.monotonic(), COMMIT_SECONDS
+            if now - self._committed_at > min(max((now - self._started) / 20, soonest), latest):
+                self._ledger.commit()
+                self._committed_at = time.monotonic()
+            if now - self._counted_at > CENSUS_SECONDS:
                 self._take_census()
                 self._recall_from_lost_gpus(agenda)
-        if given_up := agenda.take_given_up(at_end=True):
-            self._record(given_up, done=len(given_up))
+        for batch, error in agenda.take_given_up(at_end=True):
+            self._give_up(batch, error)
 
     def _fill(self, agenda: Agenda) -> bool:
         """Keep the cluster busy with a bounded number of tasks. False once all is done."""
         while len(self._in_flight) < TASKS_PER_THREAD * max(self._threads, 1):
-            batch = agenda.next([task.batch for task in self._in_flight.values()])
-            if batch is None:
+            entry = agenda.next([task.entry for task in self._in_flight.values()])
+            if entry is None:
                 break
-            self._submit(batch)
+            self._submit(entry)
         self.most_in_flight = max(self.most_in_flight, len(self._in_flight))
         return bool(self._in_flight)
 
-    def _submit(self, batch: Batch) -> None:
+    def _submit(self, entry: Entry) -> None:
         placement: dict[str, Any] = {}
         if not self._has_gpus:  # unmarked workers may share a GPU, so they use it only if told to
-            task = _Task(batch, "cpu" if self._device == "auto" else self._device, False)
-        elif batch.is_stored:
-            task = _Task(batch, self._device, True)
+            task = _Submitted(entry, "cpu" if self._device == "auto" else self._device, False)
+        elif isinstance(entry.batch, ToScore):
+            task = _Submitted(entry, self._device, True)
             placement = {"resources": {GPU: GPU_SHARE}, "priority": 1}
         else:
-            task = _Task(batch, None, False)
+            task = _Submitted(entry, None, False)
             if self._cpu_workers:
                 placement = {"workers": self._cpu_workers, "allow_other_workers": True}
+        key = f"work-{uuid.uuid4().hex}"
         future = self._client.submit(
-            work, self._job.name, batch.rows, task.device, pure=False, **placement
+            work, self._job.name, key.encode(), entry.batch, task.device, key=key, **placement
         )
         self._in_flight[future] = task
-        future.add_done_callback(self._ended.put)
+        future.add_done_callback(self._events.put)
 
     def _collect(self, future: Future, agenda: Agenda) -> None:
         task = self._in_flight.pop(future, None)
@@ -153,22 +176,43 @@ class Runner:
         try:
             outcome = future.result(timeout=10 * CENSUS_SECONDS)
         except KilledWorker as error:
-            agenda.killed(task.batch, deaths=error.allowed_failures + 1)
+            if future.key in self._watchdog.stalled:
+                agenda.stalled(task.entry)
+            else:
+                agenda.killed(task.entry, deaths=error.allowed_failures + 1)
             return
         except TimeoutError:  # its worker died holding the result, unless the task raised this
             if future.status == "error":
                 raise
-            agenda.put_back(task.batch)
+            agenda.put_back(task.entry)
             return
         finally:
             future.release()
+        stored = outcome.spectra.filter(outcome.spectra["array_name"].is_valid())
+        agenda.returned(read=len(outcome.spectra) > 0, stop=outcome.stop)
+        if self._device and not task.device and len(stored):
+            agenda.put_back(Entry(ToScore(stored, just_read=True), task.entry.deaths))
+        self._record(task.entry.batch, outcome)
+
+    def _record(self, batch: Batch, outcome: Outcome) -> None:
         for stage, seconds in outcome.seconds.items():
             self.seconds[stage] += seconds
-        self.devices.update(row.provider or "" for row in outcome.rows if row.status == "scored")
-        to_score = self._device is not None and task.device is None
-        self._record(
-            outcome.rows, done=agenda.returned(task.batch, outcome.rows, to_score=to_score)
-        )
+        scored = outcome.scores.filter(pc.equal(outcome.scores["status"], "scored"))
+        self.devices.update(scored["provider"].to_pylist())
+        # In this order, a run that is interrupted here commits no file without its spectra.
+        self._ledger.add("scores", outcome.scores)
+        self._ledger.add("spectra", outcome.spectra)
+        self._ledger.add("files", outcome.files)
+        self._count_done(batch)
+
+    def _give_up(self, batch: Batch, error: FileError) -> None:
+        if isinstance(batch, ToRead):
+            tried = (replace(file, reader_version=reading.READER_VERSION) for file in batch.files)
+            self._ledger.add("files", [file.troubled(error) for file in tried])
+        else:
+            model_id, rows = self._job.model_id or "", from_table(SpectrumRow, batch.spectra)
+            self._ledger.add("scores", [ScoreRow.unscored(row, model_id, error) for row in rows])
+        self._count_done(batch)
 
     def _take_census(self) -> None:
         if self._client.status != "running":
@@ -190,11 +234,21 @@ class Runner:
         """When the last GPU worker has gone, nothing may go on waiting for one."""
         for future, task in list(self._in_flight.items()):
             if task.on_gpu_worker and not self._has_gpus:
-                agenda.put_back(self._in_flight.pop(future).batch)
+                agenda.put_back(self._in_flight.pop(future).entry)
                 future.cancel()
 
-    def _record(self, rows: list[Row], *, done: int) -> None:
-        self._ledger.record(rows)
-        self._done += done
+    def _recall_stalled(self, agenda: Agenda) -> None:
+        """Dask may have handed a stuck task on to another worker, which it would stall in turn."""
+        for future in list(self._in_flight):
+            if future.key in self._watchdog.stalled and not future.done():
+                agenda.stalled(self._in_flight.pop(future).entry)
+                future.cancel()
+
+    def _count_done(self, batch: Batch) -> None:
+        if not (isinstance(batch, ToScore) and batch.just_read):
+            self._advance(len(batch))
+
+    def _advance(self, count: int) -> None:
+        self._done += count
         if self._progress:
             self._progress(self._done, self._total)

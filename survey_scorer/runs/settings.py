@@ -6,17 +6,29 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from survey_scorer.locations import anchored
+from survey_scorer.archives.fetching import TIMEOUT_SECONDS
+from survey_scorer.archives.listing import anchored
+from survey_scorer.model.bundle import STARTER_NAME
+from survey_scorer.results.memory import NO_TABLE
 from survey_scorer.settings import Settings, read_toml
 
 DOWNLOADS = 4
 WORKER_TIMEOUT_SECONDS = 600.0
 
-Location = Annotated[
-    str,
-    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
-    Field(min_length=1),
-]
+#: As text, these are not paths. A file or folder of such a name is written as `./starter`.
+_WORDS = {"model": STARTER_NAME, "planets": NO_TABLE}
+
+
+def _as_location(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        path = os.fspath(value)
+        return f"./{path}" if path in _WORDS.values() else path
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("it is empty; give a path")
+    return value
+
+
+Location = Annotated[str, BeforeValidator(_as_location)]
 
 
 class RunSettings(Settings):
@@ -25,9 +37,10 @@ class RunSettings(Settings):
     out: Location
     """The output folder, or an s3:// URL."""
     model: Location | None = None
-    """The folder of a bundle. By default, the starter."""
+    """The folder of a bundle, or `starter`. By default, the one that the output folder has."""
     planets: Location | None = None
-    """An export of the NASA Exoplanet Archive or of exoplanet.eu."""
+    """An export of the NASA Exoplanet Archive or of exoplanet.eu, or `none`. By default, the one
+    that the output folder has."""
     workers: PositiveInt | None = None
     """For a cluster on this machine. By default, one for each core."""
     scheduler: str | None = None
@@ -41,6 +54,8 @@ class RunSettings(Settings):
     """A folder or URL in which to keep the files downloaded from ESO."""
     worker_timeout: PositiveFloat = WORKER_TIMEOUT_SECONDS
     """Seconds for which a cluster may have no worker before the run gives up."""
+    task_timeout: PositiveFloat = Field(default=TIMEOUT_SECONDS, le=1e6)
+    """Seconds that one read, or one other step of a task, may take."""
 
     @model_validator(mode="after")
     def _check_cluster(self) -> Self:
@@ -68,4 +83,7 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
         return anchored(value, folder) if isinstance(value, str) else value
 
     paths = ("sources", "out", "model", "planets", "keep_fits")
-    return {key: anchor(value) if key in paths else value for key, value in values.items()}
+    return {
+        key: anchor(value) if key in paths and value != _WORDS.get(key) else value
+        for key, value in values.items()
+    }

@@ -1,116 +1,139 @@
 """What a worker does with a batch. Rows go in and come out; spectra stay on the worker."""
 
-import contextlib
-import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
+import pyarrow as pa
 
-from survey_scorer.archives.fetching import Fetcher, check_settled
-from survey_scorer.archives.source import FetchError
-from survey_scorer.errors import NotAvailableError, UnusableSpectrumError
-from survey_scorer.model.scorer import Scorer, Verdict
-from survey_scorer.results.rows import Row
+from survey_scorer.archives.fetching import Fetcher
+from survey_scorer.archives.probes import probe_content
+from survey_scorer.columns import from_table, schema_of, to_table
+from survey_scorer.errors import ArchiveStoppedError, FileError, UnusableSpectrumError
+from survey_scorer.model.scorer import Scorer
+from survey_scorer.results.rows import FileRow, ScoreRow, SpectrumRow, content_id
 from survey_scorer.results.store import Store, flux_digest
-from survey_scorer.spectra.flags import is_sunlight
-from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
+from survey_scorer.runs.plan import Batch, ToRead
+from survey_scorer.spectra import reading
+from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.stored import StoredSpectrum, to_stored
+from survey_scorer.timing import timing
+
+#: A spectrum's row, and the spectrum itself unless it is unusable or lost.
+_Held = tuple[SpectrumRow, StoredSpectrum | None]
 
 
 @dataclass
 class Outcome:
-    rows: list[Row] = field(default_factory=list)
-    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """The rows that a batch adds to the ledger's tables."""
+
+    files: pa.Table = field(default_factory=schema_of(FileRow).empty_table)
+    spectra: pa.Table = field(default_factory=schema_of(SpectrumRow).empty_table)
+    scores: pa.Table = field(default_factory=schema_of(ScoreRow).empty_table)
+    seconds: dict[str, float] = field(default_factory=dict)
     """Time spent in each stage."""
+    stop: ArchiveStoppedError | None = None
+    """Why it is no use to download anything more in this run."""
 
-    @contextlib.contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
+
+@dataclass
+class Task:
+    """One batch's work. A file's troubles end in its row. Those of the store or the model are
+    raised, and end the run."""
+
+    store: Store | None
+    """Without one, spectra are measured and not kept."""
+    scorer: Scorer | None
+    fetcher: Fetcher = field(default_factory=Fetcher)
+    begin_step: Callable[[float], None] = lambda seconds: None
+    """Called at each step, with any seconds that it may take beyond the usual limit."""
+    outcome: Outcome = field(default_factory=Outcome)
+
+    def carry_out(self, batch: Batch) -> Outcome:
+        """Read files into the store, or load spectra from it. Then score, if there is a scorer."""
+        held = self._ingest(batch.files) if isinstance(batch, ToRead) else self._load(batch.spectra)
+        if self.scorer:
+            self.begin_step(0)
+            with timing(self.outcome.seconds, "score"):
+                self.outcome.scores = to_table(ScoreRow, _score(held, self.scorer))
+        return self.outcome
+
+    def _load(self, spectra: pa.Table) -> list[_Held]:
+        assert self.store
+        rows = from_table(SpectrumRow, spectra)
+        with timing(self.outcome.seconds, "load"):
+            return list(zip(rows, self.store.load(rows), strict=True))
+
+    def _ingest(self, files: Sequence[FileRow]) -> list[_Held]:
+        tried, held = [], []
+        for file in files:
+            self.begin_step(self.fetcher.seconds_allowed(file.file))
+            row, found = self._read(file)
+            tried.append(row)
+            held += found
+        usable = [(row, spectrum) for row, spectrum in held if spectrum]
+        if self.store and usable:
+            self.begin_step(0)
+            spectra = [spectrum for _, spectrum in usable]
+            with timing(self.outcome.seconds, "store"):
+                placed = self.store.write([row for row, _ in usable], spectra)
+            usable = list(zip(placed, spectra, strict=True))
+        unusable = [row for row, spectrum in held if not spectrum]
+        self.outcome.files = to_table(FileRow, tried)
+        self.outcome.spectra = to_table(SpectrumRow, [row for row, _ in usable] + unusable)
+        return list(usable)
+
+    def _read(self, file: FileRow) -> tuple[FileRow, list[_Held]]:
+        seconds, probe = self.outcome.seconds, None
+        parsing: dict[str, float] = {}  # not `seconds`, which a read that was left behind may alter
+
+        def parse(content: bytes) -> list[Exposure]:
+            nonlocal probe
+            with timing(parsing, "read"):
+                probe = probe_content(content)
+                return reading.read_exposures(content)
+
+        file = replace(file, reader_version=reading.READER_VERSION)
         try:
-            yield
+            with timing(seconds, "fetch"):
+                exposures = self.fetcher.read(file.file, parse, limit=reading.MAX_BYTES + 1)
+            with timing(seconds, "measure"):
+                held = [_measure(member, exposure) for member, exposure in enumerate(exposures)]
+        except FileError as error:
+            if isinstance(error, ArchiveStoppedError):
+                self.outcome.stop = error
+            return replace(file, probe=probe).troubled(error), []
         finally:
-            self.seconds[stage] += time.perf_counter() - start
+            seconds["fetch"] -= parsing.get("read", 0)
+            seconds["read"] = seconds.get("read", 0) + parsing.get("read", 0)
+        content = content_id([row for row, _ in held])
+        held = [(replace(row, content=content), spectrum) for row, spectrum in held]
+        return replace(file, probe=probe).read_as(content), held
 
 
-def process_batch(
-    rows: Sequence[Row], store: Store, scorer: Scorer | None, *, fetcher: Fetcher | None = None
-) -> Outcome:
-    """Read new files into the store, or load one batch from it; then score, given a `scorer`.
-
-    A file's troubles end in its row. Those of the store or the model are raised, and end the run.
-    """
-    outcome = Outcome()
-    if rows[0].batch:
-        with outcome.timing("load"):
-            spectra = load_spectra(store, rows)
-        outcome.rows = [r if s else r.damaged() for r, s in zip(rows, spectra, strict=True)]
-    else:
-        spectra = _ingest(rows, store, outcome, fetcher or Fetcher())
-    if scorer:
-        present = {index: spectrum for index, spectrum in enumerate(spectra) if spectrum}
-        with outcome.timing("score"):
-            verdicts = scorer.judge(list(present.values()))
-        for index, verdict in zip(present, verdicts, strict=True):
-            outcome.rows[index] = _judged(outcome.rows[index], verdict, scorer)
-    return outcome
-
-
-def load_spectra(store: Store, rows: Sequence[Row]) -> list[StoredSpectrum | None]:
-    """The spectra of rows of one batch, with None for any that is damaged."""
-    fluxes = store.read(
-        rows[0].batch or "", [r.batch_row or 0 for r in rows], [r.flux_digest or "" for r in rows]
-    )
-    return [
-        None if flux is None else StoredSpectrum(flux, row.measured)
-        for row, flux in zip(rows, fluxes, strict=True)
-    ]
-
-
-def _ingest(
-    rows: Sequence[Row], store: Store, outcome: Outcome, fetcher: Fetcher
-) -> list[StoredSpectrum | None]:
-    prepared = [_prepare(row, outcome, fetcher) for row in rows]
-    outcome.rows, spectra = [row for row, _ in prepared], [spectrum for _, spectrum in prepared]
-    if present := {index: spectrum for index, spectrum in enumerate(spectra) if spectrum}:
-        with outcome.timing("store"):
-            batch = store.write(np.stack([spectrum.flux for spectrum in present.values()]))
-        for batch_row, index in enumerate(present):
-            outcome.rows[index] = replace(outcome.rows[index], batch=batch, batch_row=batch_row)
-    return spectra
-
-
-def _prepare(row: Row, outcome: Outcome, fetcher: Fetcher) -> tuple[Row, StoredSpectrum | None]:
-    row = replace(row, star=row.listed_star)
+def _measure(member: int, exposure: Exposure) -> _Held:
+    row = SpectrumRow("", member, exposure.observation)
     try:
-        try:
-            with outcome.timing("fetch"):
-                content = fetcher.fetch(row.file, limit=MAX_BYTES + 1)
-            with outcome.timing("read"):
-                exposure = read_spectrum(content)
-            header = replace(exposure.observation, star=row.star or exposure.observation.star)
-            row = replace(row, **vars(header))
-            with outcome.timing("measure"):
-                spectrum = to_stored(exposure)
-        except UnusableSpectrumError as error:
-            check_settled(row.file)
-            return row.unscored("rejected", error), None
-    except NotAvailableError as error:
-        return row.unscored("deferred", error), None
-    except FetchError as error:
-        return row.unscored("failed", error), None
-    except OSError as error:
-        return row.unscored("failed", f"unreadable: {error.strerror or error}"), None
-    except Exception as error:  # a storage backend's own error, or a fault of ours
-        return row.unscored("failed", f"{type(error).__name__}: {error}"), None
-    return replace(row, **vars(spectrum.measured), flux_digest=flux_digest(spectrum.flux)), spectrum
+        spectrum = to_stored(exposure)
+    except UnusableSpectrumError as error:
+        return replace(row, cause=error.cause, detail=error.detail), None
+    except Exception as error:  # a fault of ours, which must not cost the other files their night
+        raise FileError(type(error).__name__, str(error)) from error
+    return replace(
+        row, measured=spectrum.measured, flux_digest=flux_digest(spectrum.flux)
+    ), spectrum
 
 
-def _judged(row: Row, verdict: Verdict | UnusableSpectrumError, scorer: Scorer) -> Row:
-    if isinstance(verdict, UnusableSpectrumError):
-        row = row.unscored("rejected", verdict)
-    else:
-        verdict.quality_flags.extend(["sun"] * is_sunlight(row.star, row.source))
-        row = replace(row, status="scored", reason=None, **vars(verdict))
-    return replace(row, model_id=scorer.model_id, provider=scorer.provider)
+def _score(held: Sequence[_Held], scorer: Scorer) -> list[ScoreRow]:
+    verdicts = iter(scorer.judge([spectrum for _, spectrum in held if spectrum]))
+    scores = []
+    for row, spectrum in held:
+        if spectrum is None:
+            scores.append(ScoreRow.damaged(row, scorer.model_id))
+            continue
+        verdict = next(verdicts)
+        if isinstance(verdict, UnusableSpectrumError):
+            score = ScoreRow.unscored(row, scorer.model_id, verdict)
+        else:
+            score = ScoreRow(row.content, row.member, scorer.model_id, verdict=verdict)
+        scores.append(replace(score, provider=scorer.provider))
+    return scores

@@ -1,20 +1,21 @@
 """A run's presence on each Dask worker: its store, and its bundle, loaded once."""
 
 import threading
-from collections.abc import Sequence
+import time
 
-from distributed import WorkerPlugin, get_worker
+from distributed import Worker, WorkerPlugin, get_worker
 
 from survey_scorer import __version__
-from survey_scorer.archives.fetching import Fetcher
+from survey_scorer.archives.fetching import TIMEOUT_SECONDS, Fetcher
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.model.session import Device
-from survey_scorer.results.rows import Row
+from survey_scorer.results.output import Output
 from survey_scorer.results.store import Store
 from survey_scorer.runs.cluster import keep_freed_memory
-from survey_scorer.runs.tasks import Outcome, process_batch
+from survey_scorer.runs.plan import Batch
+from survey_scorer.runs.tasks import Outcome, Task
 
 _loading = threading.Lock()
 
@@ -26,38 +27,71 @@ class Job(WorkerPlugin):
     """
 
     def __init__(
-        self, store: str, bundle: Bundle | None, *, keep_fits: str | None = None, half: bool = False
+        self,
+        output: Output,
+        bundle: Bundle | None,
+        *,
+        keep_spectra: bool = True,
+        keep_fits: str | None = None,
+        half: bool = False,
+        timeout: float = TIMEOUT_SECONDS,
     ) -> None:
-        # A run that was killed leaves its plugin behind; the next one on its store replaces it.
-        self.name = f"survey-scorer {store}"
-        self.fetcher, self._half = Fetcher(keep_fits), half
-        self._location, self._bundle, self._version = store, bundle, __version__
+        # A run that was killed leaves its plugin behind; the next one on its folder replaces it.
+        self.name = f"survey-scorer {output}"
+        self.model_id = bundle.model_id if bundle else None
+        self.fetcher, self.timeout = Fetcher(keep_fits, timeout=timeout), timeout
+        self._location, self._keep_spectra = output.location, keep_spectra
+        self._bundle, self._half, self._version = bundle, half, __version__
+        self._is_ready = False
         self._store: Store | None = None
         self._scorers: dict[Device, Scorer] = {}
+        self._deadlines: dict[str, float] = {}
 
-    def store(self) -> Store:
+    def setup(self, worker: Worker) -> None:
+        """Have each heartbeat name the tasks that are stuck, for the client's `Watchdog`."""
+        worker.metrics = worker.metrics | {self.name: lambda _: self._overdue()}
+
+    def teardown(self, worker: Worker) -> None:
+        # The heartbeat iterates over this dictionary, so it is replaced and not changed.
+        worker.metrics = {name: m for name, m in worker.metrics.items() if name != self.name}
+
+    def carry_out(self, key: str, batch: Batch, device: Device | None) -> Outcome:
+        def begin_step(seconds: float) -> None:
+            self._deadlines[key] = time.monotonic() + self.timeout + seconds
+
+        begin_step(0)
+        try:
+            self._get_ready(device)
+            scorer = self._scorers.get(device) if device else None
+            return Task(self._store, scorer, self.fetcher, begin_step).carry_out(batch)
+        finally:
+            del self._deadlines[key]
+
+    def _get_ready(self, device: Device | None) -> None:
         with _loading:
-            if self._store is None:
+            if not self._is_ready:
                 check_version(__version__, self._version, get_worker().address)
                 keep_freed_memory()
-                store = Store(self._location)
-                store.check()
-                self._store = store
-        return self._store
-
-    def scorer(self, device: Device) -> Scorer | None:
-        with _loading:
-            if self._bundle and device not in self._scorers:
+                if self._keep_spectra:
+                    self._store = Store(Output(self._location))
+                    self._store.check()
+                self._is_ready = True
+            if self._bundle and device and device not in self._scorers:
                 self._scorers[device] = Scorer(self._bundle, device, half=self._half)
-        return self._scorers.get(device)
+
+    def _overdue(self) -> list[str]:
+        now = time.monotonic()
+        return [key for key, deadline in self._deadlines.copy().items() if now > deadline]
 
 
-def work(job_name: str, rows: Sequence[Row], device: Device | None) -> Outcome:
-    """The one Dask task of a run. Without a `device` it only fills the store."""
+def work(job_name: str, task_key: bytes, batch: Batch, device: Device | None) -> Outcome:
+    """The one Dask task of a run. Without a `device` it only fills the store.
+
+    The task's own key comes as bytes, since Dask would take it for a reference if it were text.
+    """
     job = get_worker().plugins[job_name]
     assert isinstance(job, Job)
-    store, scorer = job.store(), job.scorer(device) if device else None
-    return process_batch(rows, store, scorer, fetcher=job.fetcher)
+    return job.carry_out(task_key.decode(), batch, device)
 
 
 def check_version(theirs: str, ours: str, worker: str) -> None:

@@ -1,10 +1,12 @@
 """A spectrum as its file gives it."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
+from survey_scorer.columns import Column
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.grid import Wavelengths
 
@@ -17,14 +19,25 @@ MIN_PIXELS = 100
 class Observation:
     """What was observed, and when. None where the file does not say."""
 
-    star: str | None = None
-    ra: float | None = None
-    dec: float | None = None
-    mjd: float | None = None
-    instrument: str | None = None
-    barycentric: bool | None = None
-    """Whether the Earth's motion has been taken out of the wavelengths."""
-    simulated: bool = False
+    star: Annotated[
+        str | None, Column("Name, as the manifest or the header writes it", "meta.id")
+    ] = None
+    ra: Annotated[
+        float | None, Column("Right ascension in the header", "pos.eq.ra;meta.main", "deg")
+    ] = None
+    dec: Annotated[
+        float | None, Column("Declination in the header", "pos.eq.dec;meta.main", "deg")
+    ] = None
+    mjd: Annotated[
+        float | None, Column("Start of the exposure, as a Modified Julian Date", "time.start", "d")
+    ] = None
+    instrument: Annotated[str | None, Column("Spectrograph", "meta.id;instr")] = None
+    barycentric: Annotated[
+        bool | None, Column("Whether rv_kms is barycentric", "meta.code;pos.frame")
+    ] = None
+    simulated: Annotated[bool, Column("Whether the file is from the simulator", "meta.code")] = (
+        False
+    )
 
 
 @dataclass(frozen=True)

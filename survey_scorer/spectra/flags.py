@@ -18,6 +18,9 @@ SUNLIGHT = frozenset(
     "sun helios sky daysky twilight moon ganymede europa callisto titan "  # noqa: SIM905
     "vesta ceres pallas juno hebe iris asteroid venus mars jupiter saturn".split()
 )
+#: No name is sunlight unless it has one of these words.
+SUNLIGHT_WORDS = SUNLIGHT | {"io", "solar"}
+SUN = "sun"
 
 
 def quality_flags(
@@ -41,6 +44,11 @@ def _has_broad_lines(measured: Measurements, model_power: float) -> bool:
     element, own = (SPEED_OF_LIGHT_KMS / power for power in (model_power, measured.resolving_power))
     once_blurred = math.sqrt(measured.line_fwhm_kms**2 + max(element**2 - own**2, 0))
     return once_blurred > max(BROAD_LINES_ELEMENTS * element, BROAD_LINES_KMS)
+
+
+def with_sun_flag(flags: list[str], star: str | None, source: str = "") -> list[str]:
+    """A spectrum's flags, and `sun` if its name calls for it. Names can change after scoring."""
+    return [*flags, SUN] if is_sunlight(star, source) else flags
 
 
 def is_sunlight(star: str | None, source: str = "") -> bool:

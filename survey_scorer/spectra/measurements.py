@@ -1,12 +1,15 @@
 """What is measured from a spectrum itself, whichever model scores it later."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from survey_scorer.columns import Column
+from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Wavelengths
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
-from survey_scorer.spectra.velocity import Peak
+from survey_scorer.spectra.velocity import Peak, find_peak
 
 SIXTH_DIFFERENCE = np.array([1, -6, 15, -20, 15, -6, 1], dtype=np.float32)
 CA_K, CA_H = 3933.664, 3968.470
@@ -18,14 +21,42 @@ WIDEST_SHARP_LINES_KMS = 30.0
 
 @dataclass(frozen=True)
 class Measurements:
-    snr: float
-    """For one pixel of the file."""
-    resolving_power: float
-    rv_kms: float | None = None
-    """Relative to the Sun's spectrum. None, like the two below, if no lines were recognised."""
-    line_fwhm_kms: float | None = None
-    ca_hk_index: float | None = None
+    """The velocity, the line width and the Ca II index are None if no lines were recognised."""
+
+    snr: Annotated[float, Column("Signal to noise in a pixel of the file, measured", "stat.snr")]
+    resolving_power: Annotated[float, Column("At 5500 A, stated or estimated", "spect.resolution")]
+    rv_kms: Annotated[
+        float | None,
+        Column("Radial velocity, relative to the Sun's spectrum", "spect.dopplerVeloc.opt", "km/s"),
+    ] = None
+    line_fwhm_kms: Annotated[
+        float | None,
+        Column(
+            "Width of the cross-correlation peak, with the instrument's", "spect.line.width", "km/s"
+        ),
+    ] = None
+    ca_hk_index: Annotated[
+        float | None,
+        Column("Ca II H and K cores over reference bands, uncalibrated", "spect.index"),
+    ] = None
     double_lined: bool = False
+
+
+def measure(exposure: Exposure, flux: Flux, despiked: Flux, snr: float) -> Measurements:
+    """Measure an exposure from its flux on the store's grid, with and without its spikes."""
+    peak = find_peak(despiked)
+    power = exposure.resolving_power or estimate_resolving_power(exposure.wavelength_air, peak)
+    if peak is None:
+        return Measurements(snr=snr, resolving_power=power)
+    return Measurements(
+        snr=snr,
+        resolving_power=power,
+        rv_kms=peak.rv_kms,
+        line_fwhm_kms=peak.fwhm_kms,
+        # Emission in H and K is what the index measures, so it sees the flux with its spikes.
+        ca_hk_index=measure_ca_hk(flux, peak.rv_kms) if power >= LOWEST_POWER_FOR_CA_HK else None,
+        double_lined=peak.double,
+    )
 
 
 def estimate_snr(wavelength: Wavelengths, flux: Flux) -> float:

@@ -54,7 +54,7 @@ def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> Mo
     grid = preprocessing.grid
     fine, margin = _fine_grid(preprocessing)
     doppler = 1 + (spectrum.measured.rv_kms or 0) / SPEED_OF_LIGHT_KMS
-    flux = kernels.rebin(STORE_GRID.centres, spectrum.despiked, fine.edges * doppler)
+    flux = kernels.rebin(spectrum.grid.centres, spectrum.despiked, fine.edges * doppler)
     sigma = _blur_sigma(fine, spectrum.measured.resolving_power, preprocessing.resolving_power)
     flux = kernels.blur(flux, sigma)[margin:-margin]
     if flux.size > grid.pixels:
@@ -79,10 +79,10 @@ def _paper_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> Mode
     """Section 3.6. Gaps are zeros, as in the archive's files, and enter the fit as such."""
     # Pixels that coincide with the store's must not take in a neighbouring gap by rounding.
     edges = preprocessing.grid.edges
-    flux = kernels.rebin(STORE_GRID.centres, np.nan_to_num(spectrum.flux), edges)
+    flux = kernels.rebin(spectrum.grid.centres, np.nan_to_num(spectrum.flux), edges)
     flux[np.isnan(flux)] = 0
-    missing = np.isnan(spectrum.flux) & ~_blanked(STORE_GRID, preprocessing.blank)
-    coverage = 1 - missing[STORE_GRID.between(edges[0], edges[-1])].mean()
+    missing = np.isnan(spectrum.flux) & ~_blanked(spectrum.grid, preprocessing.blank)
+    coverage = 1 - missing[spectrum.grid.between(edges[0], edges[-1])].mean()
     cubic = kernels.cubic_continuum(flux)
     flux = np.divide(flux, cubic, out=np.zeros_like(flux), where=cubic > SAFE_CONTINUUM)
     return ModelInput(flux, float(coverage))

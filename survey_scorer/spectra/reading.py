@@ -17,6 +17,8 @@ from survey_scorer.spectra.exposure import Exposure, check_pixels, rising
 from survey_scorer.spectra.grid import Wavelengths
 from survey_scorer.spectra.header import Header, read_observation, read_resolving_power
 
+#: Raise this when the reader learns what it used to reject. Runs then try those files again.
+READER_VERSION = 1
 #: Packed or unpacked. A HARPS Phase 3 file has 5 MB, and the largest of ESPRESSO about 70.
 MAX_BYTES = 128 * 2**20
 
@@ -30,6 +32,11 @@ class _Arrays(NamedTuple):
     flux: NDArray
     unit: str | None
     vacuum: bool
+
+
+def read_exposures(content: bytes) -> list[Exposure]:
+    """Every spectrum in the content of a file. Both layouts that are known hold one."""
+    return [read_spectrum(content)]
 
 
 def read_spectrum(file: str | Path | bytes) -> Exposure:

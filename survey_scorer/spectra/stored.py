@@ -1,6 +1,6 @@
-"""A spectrum as the store holds it: on one grid, measured, and the same for every model."""
+"""A spectrum as the store holds it: resampled, measured, and the same for every model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,15 +9,8 @@ from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra import kernels
 from survey_scorer.spectra.continuum import mask_spikes
 from survey_scorer.spectra.exposure import Exposure
-from survey_scorer.spectra.grid import STORE_GRID, Flux
-from survey_scorer.spectra.measurements import (
-    LOWEST_POWER_FOR_CA_HK,
-    Measurements,
-    estimate_resolving_power,
-    estimate_snr,
-    measure_ca_hk,
-)
-from survey_scorer.spectra.velocity import find_peak
+from survey_scorer.spectra.grid import STORE_GRID, Flux, Grid
+from survey_scorer.spectra.measurements import Measurements, estimate_snr, measure
 
 #: Real spikes reach thousands of times the median, but in a few pixels of 10,000.
 WILD_FLUX, WILD_SHARE = 300.0, 0.01
@@ -29,8 +22,9 @@ BRIDGE_PIXELS = 333
 @dataclass(frozen=True)
 class StoredSpectrum:
     flux: Flux
-    """On `STORE_GRID` in the file's frame, over its median, with its spikes, and NaN in gaps."""
+    """On `grid` in the file's frame, over its median, with its spikes, and NaN in gaps."""
     measured: Measurements
+    grid: Grid = STORE_GRID
 
     @cached_property
     def despiked(self) -> Flux:
@@ -58,20 +52,7 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
         raise UnusableSpectrumError("no signal", f"the S/N is {snr:.1f}")
 
     despiked = mask_spikes(flux)
-    peak = find_peak(despiked)
-    power = exposure.resolving_power or estimate_resolving_power(wavelength, peak)
-    measured = Measurements(snr=snr, resolving_power=power)
-    if peak:
-        # Emission in H and K is what the index measures, so it sees the flux with its spikes.
-        ca_hk = measure_ca_hk(flux, peak.rv_kms) if power >= LOWEST_POWER_FOR_CA_HK else None
-        measured = replace(
-            measured,
-            rv_kms=peak.rv_kms,
-            line_fwhm_kms=peak.fwhm_kms,
-            ca_hk_index=ca_hk,
-            double_lined=peak.double,
-        )
-    stored = StoredSpectrum(flux, measured)
+    stored = StoredSpectrum(flux, measure(exposure, flux, despiked, snr))
     vars(stored)["despiked"] = despiked  # fills the cache: it is a tenth of a spectrum's time
     return stored
 

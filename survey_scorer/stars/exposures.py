@@ -3,6 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from survey_scorer.columns import columns_of
+from survey_scorer.model.verdict import Verdict
+from survey_scorer.spectra.exposure import Observation
+from survey_scorer.spectra.flags import SUN
+from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.stars import names
 from survey_scorer.stars.grouping import group_stars
 from survey_scorer.stars.tracks import sky_vectors
@@ -10,9 +15,11 @@ from survey_scorer.stars.tracks import sky_vectors
 _SAME_START_DAYS = 1 / 86400
 _TO_IDENTIFY = ["star", "ra", "dec", "mjd", "instrument", "snr"]
 _TO_COMBINE = [
-    "mjd", "instrument", "snr", "barycentric", "simulated", "resolving_power", "rv_kms",
-    "line_fwhm_kms", "ca_hk_index", "score", "teff", "logg", "feh", "quality_flags", "added",
-]  # fmt: skip
+    *(name for name in columns_of(Observation) if name not in ("star", "ra", "dec")),
+    *columns_of(Measurements),
+    *(name for name in columns_of(Verdict) if name not in ("coverage", "votes")),
+    "added",
+]
 
 
 def gather_exposures(scores: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -22,8 +29,19 @@ def gather_exposures(scores: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     `scores`), `group` (their star's row) and `clean` (they have no flag). The order of `scores`
     makes no difference.
     """
-    # Paths and digests are most of a survey's bytes, so they are looked up and never copied.
     scores = scores.reset_index(drop=True)
+    spectra, stars = identify_spectra(scores, scores["status"] == "scored")
+    kept = spectra.loc[_distinct(spectra), ["group", "clean"]]
+    exposures = kept.assign(**{name: scores[name][kept.index] for name in _TO_COMBINE})
+    return exposures.reset_index(names="row"), stars
+
+
+def identify_spectra(scores: pd.DataFrame, wanted: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The `wanted` rows, each with its star's row as `group`, and those stars.
+
+    A copy that has no name and no position is left out. `scores` must be indexed from 0.
+    """
+    # Paths and digests are most of a survey's bytes, so they are looked up and never copied.
     source = scores["source"]
     spectra = scores[_TO_IDENTIFY].assign(
         star=scores["star"].astype("string"),
@@ -32,17 +50,14 @@ def gather_exposures(scores: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
     flags = scores.loc[~spectra["clean"], "quality_flags"].explode()
     # Ganymede passes in front of many stars, and is none of them.
-    spectra.loc[flags.index[flags == "sun"], ["ra", "dec"]] = np.nan
+    spectra.loc[flags.index[flags == SUN], ["ra", "dec"]] = np.nan
     order = source.argsort().to_numpy()
-    spectra = spectra.take(order[(scores["status"] == "scored").to_numpy()[order]])
+    spectra = spectra.take(order[wanted.to_numpy()[order]])
     spectra = _identify_by_file(spectra, source)
     stars = group_stars(spectra)
     spectra["group"] = stars.index
     first_source = source[spectra["group"].drop_duplicates().sort_values().index]
-    table = stars.table.assign(star=_unique_names(stars.table["star"], first_source))
-    kept = spectra.loc[_distinct(spectra), ["group", "clean"]]
-    exposures = kept.assign(**{name: scores[name][kept.index] for name in _TO_COMBINE})
-    return exposures.reset_index(names="row"), table
+    return spectra, stars.table.assign(star=_unique_names(stars.table["star"], first_source))
 
 
 def _identify_by_file(spectra: pd.DataFrame, source: pd.Series) -> pd.DataFrame:

@@ -8,8 +8,8 @@ import pyarrow as pa
 from scipy.special import expit
 
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
-from survey_scorer.results.catalogue import provenance, read_published
 from survey_scorer.results.output import CANDIDATES, Output
+from survey_scorer.results.published import provenance, read_published
 from survey_scorer.stars import names
 from survey_scorer.stars.exposures import gather_exposures
 from survey_scorer.stars.matching import match_stars
@@ -54,7 +54,8 @@ def build_candidates(
         ],
         axis=1,
     )
-    table["best_source"] = scores["source"].iloc[table["best_row"]].to_numpy()
+    for name in "source", "member":
+        table[f"best_{name}"] = scores[name].iloc[table["best_row"]].to_numpy()
     table["doubtful_identity"] = stars["doubtful"]
     table["mostly_flagged"] = table["n_used"] < table["n_spectra"] / 2
     table["quality_flags"] = _flags(table, used)

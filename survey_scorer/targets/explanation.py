@@ -1,6 +1,5 @@
 """Why a star has its score: the votes of its best spectrum, and the features behind them."""
 
-import difflib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +11,16 @@ from numpy.typing import NDArray
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.results.ledger import stored_spectra
+from survey_scorer.results.catalogue import SpectrumName, stored_spectra
+from survey_scorer.results.opening import read_ledger
 from survey_scorer.results.output import Output
 from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.resolution import fwhm_angstrom
-from survey_scorer.targets.candidates import is_named, read_candidates
+from survey_scorer.targets.candidates import read_candidates
 from survey_scorer.targets.linelists import Medium, identify, read_lines, well_known_lines
+from survey_scorer.targets.lookup import find_candidate, spectrum_names
 from survey_scorer.targets.occlusion import blend_twin, occlude
 
 logger = logging.getLogger(__name__)
@@ -65,16 +66,16 @@ def explain_star(
     line_list = read_lines(lines, medium) if lines else well_known_lines()
     candidates = read_candidates(out)
     candidate = find_candidate(candidates, star)
-    output, source = Output(out), candidate["best_source"]
+    output = Output(out)
+    (own,) = spectrum_names(candidates.loc[[candidate.name]], "best_")
     bundle = output.load_bundle(candidates.attrs["model_id"])
     preprocessing = bundle.manifest.preprocessing
-    sources = [] if continuum else _other_half(candidates, candidate)
-    stored = stored_spectra(output, [source, *sources])
-    if source not in stored:
-        raise SurveyScorerError(f"the store lacks {source}; `survey-scorer verify` checks it")
-    flux, *others = (
-        normalise(stored[s], preprocessing).flux for s in (source, *sources) if s in stored
-    )
+    names = [own, *([] if continuum else _other_half(candidates, candidate))]
+    with read_ledger(output) as ledger:
+        stored = stored_spectra(ledger, names)
+    if own not in stored:
+        raise SurveyScorerError(f"the store lacks {own[0]}; `survey-scorer verify` checks it")
+    flux, *others = (normalise(stored[n], preprocessing).flux for n in names if n in stored)
 
     scorer = Scorer(bundle, threads=0)  # ONNX Runtime then uses every core
     if len(others) >= TWIN_STARS[0]:
@@ -94,27 +95,13 @@ def explain_star(
     )  # fmt: skip
 
 
-def _other_half(candidates: pd.DataFrame, candidate: pd.Series) -> list[str]:
+def _other_half(candidates: pd.DataFrame, candidate: pd.Series) -> list[SpectrumName]:
     """The spectra of stars spread evenly over the half of the ranking that this one is not in."""
     ranked = candidates[candidates["rank"].notna()]
     is_high = ranked["score"] >= (middle := ranked["score"].median())
-    sources = ranked["best_source"][is_high != (candidate["score"] >= middle)]
-    chosen = np.linspace(0, len(sources) - 1, min(len(sources), TWIN_STARS[1]))
-    return sources.iloc[chosen.round().astype(int)].tolist()
-
-
-def find_candidate(candidates: pd.DataFrame, star: str) -> pd.Series:
-    """The row of the star with this name, however it is spelt."""
-    found = candidates[candidates["star"] == star]
-    if found.empty:
-        found = candidates[is_named(candidates, star)]
-    if len(found) == 1:
-        return found.iloc[0]
-    close = [*found["star"]] or difflib.get_close_matches(star, candidates["star"])
-    hint = (
-        f"did you mean {' or '.join(map(repr, close))}?" if close else "see `candidates --unranked`"
-    )
-    raise UsageError(f"{star!r} is not the name of one scored star; {hint}")
+    half = ranked[is_high != (candidate["score"] >= middle)]
+    chosen = np.linspace(0, len(half) - 1, min(len(half), TWIN_STARS[1]))
+    return spectrum_names(half.iloc[chosen.round().astype(int)], "best_")
 
 
 def find_features(

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 from astropy import units
@@ -19,15 +18,14 @@ from astropy.table import MaskedColumn, Table
 from astropy.table.meta import get_yaml_from_table
 
 from survey_scorer.errors import UsageError
-from survey_scorer.results.catalogue import provenance, with_provenance
-from survey_scorer.targets.files import printable, save_file
+from survey_scorer.results.published import provenance, with_provenance
+from survey_scorer.targets.files import save_file
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
+from survey_scorer.text import printable, spreadsheet_text
 
 _FIELDS = {field.name: field for field in (*CANDIDATES_SCHEMA, *SELECTION_SCHEMA)}
 #: Only Parquet keeps lists. Names hold spaces, so elsewhere this parts the items.
 LIST_SEPARATOR = "|"
-#: What a spreadsheet takes for the start of a formula.
-_FORMULA = r"^(\s*[=+\-@])"
 _FITS_KEYWORDS = {
     "format_version": "FORMAT",
     "model_id": "MODEL_ID",
@@ -62,20 +60,20 @@ def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.null())
 
 
-def _flat(table: pa.Table) -> pa.Table:
-    """The table as numbers, truth values and one-line text."""
+def _flat(table: pa.Table, escape: Callable[[str], str] = str) -> pa.Table:
+    """The table as numbers, truth values and one-line text, which goes through `escape`."""
     for position, field in enumerate(table.schema):
         kind = field.type
         if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()):
-            cells = [_as_text(cell) for cell in table[position].to_pylist()]
+            cells = [_as_text(cell, escape) for cell in table[position].to_pylist()]
             table = table.set_column(position, field.with_type(pa.string()), pa.array(cells, "str"))
     return table
 
 
-def _as_text(cell: object) -> str | None:
+def _as_text(cell: object, escape: Callable[[str], str]) -> str | None:
     if isinstance(cell, list):
         cell = LIST_SEPARATOR.join(map(str, cell))
-    return None if cell is None else printable(str(cell))
+    return None if cell is None else escape(printable(str(cell)))
 
 
 def _to_astropy(table: pa.Table) -> Table:
@@ -116,13 +114,8 @@ def _parquet(table: pa.Table) -> bytes:
 
 
 def _csv(table: pa.Table) -> bytes:
-    flat = _flat(table)
-    columns = [
-        pc.replace_substring_regex(cells, _FORMULA, r"'\1") if cells.type == pa.string() else cells
-        for cells in flat.columns
-    ]
     content = io.BytesIO()
-    pyarrow.csv.write_csv(pa.table(columns, names=flat.column_names), content)
+    pyarrow.csv.write_csv(_flat(table, spreadsheet_text), content)
     return content.getvalue()
 
 

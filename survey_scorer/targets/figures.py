@@ -18,9 +18,10 @@ from numpy.typing import ArrayLike
 from survey_scorer.errors import UsageError
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.targets.files import printable, save_file
+from survey_scorer.targets.files import save_file
 from survey_scorer.targets.linelists import LANDMARKS
 from survey_scorer.targets.occlusion import effect_unit
+from survey_scorer.text import printable
 
 if TYPE_CHECKING:
     from survey_scorer.targets.explanation import Explanation

@@ -1,6 +1,5 @@
 """Saving what is made for people: exports, figures and the report."""
 
-import unicodedata
 from pathlib import Path
 
 from survey_scorer.errors import UsageError
@@ -20,10 +19,3 @@ def save_file(path: str | Path, content: bytes, *, overwrite: bool) -> None:
     if not overwrite and output.exists(name):
         raise UsageError(f"{path} exists already; choose another name, or give --overwrite")
     output.write(name, content)
-
-
-def printable(text: str) -> str:
-    """Text on one line, without the control codes that XML forbids and a terminal obeys."""
-    if text.isprintable():
-        return text
-    return "".join(" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)

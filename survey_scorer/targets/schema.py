@@ -1,69 +1,187 @@
 """The columns and flags of `candidates.parquet`."""
 
-import pyarrow as pa
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated
 
-from survey_scorer.results.catalogue import column
+from survey_scorer.columns import Column, columns_of, published_schema
+from survey_scorer.model.verdict import FEH, LOGG, TEFF
 
-_TEXT, _NUMBER, _COUNT, _FLAG = pa.string(), pa.float64(), pa.int32(), pa.bool_()
-# fmt: off
-CANDIDATES_SCHEMA = pa.schema([
-    column("rank", _COUNT, "1 is best; null if every spectrum is flagged", "stat.rank"),
-    column("star", _TEXT, "Best name, else the position, else the file's name",
-           "meta.id;meta.main"),
-    column("ra", _NUMBER, "Right ascension, the mean of the headers", "pos.eq.ra;meta.main", "deg"),
-    column("dec", _NUMBER, "Declination, the mean of the headers", "pos.eq.dec;meta.main", "deg"),
-    column("score", _NUMBER, "Probability of a giant planet, the median of the spectra used",
-           "stat.probability"),
-    column("score_low", _NUMBER, "Lower end of the 95% interval, with the model's own error",
-           "stat.probability;stat.min"),
-    column("score_high", _NUMBER, "Upper end of that interval", "stat.probability;stat.max"),
-    column("quality_flags", pa.list_(_TEXT), "Flags of the spectra used, and of the star",
-           "meta.code.qual"),
-    column("known_host", _FLAG, "Has a known planet; null without a table of planets",
-           "meta.code.member"),
-    column("known_giant", _FLAG, "Has a known giant; null without a table, or if no mass decides",
-           "meta.code.member"),
-    column("host_name", _TEXT, "Name in the table of planets", "meta.id.cross"),
-    column("in_training", _FLAG, "The model trained on this star", "meta.code.member"),
-    column("teff", _NUMBER, "Effective temperature, from the model",
-           "phys.temperature.effective", "K"),
-    column("logg", _NUMBER, "log10 of surface gravity in cm/s2, from the model",
-           "phys.gravity", "dex"),
-    column("feh", _NUMBER, "[Fe/H], from the model", "phys.abund.Fe", "dex"),
-    column("n_spectra", _COUNT, "Scored exposures, with copies counted once", "meta.number;obs"),
-    column("n_used", _COUNT, "Those behind the score: the unflagged ones, or else all",
-           "meta.number"),
-    column("snr", _NUMBER, "Signal to noise of the best spectrum used", "stat.snr;stat.max"),
-    column("n_nights", _COUNT, "Nights with an exposure; null if none has a date", "meta.number"),
-    column("first_observed", pa.date32(), "Day (UTC) of the first exposure", "time.start"),
-    column("last_observed", pa.date32(), "Day (UTC) of the last exposure", "time.end"),
-    column("baseline_years", _NUMBER, "From the first exposure to the last", "time.duration", "yr"),
-    column("rv_kms", _NUMBER, "Median barycentric velocity, relative to the Sun's spectrum",
-           "spect.dopplerVeloc.opt", "km/s"),
-    column("rv_range_kms", _NUMBER, "From the 5th to the 95th percentile of precise velocities",
-           "spect.dopplerVeloc.opt;arith.diff", "km/s"),
-    column("line_fwhm_kms", _NUMBER, "Median line width in the sharpest spectra, with the "
-           "instrument's", "spect.line.width", "km/s"),
-    column("ca_hk_index", _NUMBER, "Median Ca II H and K index, uncalibrated", "spect.index"),
-    column("instruments", pa.list_(_TEXT), "Spectrographs that observed it", "meta.id;instr"),
-    column("names", pa.list_(_TEXT), "Every name it was observed under, normalised", "meta.id"),
-    column("simulated", _FLAG, "A spectrum of it is from the simulator", "meta.code"),
-    column("added", pa.date32(), "Day (UTC) on which a run first saw a spectrum of it",
-           "time.processing"),
-    column("best_source", _TEXT, "Path or URL of the best spectrum used", "meta.ref.url"),
-])
 
-#: What a selection adds, when it is given a site or a table to join.
-SELECTION_SCHEMA = pa.schema([
-    column("nights_observable", _COUNT, "Nights with enough dark hours under the airmass limit",
-           "meta.number"),
-    column("hours_observable", _NUMBER, "Dark hours under the airmass limit, over all the nights",
-           "time.duration", "h"),
-    column("best_airmass", _NUMBER, "Lowest airmass in the dark", "obs.airMass;stat.min"),
-    column("doubtful_join", _FLAG, "The joined row may be another star's; null with no such row",
-           "meta.code.qual"),
-])
-# fmt: on
+@dataclass(frozen=True)
+class Candidate:
+    """A row of `candidates.parquet`."""
+
+    rank: Annotated[
+        int | None,
+        Column("1 is best; null if every spectrum is flagged", "stat.rank", heading="Rank"),
+    ]
+    star: Annotated[
+        str,
+        Column(
+            "Best name, else the position, else the file's name",
+            "meta.id;meta.main",
+            heading="Star",
+        ),
+    ]
+    ra: Annotated[
+        float | None,
+        Column(
+            "Right ascension, the mean of the headers", "pos.eq.ra;meta.main", "deg", format=".4f"
+        ),
+    ]
+    dec: Annotated[
+        float | None,
+        Column(
+            "Declination, the mean of the headers",
+            "pos.eq.dec;meta.main",
+            "deg",
+            format="+.4f",
+            heading="Dec",
+        ),
+    ]
+    score: Annotated[
+        float,
+        Column(
+            "Probability of a giant planet, the median of the spectra used",
+            "stat.probability",
+            format=".3f",
+            heading="Score",
+        ),
+    ]
+    score_low: Annotated[
+        float,
+        Column(
+            "Lower end of the 95% interval, with the model's own error",
+            "stat.probability;stat.min",
+            format=".3f",
+            heading="From",
+        ),
+    ]
+    score_high: Annotated[
+        float,
+        Column(
+            "Upper end of that interval", "stat.probability;stat.max", format=".3f", heading="To"
+        ),
+    ]
+    quality_flags: Annotated[
+        list[str], Column("Flags of the spectra used, and of the star", "meta.code.qual")
+    ]
+    known_host: Annotated[
+        bool | None,
+        Column("Has a known planet; null without a table of planets", "meta.code.member"),
+    ]
+    known_giant: Annotated[
+        bool | None,
+        Column(
+            "Has a known giant; null without a table, or if no mass decides", "meta.code.member"
+        ),
+    ]
+    host_name: Annotated[str | None, Column("Name in the table of planets", "meta.id.cross")]
+    in_training: Annotated[bool, Column("The model trained on this star", "meta.code.member")]
+    teff: Annotated[float | None, TEFF]
+    logg: Annotated[float | None, LOGG]
+    feh: Annotated[float | None, FEH]
+    n_spectra: Annotated[
+        int, Column("Scored exposures, with copies counted once", "meta.number;obs")
+    ]
+    n_used: Annotated[
+        int, Column("Those behind the score: the unflagged ones, or else all", "meta.number")
+    ]
+    snr: Annotated[
+        float | None,
+        Column("Signal to noise of the best spectrum used", "stat.snr;stat.max", format=".0f"),
+    ]
+    n_nights: Annotated[
+        int | None,
+        Column("Nights with an exposure; null if none has a date", "meta.number", heading="Nights"),
+    ]
+    first_observed: Annotated[date | None, Column("Day (UTC) of the first exposure", "time.start")]
+    last_observed: Annotated[date | None, Column("Day (UTC) of the last exposure", "time.end")]
+    baseline_years: Annotated[
+        float | None,
+        Column(
+            "From the first exposure to the last",
+            "time.duration",
+            "yr",
+            format="z.1f",
+            heading="Years",
+        ),
+    ]
+    rv_kms: Annotated[
+        float | None,
+        Column(
+            "Median barycentric velocity, relative to the Sun's spectrum",
+            "spect.dopplerVeloc.opt",
+            "km/s",
+            format="z.1f",
+        ),
+    ]
+    rv_range_kms: Annotated[
+        float | None,
+        Column(
+            "From the 5th to the 95th percentile of precise velocities",
+            "spect.dopplerVeloc.opt;arith.diff",
+            "km/s",
+            format=".2f",
+        ),
+    ]
+    line_fwhm_kms: Annotated[
+        float | None,
+        Column(
+            "Median line width in the sharpest spectra, with the instrument's",
+            "spect.line.width",
+            "km/s",
+            format="z.1f",
+            heading="FWHM (km/s)",
+        ),
+    ]
+    ca_hk_index: Annotated[
+        float | None,
+        Column(
+            "Median Ca II H and K index, uncalibrated", "spect.index", format=".2f", heading="Ca HK"
+        ),
+    ]
+    instruments: Annotated[list[str], Column("Spectrographs that observed it", "meta.id;instr")]
+    names: Annotated[list[str], Column("Every name it was observed under, normalised", "meta.id")]
+    simulated: Annotated[bool, Column("A spectrum of it is from the simulator", "meta.code")]
+    added: Annotated[
+        date, Column("Day (UTC) on which a run first saw a spectrum of it", "time.processing")
+    ]
+    best_source: Annotated[str, Column("Path or URL of the best spectrum used", "meta.ref.url")]
+    best_member: Annotated[
+        int | None, Column("Which spectrum of that file; null if it has only one", "meta.id.part")
+    ]
+
+
+@dataclass(frozen=True)
+class SelectionColumns:
+    """What a selection adds, when it is given a site or a table to join."""
+
+    nights_observable: Annotated[
+        int | None, Column("Nights with enough dark hours under the airmass limit", "meta.number")
+    ]
+    hours_observable: Annotated[
+        float | None,
+        Column(
+            "Dark hours under the airmass limit, over all the nights",
+            "time.duration",
+            "h",
+            format=".0f",
+        ),
+    ]
+    best_airmass: Annotated[
+        float | None, Column("Lowest airmass in the dark", "obs.airMass;stat.min", format=".2f")
+    ]
+    doubtful_join: Annotated[
+        bool | None,
+        Column("The joined row may be another star's; null with no such row", "meta.code.qual"),
+    ]
+
+
+CANDIDATES_SCHEMA = published_schema(Candidate)
+SELECTION_SCHEMA = published_schema(SelectionColumns)
+COLUMNS = columns_of(Candidate) | columns_of(SelectionColumns)
 
 #: Why a spectrum gives its star no rank.
 SPECTRUM_FLAGS = {

@@ -8,10 +8,9 @@ import pandas as pd
 
 from survey_scorer.evaluation.assessment import cross_validate
 from survey_scorer.evaluation.metrics import Floats
-from survey_scorer.labels.splits import Splits, star_folds, star_weights
+from survey_scorer.labels.splits import Rows, Splits, star_folds, star_weights
 from survey_scorer.training.controls import control_votes, stack_controls
 from survey_scorer.training.learners import Job, read_bin
-from survey_scorer.training.search import Rows
 from survey_scorer.training.stacking import Stack
 from survey_scorer.training.tasks import BinTasks
 

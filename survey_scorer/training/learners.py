@@ -9,7 +9,7 @@ import pandas as pd
 import zarr
 from numpy.typing import NDArray
 
-from survey_scorer.labels.splits import Splits, star_folds
+from survey_scorer.labels.splits import Rows, Splits, star_folds
 from survey_scorer.labels.unlabelled import Unlabelled
 from survey_scorer.training.augmentation import augment
 from survey_scorer.training.checkpoints import Fitted
@@ -25,7 +25,7 @@ from survey_scorer.training.networks.fitting import (
 )
 from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
-from survey_scorer.training.search import SEARCH_FOLDS, Rows, search
+from survey_scorer.training.search import SEARCH_FOLDS, search
 
 STOPPING_FOLDS = 5  # one of them is set aside to stop on
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
-from survey_scorer.locations import anchored
+from survey_scorer.archives.listing import anchored
 from survey_scorer.model.manifest import Parameter
 from survey_scorer.settings import Settings, read_toml
 from survey_scorer.spectra.preprocessing import Preprocessing

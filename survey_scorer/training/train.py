@@ -11,13 +11,13 @@ from pathlib import Path
 import pandas as pd
 from distributed import Client
 
-from survey_scorer.archives.eso.paper import local_table
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.evaluation.assessment import Assessment, assess
 from survey_scorer.labels.reading import read_labels
 from survey_scorer.labels.sample import settle_labels
 from survey_scorer.labels.splits import make_splits
 from survey_scorer.labels.unlabelled import choose_unlabelled, list_unlabelled
+from survey_scorer.locations import local_path
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.session import count_gpus
 from survey_scorer.results.lock import locked
@@ -67,19 +67,19 @@ def train(
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe) if recipe else Recipe()
     chosen = {key: value for key, value in {"ensemble": ensemble, "split": split}.items() if value}
     recipe = Recipe.parse(recipe.model_dump() | chosen, origin="train")
-    out = Path(out).expanduser().resolve()
+    out = local_path(out).resolve()
     if not (labels := labels or recipe.labels):
         raise UsageError("give --labels: a table of `path`, `star` and `host`")
     if recipe.ensemble == "pretrained":
         unlabelled = unlabelled or recipe.unlabelled
     _check_arguments(recipe, out, unlabelled, seed, bool(workers and scheduler))
-    table = read_labels(local_table(str(labels)), spectra)
+    table = read_labels(labels, spectra)
     divide = partial(
         make_splits, kind=recipe.split, seed=seed, folds=recipe.folds, test_share=recipe.test_share
     )
     if table["star"].notna().all():  # too few stars is found before a file is read
         divide(settle_labels(table).rows)
-    others = list_unlabelled(local_table(str(unlabelled)), spectra) if unlabelled else None
+    others = list_unlabelled(str(unlabelled), spectra) if unlabelled else None
 
     gpus = 0 if scheduler or client else count_gpus()
     with (

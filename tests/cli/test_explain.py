@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from survey_scorer.cli import app
 from survey_scorer.errors import UsageError
-from survey_scorer.results.catalogue import read_scores
+from survey_scorer.results.published import read_scores
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.targets.explanation import explain_star

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from tests.survey.test_s3 import s3  # noqa: F401
 
-from survey_scorer.results.catalogue import read_scores
+from survey_scorer.results.published import read_scores
 from tests.clusters import command, free_port, kill_group, wait_until
 
 pytestmark = pytest.mark.integration

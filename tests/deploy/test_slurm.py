@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from survey_scorer.results.catalogue import read_scores
+from survey_scorer.results.published import read_scores
 from tests.clusters import finish, free_port, kill_group, wait_until
 
 pytestmark = pytest.mark.integration

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from survey_scorer.results.catalogue import read_scores
+from survey_scorer.results.published import read_scores
 from tests.clusters import Cluster, command
 
 IMPATIENT = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}

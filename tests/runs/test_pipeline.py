@@ -12,9 +12,9 @@ import zarr
 from astropy.table import Table
 
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.results.catalogue import read_scores
 from survey_scorer.results.lock import locked
 from survey_scorer.results.output import CANDIDATES, SCORES, Output
+from survey_scorer.results.published import read_scores
 from survey_scorer.results.record import read_records
 from survey_scorer.simulation import write_fits
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Grid

@@ -6,8 +6,9 @@ import itertools
 import pyarrow as pa
 
 from survey_scorer.model.manifest import Calibration, Manifest, OccurrenceLaw
-from survey_scorer.results.catalogue import SCORES_SCHEMA, provenance, scores_table, with_provenance
+from survey_scorer.results.catalogue import SCORES_SCHEMA, describe_scores
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, Output
+from survey_scorer.results.published import provenance, with_provenance
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.stars.planets import read_planets
 from survey_scorer.targets.candidates import build_candidates
@@ -50,7 +51,7 @@ def publish(folder, spectra, hosts=None):
     output.keep_bundle(bundle)
     if output.exists(CANDIDATES):
         output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
-    scores = scores_table(scores_of(spectra), bundle)
+    scores = describe_scores(scores_of(spectra), bundle, ledger_commit=0)
     output.publish(SCORES, scores)
     output.publish(CANDIDATES, with_provenance(candidates_of(spectra, hosts), provenance(scores)))
     return folder

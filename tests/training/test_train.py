@@ -12,7 +12,7 @@ import pytest
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.labels.splits import make_splits
 from survey_scorer.model.bundle import load_bundle
-from survey_scorer.results.catalogue import read_scores
+from survey_scorer.results.published import read_scores
 from survey_scorer.runs.pipeline import run
 from survey_scorer.simulation import Population, simulate
 from survey_scorer.training.comparisons import instrument_control

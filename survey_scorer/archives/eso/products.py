@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from survey_scorer.errors import UsageError
+from survey_scorer.locations import local_path
 
 PREFIX = "eso:"
 #: A product never changes: a new reduction gets a new id.
@@ -14,12 +15,9 @@ _ID = re.compile(
     r"ADP[._](\d{4})[-_](\d\d)[-_](\d\d)T(\d\d)(?:[-:_]|%3A)(\d\d)(?:[-:_]|%3A)(\d\d)[._](\d{3})(?!\d)",
     re.ASCII | re.IGNORECASE,
 )
+_AROUND_AN_ID = re.compile(r"(?i)^.*(?:/|^eso:id=)|\.(?:fits?|fts)(?:\.gz)?$")
 _SPELLING = "ADP.{}-{}-{}T{}:{}:{}.{}"
 _EXAMPLE = "ADP.2014-09-17T11:21:36.277"
-
-
-def is_eso(source: str) -> bool:
-    return source.startswith(PREFIX)
 
 
 def archive_id(text: str) -> str:
@@ -27,6 +25,12 @@ def archive_id(text: str) -> str:
     if match := _ID.fullmatch(text.strip().removesuffix(".fits")):
         return _SPELLING.format(*match.groups())
     raise UsageError(f"{text!r} is not an ESO archive id such as {_EXAMPLE}")
+
+
+def id_in_name(source: str) -> str | None:
+    """The id of a product, or of a file that is named after one."""
+    match = _ID.fullmatch(_AROUND_AN_ID.sub("", source).strip())
+    return _SPELLING.format(*match.groups()) if match else None
 
 
 def product_source(dp_id: str) -> str:
@@ -43,7 +47,7 @@ def product_id(source: str) -> str:
 def read_ids(path: Path) -> list[str]:
     """The first id on each line of a text file, under an optional heading."""
     try:
-        lines = path.expanduser().read_text(encoding="utf-8-sig").splitlines()
+        lines = local_path(path).read_text(encoding="utf-8-sig").splitlines()
     except OSError as error:
         raise UsageError(f"cannot read the ids in {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -1,0 +1,83 @@
+"""The archive of files on a disk, or at any URL that fsspec opens."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from survey_scorer.archives import files
+from survey_scorer.archives.archive import Archive, T
+from survey_scorer.archives.probes import probe_pieces, probe_ranges
+from survey_scorer.archives.source import MISSING, Listing, SourceFile
+from survey_scorer.errors import FetchError, NotAvailableError, UnusableSpectrumError
+from survey_scorer.locations import filesystem, is_url, local_path
+
+#: A file that has not changed for this long is not being copied.
+SETTLE_SECONDS = 2.0
+
+
+class FolderArchive(Archive):
+    @classmethod
+    def list_files(cls, source: str, listing: Listing, skip: str | None) -> Iterator[SourceFile]:
+        location = source.rstrip("/") if is_url(source) else str(local_path(source))
+        return files.find_files(location, skip=skip, on_error=listing.note)
+
+    @classmethod
+    def canonical(cls, source: str) -> str:
+        return files.canonical(source)
+
+    @classmethod
+    def fingerprint(cls, source: str) -> str:
+        return files.fingerprint(source)
+
+    @classmethod
+    def probe(cls, file: SourceFile) -> str:
+        fs, path = filesystem(file.source)
+        ranges = probe_ranges(_size(file))
+        return probe_pieces(fs.cat_file(path, start=start, end=end) for start, end in ranges)
+
+    def read(self, file: SourceFile, parse: Callable[[bytes], T], *, limit: int) -> T:
+        content = _fetch(file, limit)
+        try:
+            return parse(content)
+        except UnusableSpectrumError:
+            _check_settled(file)
+            raise
+
+
+def _fetch(file: SourceFile, limit: int) -> bytes:
+    if file.fingerprint == MISSING:
+        raise FetchError("unreadable", "the manifest lists it, but there is no such file")
+    fs, path = filesystem(file.source)
+    if not is_url(file.source) and Path(path).exists() and not Path(path).is_file():
+        raise FetchError("unreadable", "it is a folder, a pipe or a device, and not a file")
+    try:
+        if size := _size(file):
+            content = fs.cat_file(path, start=0, end=min(size, limit))
+        else:  # empty, or of unknown size; S3 refuses any range of an empty object
+            with fs.open(path, "rb") as stream:
+                content = stream.read(limit)
+    except FileNotFoundError:
+        raise NotAvailableError("vanished", "it was there when the run began") from None
+    _check_unchanged(file)
+    return content
+
+
+def _check_settled(file: SourceFile) -> None:
+    """Before a file is blamed for its content, wait to see that it is not still growing."""
+    if not is_url(file.source):  # an object in a bucket appears whole
+        age = time.time() - int(file.fingerprint.partition(":")[2]) / 1e9
+        time.sleep(min(max(SETTLE_SECONDS - age, 0), SETTLE_SECONDS))
+        _check_unchanged(file)
+
+
+def _check_unchanged(file: SourceFile) -> None:
+    try:
+        unchanged = files.fingerprint(file.source) == file.fingerprint
+    except FileNotFoundError:
+        unchanged = False
+    if not unchanged:
+        raise NotAvailableError("still being copied", "it changed during the run")
+
+
+def _size(file: SourceFile) -> int:
+    return int(file.fingerprint.partition(":")[0])

@@ -1,0 +1,138 @@
+"""Records as tables. A dataclass declares each field once, and its Arrow schema follows from it.
+
+A field that is itself a dataclass is laid out as that class's columns.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, is_dataclass
+from datetime import date, datetime
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import pyarrow as pa
+
+R = TypeVar("R")
+
+
+def _per_class(function: Callable[[type], R]) -> Callable[[type], R]:
+    """Cache a function of a record's class."""
+    return cache(function)
+
+
+_ARROW_TYPES = {
+    str: pa.string(),
+    float: pa.float64(),
+    int: pa.int32(),
+    bool: pa.bool_(),
+    date: pa.date32(),
+    datetime: pa.timestamp("us"),
+    list[str]: pa.list_(pa.string()),
+    list[int]: pa.list_(pa.int32()),
+    list[float]: pa.list_(pa.float32()),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """What users are told of a field. A field that is annotated with one is published."""
+
+    description: str
+    ucd: str
+    """The IVOA's Unified Content Descriptor."""
+    unit: str = ""
+    format: str = "g"
+    """How a number is printed."""
+    heading: str | None = None
+    """Its title in the report's table of stars, if it is shown there."""
+
+
+@_per_class
+def schema_of(record: type) -> pa.Schema:
+    """The columns of all of a record's fields."""
+    fields = []
+    for name, kind in _field_types(record).items():
+        if _is_record(kind):
+            fields.extend(schema_of(kind))
+        else:
+            fields.append(
+                pa.field(name, _ARROW_TYPES[str if get_origin(kind) is Literal else kind])
+            )
+    return pa.schema(fields)
+
+
+@_per_class
+def columns_of(record: type) -> dict[str, Column]:
+    """The descriptions of a record's published fields."""
+    columns = {}
+    for name, hint in get_type_hints(record, include_extras=True).items():
+        kind = _field_types(record)[name]
+        if _is_record(kind):
+            columns.update(columns_of(kind))
+        elif get_origin(hint) is Annotated:
+            columns[name] = hint.__metadata__[0]
+    return columns
+
+
+def published_schema(record: type) -> pa.Schema:
+    """The published fields of a record, each with its description, UCD and unit."""
+    fields = []
+    for name, column in columns_of(record).items():
+        metadata = {"description": column.description, "ucd": column.ucd}
+        if column.unit:
+            metadata["unit"] = column.unit
+        fields.append(schema_of(record).field(name).with_metadata(metadata))
+    return pa.schema(fields)
+
+
+def to_row(record: Any) -> dict[str, Any]:
+    """A record's values by column. An inner record that is None adds none."""
+    row = {}
+    for name, kind in _field_types(type(record)).items():
+        value = getattr(record, name)
+        if not _is_record(kind):
+            row[name] = value
+        elif value is not None:
+            row.update(to_row(value))
+    return row
+
+
+def from_row(record: type[R], row: dict[str, Any]) -> R:
+    """The record that a row describes. An inner record is None if all its columns are."""
+    values = {}
+    for name, kind in _field_types(record).items():
+        if not _is_record(kind):
+            values[name] = row.get(name)
+        elif any(row.get(inner) is not None for inner in _column_names(kind)):
+            values[name] = from_row(kind, row)
+        else:
+            values[name] = None
+    return record(**values)
+
+
+def to_table(record: type[R], records: Iterable[R]) -> pa.Table:
+    return pa.Table.from_pylist([to_row(item) for item in records], schema=schema_of(record))
+
+
+def from_table(record: type[R], table: pa.Table) -> list[R]:
+    return [from_row(record, row) for row in table.to_pylist()]
+
+
+def _is_record(kind: Any) -> bool:
+    return is_dataclass(kind)
+
+
+@_per_class
+def _column_names(record: type) -> list[str]:
+    return schema_of(record).names
+
+
+@_per_class
+def _field_types(record: type) -> dict[str, Any]:
+    """The type of each field, without the None that makes it optional."""
+    types = {}
+    for name, kind in get_type_hints(record).items():
+        if get_origin(kind) in (Union, UnionType):
+            (kind,) = set(get_args(kind)) - {NoneType}
+        types[name] = kind
+    return types

@@ -1,0 +1,33 @@
+"""What a model makes of one spectrum."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from survey_scorer.columns import Column
+
+TEFF = Column(
+    "Effective temperature, from the model",
+    "phys.temperature.effective",
+    "K",
+    format=".0f",
+    heading="Teff (K)",
+)
+LOGG = Column("log10 of surface gravity in cm/s2, from the model", "phys.gravity", "dex", ".2f")
+FEH = Column("[Fe/H], from the model", "phys.abund.Fe", "dex", format="+z.2f", heading="[Fe/H]")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    coverage: Annotated[
+        float, Column("Share of the model's range that the spectrum has", "arith.ratio")
+    ]
+    score: Annotated[float, Column("The model's probability of a giant planet", "stat.probability")]
+    votes: Annotated[
+        list[float], Column("Vote of each of the model's bins, blue to red", "stat.probability")
+    ]
+    teff: Annotated[float | None, TEFF] = None
+    logg: Annotated[float | None, LOGG] = None
+    feh: Annotated[float | None, FEH] = None
+    quality_flags: Annotated[list[str], Column("Reasons to doubt the score", "meta.code.qual")] = (
+        field(default_factory=list)
+    )

@@ -1,0 +1,80 @@
+"""Reading and labelling the published tables, of this format or an earlier one."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.results.output import SCORES, Output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 2
+PROVENANCE_KEY = b"survey_scorer"
+
+
+def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
+    """The table as it is published: with `facts`, and the widths that astropy needs to read it."""
+    metadata = (table.schema.metadata or {}) | {PROVENANCE_KEY: json.dumps(facts)}
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        text = pc.list_flatten(values) if pa.types.is_list(values.type) else values
+        if text.type == pa.string():
+            width = pc.max(pc.utf8_length(text)).as_py() or 0
+            metadata[f"table::len::{name}".encode()] = str(max(width, len("None")))
+    return table.replace_schema_metadata(metadata)
+
+
+def provenance(table: pa.Table | pa.Schema) -> dict[str, Any]:
+    """How a published table was made: its format version, model and providers."""
+    schema = table.schema if isinstance(table, pa.Table) else table
+    return json.loads((schema.metadata or {}).get(PROVENANCE_KEY, "{}"))
+
+
+def last_published(output: Output) -> dict[str, Any]:
+    """The provenance of a folder's scores. It is empty if they are absent or cannot be read."""
+    try:
+        return provenance(output.read_schema(SCORES))
+    except (SurveyScorerError, ValueError):
+        return {}
+
+
+def read_published(output: Output, name: str) -> pa.Table:
+    """One of a run's tables, with today's columns. Raises `UsageError` if there is none."""
+    if not output.exists(name):
+        raise UsageError(f"{output} has no {name}; give the --out folder of a finished run")
+    table = output.read_table(name)
+    version = provenance(table).get("format_version", 0)
+    if version > FORMAT_VERSION:
+        raise UsageError(f"{output.url(name)} is from a later survey-scorer; upgrade to read it")
+    return from_version_1(table) if version == 1 else table
+
+
+def read_scores(out: str | Path) -> "pd.DataFrame":
+    """Read the table of scores of a run.
+
+    Parameters
+    ----------
+    out
+        The run's output folder.
+
+    Returns
+    -------
+    A row for each spectrum, or for a file that has none. The provenance is in `attrs`.
+    """
+    table = read_published(Output(out), SCORES)
+    scores = table.to_pandas()
+    scores.attrs = provenance(table)
+    return scores
+
+
+def from_version_1(table: pa.Table) -> pa.Table:
+    """Add the columns that version 1 lacks. In it, every file holds one spectrum."""
+    no_member = pa.nulls(len(table), pa.int32())
+    if "best_source" in table.column_names:
+        return table.append_column("best_member", no_member)
+    cause = pc.list_element(pc.split_pattern(table["reason"], ":", max_splits=1), 0)
+    return table.add_column(1, "member", no_member).add_column(3, "cause", cause)

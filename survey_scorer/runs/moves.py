@@ -1,0 +1,173 @@
+"""Letting the ledger's rows follow files that have been moved, renamed or packed.
+
+A row follows only if its file is no longer listed and is gone. A copy gets a row of its own.
+"""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+
+from survey_scorer.archives.fetching import Fetcher
+from survey_scorer.archives.listing import fingerprint_now
+from survey_scorer.archives.source import MISSING, SourceFile
+from survey_scorer.errors import FileError
+from survey_scorer.results.ledger import Result
+from survey_scorer.results.writing import LedgerWriter
+
+#: Looking at a file is mostly waiting for its disk or its server.
+THREADS = 16
+
+#: SQL for the name of a file, without its folder and the suffix of its packing.
+_NAME = r"regexp_replace(source, '^.*/|\.[gG][zZ]$', '', 'g')"
+_UNLISTED = "FROM files ANTI JOIN listed USING (source)"
+
+
+def follow_unread(ledger: LedgerWriter, listed: Result, fetcher: Fetcher) -> int:
+    """Move the rows of files that turn up elsewhere with their old size, date and probe.
+
+    Gives their number. Only a few kB of each file are read.
+    """
+    arrivals = "FROM listed ANTI JOIN files USING (source)"
+    gone = _gone(
+        ledger,
+        f"SELECT source {_UNLISTED} WHERE fingerprint IN (SELECT fingerprint {arrivals})",
+        listed=listed,
+    )
+    if not len(gone):
+        return 0
+    suspects = ledger.select(
+        f"""
+        SELECT source, fingerprint {arrivals} WHERE fingerprint != '{MISSING}'
+        AND fingerprint IN (SELECT fingerprint FROM files SEMI JOIN gone USING (source))
+        """,
+        listed=listed,
+        gone=gone,
+    )
+    probed = _probes(suspects, fetcher)
+    # Version 0.1.0 kept no probes. Its rows follow by name, if no other file could be meant.
+    by_name = f"CASE WHEN count(*) OVER (PARTITION BY fingerprint, {_NAME}) = 1 THEN {_NAME} END"
+    keys = [
+        (f"probe || {_NAME}", f"probe || {_NAME}"),
+        ("probe", "probe"),
+        (f"CASE WHEN probe IS NULL THEN {by_name} END", by_name),
+    ]
+    moved = 0
+    for old_key, new_key in keys:
+        departures = f"""
+            SELECT source, seen, fingerprint || {old_key} AS key
+            FROM files SEMI JOIN gone USING (source)
+        """
+        unknown = f"""
+            SELECT source, 'infinity'::TIMESTAMP AS seen, fingerprint || {new_key} AS key
+            FROM probed ANTI JOIN files USING (source) WHERE probe IS NOT NULL
+        """
+        sql = f"""
+            WITH pairs AS ({_pairs(departures, unknown)})
+            SELECT files.* REPLACE (pairs.arrival AS source)
+            FROM files JOIN pairs USING (source)
+            UNION ALL
+            SELECT files.* REPLACE (true AS removed) FROM files JOIN pairs USING (source)
+        """
+        moved += ledger.update("files", sql, gone=gone, probed=probed) // 2
+    return moved
+
+
+def follow_read(ledger: LedgerWriter, listed: Result) -> int:
+    """Merge the rows of files that are gone into those of later files with the same content.
+
+    Gives their number. This finds what `follow_unread` cannot: files that were packed, or that
+    got a new date on their way.
+    """
+    # A file that was rejected before it gave a header has only its name to be known by.
+    no_content = f"CASE WHEN content IS NULL AND status = 'rejected' THEN cause || {_NAME} END"
+    keys = [
+        (f"content || {_NAME}", f"content || {_NAME}"),
+        ("content", "content"),
+        ("content", "split_part(content, '-', 1) || '-'"),  # see `content_id`
+        (no_content, no_content),
+    ]
+    moved = 0
+    for old_key, new_key in keys:
+        old = f"SELECT source, seen, {old_key} AS key {_UNLISTED}"
+        new = f"""
+            SELECT source, seen, {new_key} AS key FROM files SEMI JOIN (
+                FROM listed WHERE fingerprint != '{MISSING}'
+            ) USING (source)
+        """
+        gone = _gone(
+            ledger,
+            f"""
+            SELECT source FROM ({old}) AS old
+            JOIN (SELECT key, max(seen) AS latest FROM ({new}) GROUP BY key) USING (key)
+            WHERE latest > old.seen
+            """,
+            listed=listed,
+        )
+        if not len(gone):
+            continue
+        sql = f"""
+            WITH pairs AS ({_pairs(f"FROM ({old}) SEMI JOIN gone USING (source)", new)})
+            SELECT later.* REPLACE (
+                least(earlier.added, later.added) AS added,
+                earlier.seen AS seen,
+                coalesce(later.listed_star, earlier.listed_star) AS listed_star,
+                list_distinct(later.forgotten || earlier.forgotten) AS forgotten
+            )
+            FROM pairs
+            JOIN files AS earlier ON earlier.source = pairs.source
+            JOIN files AS later ON later.source = pairs.arrival
+            UNION ALL
+            SELECT files.* REPLACE (true AS removed) FROM files JOIN pairs USING (source)
+        """
+        moved += ledger.update("files", sql, listed=listed, gone=gone) // 2
+    return moved
+
+
+def _pairs(departures: str, arrivals: str) -> str:
+    """SQL that pairs each departure with at most one later arrival that has its key.
+
+    Both queries give `source`, `seen` and `key`. The result has `source` and `arrival`.
+    """
+    return f"""
+        SELECT departure.source, arrival.source AS arrival
+        FROM (
+            SELECT *, row_number() OVER (PARTITION BY key ORDER BY seen, source) AS turn
+            FROM ({departures})
+        ) AS departure
+        JOIN (
+            SELECT *, row_number() OVER (PARTITION BY key ORDER BY seen DESC, source) AS turn
+            FROM ({arrivals})
+        ) AS arrival USING (key, turn)
+        WHERE arrival.seen > departure.seen
+    """
+
+
+def _gone(ledger: LedgerWriter, sql: str, **values: object) -> pa.Table:
+    """The sources of a query that are certainly not there."""
+    sources = ledger.select(sql, **values)
+    gone = [pa.array([], pa.string())]
+    with ThreadPoolExecutor(THREADS) as pool:
+        for page in sources.pages():
+            found = pool.map(fingerprint_now, page["source"].to_pylist())
+            gone += page["source"].filter([now == MISSING for now in found]).chunks
+    ledger.drop(sources)
+    return pa.table({"source": pa.chunked_array(gone)})
+
+
+def _probes(files: Result, fetcher: Fetcher) -> pa.Table:
+    """Add a `probe` to each `source` and `fingerprint`, or null if the file cannot be read."""
+
+    def probe(file: dict[str, str]) -> str | None:
+        with contextlib.suppress(FileError):
+            return fetcher.probe(SourceFile(**file))
+        return None
+
+    schema = pa.schema(dict.fromkeys(("source", "fingerprint", "probe"), pa.string()))
+    tables = [schema.empty_table()]
+    with ThreadPoolExecutor(THREADS) as pool:
+        for page in files.pages():
+            probes = pa.array(pool.map(probe, page.to_pylist()), pa.string())
+            tables.append(page.append_column("probe", probes))
+    files.ledger.drop(files)
+    return pa.concat_tables(tables)
