@@ -19,34 +19,39 @@ from pathlib import Path
 from distributed import Client
 
 from benchmarks.reference import write_reference_bundle
-from benchmarks.workload import harps_files, link_archive, peak_megabytes, peak_of
+from benchmarks.workload import distinct_archive, harps_files, link_archive, peak_megabytes, peak_of
 from survey_scorer.results.output import Output
 from survey_scorer.results.record import RunRecord, read_records
 from tests.clusters import Cluster, finish, start_command
 
 STAND_IN = """
-from dataclasses import replace
 import numpy as np
+from survey_scorer.columns import to_table
+from survey_scorer.model.verdict import Verdict
+from survey_scorer.results.rows import ScoreRow, SpectrumRow, FileRow
 from survey_scorer.runs import tasks
-from survey_scorer.runs import worker
+from survey_scorer.spectra.exposure import Observation
+from survey_scorer.spectra.measurements import Measurements
 
-def answer(rows, store, scorer, **options):
+def answer(task, batch):
     rng = np.random.default_rng()
-    return tasks.Outcome([
-        replace(
-            row, status="scored", reason=None, star=f"HD {star}", ra=star * 0.05,
-            dec=star % 120 - 89, mjd=rng.uniform(53000, 61000), instrument="HARPS",
-            barycentric=True, simulated=False, snr=100.0, resolving_power=115e3,
-            rv_kms=rng.random(), line_fwhm_kms=8.0, ca_hk_index=0.2, double_lined=False,
-            flux_digest=rng.bytes(8).hex(), batch=rows[0].source[-20:],
-            batch_row=index, model_id=scorer.model_id, provider=scorer.provider, coverage=1.0,
-            score=rng.random(), votes=rng.random(25).tolist(), quality_flags=[],
-        )
-        for index, (row, star) in enumerate(zip(rows, rng.integers(1, 7001, len(rows)).tolist()))
-    ])
+    array, files, spectra, scores = rng.bytes(8).hex(), [], [], []
+    for index, file in enumerate(batch.files):
+        star, content = int(rng.integers(1, 7001)), f"{rng.bytes(8).hex()}-{rng.bytes(8).hex()}"
+        mjd = rng.uniform(53000, 61000)
+        header = Observation(f"HD {star}", star * 0.05, star % 120 - 89, mjd, "HARPS", True)
+        measured = Measurements(100.0, 115e3, rng.random(), 8.0, 0.2)
+        verdict = Verdict(1.0, rng.random(), rng.random(25).tolist())
+        files.append(file.read_as(content))
+        spectra.append(SpectrumRow(content, 0, header, measured, content[:16], array, index))
+        model, provider = task.scorer.model_id, task.scorer.provider
+        scores.append(ScoreRow(content, 0, model, provider=provider, verdict=verdict))
+    return tasks.Outcome(
+        to_table(FileRow, files), to_table(SpectrumRow, spectra), to_table(ScoreRow, scores)
+    )
 
 def dask_setup(_):
-    worker.process_batch = answer
+    tasks.Task.carry_out = answer
 """
 
 
@@ -76,7 +81,7 @@ def night(
 def growing(files: Sequence[Path], model: Path, folder: Path) -> None:
     results = []
     for count in 1000, 10_000:
-        archive = link_archive(files, folder / f"archive-{count}", count)
+        archive = distinct_archive(files, folder / f"archive-{count}", count)
         with Cluster(folder / f"cluster-{count}") as cluster:
             cluster.add_worker()
             _, seconds, _, _ = night(archive, folder / "out", model, cluster)

@@ -32,7 +32,7 @@ from specutils.fitting import fit_generic_continuum
 from specutils.manipulation import FluxConservingResampler
 
 from benchmarks.reference import write_reference_bundle
-from benchmarks.workload import harps_files, link_archive, peak_megabytes
+from benchmarks.workload import distinct_archive, harps_files, peak_megabytes
 from survey_scorer.runs.cluster import connect, keep_freed_memory
 from survey_scorer.runs.pipeline import run
 from survey_scorer.spectra.grid import PAPER_GRID, Flux, Wavelengths
@@ -135,7 +135,7 @@ def main(spectra: int, folder: Path) -> None:
     layouts = harps_files(folder)
     for layout, files in layouts.items():
         print(f"{layout}:")
-        archive = link_archive(files, folder / f"{layout}-archive", spectra)
+        archive = distinct_archive(files, folder / f"{layout}-archive", spectra)
         with on_cores(1):
             baseline = median_ms(partial(astronomers_way, files[0], keras_model), 3)
             opening = statistics.mean(median_ms(partial(astropy_open, f), 50) for f in files)
@@ -172,6 +172,6 @@ def main(spectra: int, folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spectra", type=int, default=2000)
+    parser.add_argument("--spectra", type=int, default=1000)
     with tempfile.TemporaryDirectory() as scratch:
         main(parser.parse_args().spectra, Path(scratch))

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 from astropy.io import fits
 from distributed import Client
 
 from survey_scorer.simulation import Star, observe, write_fits
 from survey_scorer.simulation.layouts import Layout
+from survey_scorer.spectra.reading import read_spectrum
 from tests.files import phase3_bytes
 
 REAL = (
@@ -41,13 +43,35 @@ def harps_files(folder: Path) -> dict[str, list[Path]]:
     return files
 
 
-def link_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
-    """`count` names for the same few files, a thousand to a folder."""
-    for number in range(count):
-        link = folder / f"{number // 1000:03d}/HARPS.2012-03-24T08:37:{number:07d}_s1d_A.fits"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(files[number % len(files)])
+def distinct_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
+    """`count` copies of a few files, each with noise of its own in some pixels.
+
+    True copies would be stored and rescored only once.
+    """
+    rng = np.random.default_rng(0)
+    for first, file in enumerate(files):
+        content = bytearray(file.read_bytes())
+        pixels = read_spectrum(file).flux[100_000:100_016].astype(">f4")
+        start = content.index(pixels.tobytes())
+        for number in range(first, count, len(files)):
+            noisy = pixels * rng.normal(1, 0.01, pixels.size)
+            content[start : start + pixels.nbytes] = noisy.astype(">f4").tobytes()
+            _new_path(folder, number).write_bytes(content)
     return folder
+
+
+def link_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
+    """`count` names for the same few files, for workers that do not read them."""
+    for number in range(count):
+        _new_path(folder, number).symlink_to(files[number % len(files)])
+    return folder
+
+
+def _new_path(folder: Path, number: int) -> Path:
+    """A thousand go in a folder."""
+    path = folder / f"{number // 1000:03d}/HARPS.2012-03-24T08:37:{number:07d}_s1d_A.fits"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def peak_of(pid: int) -> float:

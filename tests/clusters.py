@@ -85,12 +85,12 @@ class Cluster(contextlib.ExitStack):
         wait_until(lambda: self._log().count("Register worker") > joined)
         return self.workers[-1]
 
-    def kill_worker(self, index):
-        """SIGKILL the worker's own process. Its nanny starts another."""
+    def kill_worker(self, index, number=signal.SIGKILL):
+        """Signal the worker's own process. If that dies, its nanny starts another."""
         for child in psutil.Process(self.workers[index].pid).children():
             with contextlib.suppress(psutil.Error):
                 if "resource_tracker" not in " ".join(child.cmdline()):
-                    child.kill()
+                    child.send_signal(number)
 
     def _log(self):
         return (self.folder / "scheduler.log").read_text()

@@ -34,6 +34,29 @@ def client():
         yield client
 
 
+@pytest.fixture
+def client_here():
+    """A worker in this process, so that a test can patch what it calls."""
+    from distributed import Client
+
+    with Client(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        set_as_default=False,
+    ) as client:
+        yield client
+
+
+@pytest.fixture
+def out(tmp_path):
+    """Where `nightly` writes."""
+    return tmp_path / "out"
+
+
 @pytest.fixture(scope="session")
 def depth_model(tmp_path_factory):
     """The folder of a bundle on the paper's grid that needs no training."""

@@ -1,8 +1,29 @@
-"""Comparing the tables of runs."""
+"""Reading and comparing the output folders of runs."""
+
+from pathlib import Path
 
 import pandas as pd
+import zarr
 
 from survey_scorer.results.output import CANDIDATES, SCORES, Output
+
+VERSION_1 = Path(__file__).with_name("version_1")
+
+
+def stored_rows(out):
+    """How many spectra lie in the store, whether or not anything refers to them."""
+    group = zarr.open_group(out / "store.zarr", mode="r")
+    return sum(array.shape[0] for _, array in group.arrays())
+
+
+def stars(out):
+    return set(read(out, CANDIDATES)["star"])
+
+
+def snapshot(folder):
+    """The content of every file but the lock."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 def read(out, name=SCORES):

@@ -1,3 +1,5 @@
+import shutil
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -5,6 +7,8 @@ from specutils import Spectrum
 from specutils.utils.wcs_utils import air_to_vac
 
 import survey_scorer
+from survey_scorer.errors import UsageError
+from tests.files import write_star
 from tests.outputs import by_file
 
 
@@ -44,3 +48,19 @@ def test_preprocess_gives_a_normalised_spectrum_on_the_papers_grid(spectrum):
     assert prepared.flux.shape == (104_350,)
     assert prepared.flux.value.mean() == pytest.approx(1, abs=0.01)
     assert prepared.meta["rv_kms"] == pytest.approx(0, abs=0.5)
+
+
+def test_a_stars_stored_spectra_load_without_their_files_and_score_as_they_did(
+    nightly, archive, out, depth_model
+):
+    shutil.copy(archive / "1.fits", archive / "copy.fits")
+    write_star(archive / "earlier.fits", 0, name="hd1001", ra=2.0)
+    nightly()
+    shutil.rmtree(archive)
+    spectra = survey_scorer.load_spectra(out, "HD-1001")
+    assert [spectrum.meta["mjd"] for spectrum in spectra] == [58000, 58001]
+    again = survey_scorer.score(spectra, model=depth_model)
+    assert list(again["score"]) == pytest.approx([s.meta["score"] for s in spectra], abs=1e-4)
+    assert spectra[0].mask[spectra[0].spectral_axis.value.searchsorted(5320)]  # the HARPS gap
+    with pytest.raises(UsageError, match="did you mean"):
+        survey_scorer.load_spectra(out, "HD 101")

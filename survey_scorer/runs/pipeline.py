@@ -92,6 +92,9 @@ def run(
     output = Output(settings.out)
     bundle = load_bundle(settings.model) if settings.model else None
     hosts = read_planets(settings.planets) if settings.planets not in (None, NO_TABLE) else None
+    gpus = 0
+    if not client and not settings.scheduler:  # any graph shows whether CUDA loads
+        gpus = usable_gpus((bundle or load_bundle()).graph, settings.device)
     with locked(output) as lock:
         remembered = Remembered.load(output).changed_to(bundle, settings.model, settings.planets)
         bundle = bundle or remembered.bundle(output)
@@ -105,7 +108,6 @@ def run(
             _announce(bundle)
             if hosts is None and (table := remembered.planets_table(output)):
                 hosts = read_planets(table)
-            gpus = 0 if client or settings.scheduler else usable_gpus(bundle.graph, settings.device)
             ledger, record.rebuilt = mended_ledger(output, lock)
             with ledger:
                 night = _Night(settings, bundle, ledger, record)

@@ -1,15 +1,27 @@
+import os
+import pickle
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import pytest
 
-from survey_scorer.archives import files
-from survey_scorer.archives.fetching import Fetcher, check_settled
+from survey_scorer.archives import folders
+from survey_scorer.archives.fetching import MOST_TIMEOUTS_IN_A_ROW, Fetcher
 from survey_scorer.archives.listing import list_sources, locate
-from survey_scorer.errors import NotAvailableError
+from survey_scorer.archives.probes import probe_content
+from survey_scorer.errors import FetchError, NotAvailableError, UnusableSpectrumError
 from survey_scorer.locations import write_file
+
+
+def fetch(file, limit=100):
+    return Fetcher().read(file, bytes, limit=limit)
+
+
+def refuse(content):
+    raise UnusableSpectrumError("cut short", "it ends early")
 
 
 @pytest.fixture(params=["", "memory://"], ids=["disk", "url"])
@@ -21,14 +33,14 @@ def source(request, tmp_path):
 
 @pytest.mark.parametrize(("limit", "content"), [(100, b"content"), (3, b"con")])
 def test_a_file_is_read_up_to_the_limit(source, limit, content):
-    assert Fetcher().fetch(locate(source), limit=limit) == content
+    assert fetch(locate(source), limit=limit) == content
 
 
 def test_a_file_that_has_grown_since_the_listing_is_deferred(source):
     file = locate(source)
     write_file(source, b"content and more")
     with pytest.raises(NotAvailableError, match="still being copied"):
-        Fetcher().fetch(file, limit=100)
+        fetch(file, limit=100)
 
 
 def test_a_file_that_has_vanished_is_deferred_and_one_that_was_never_there_fails(source):
@@ -36,9 +48,9 @@ def test_a_file_that_has_vanished_is_deferred_and_one_that_was_never_there_fails
     fs, path = fsspec.url_to_fs(source)
     fs.rm_file(path)
     with pytest.raises(NotAvailableError, match="vanished"):
-        Fetcher().fetch(file, limit=100)
-    with pytest.raises(FileNotFoundError, match="no such file"):
-        Fetcher().fetch(locate(source), limit=100)
+        fetch(file, limit=100)
+    with pytest.raises(FetchError, match="no such file"):
+        fetch(locate(source), limit=100)
 
 
 def test_a_fresh_file_is_watched_before_it_is_blamed(tmp_path, monkeypatch):
@@ -48,10 +60,52 @@ def test_a_fresh_file_is_watched_before_it_is_blamed(tmp_path, monkeypatch):
     file = locate(str(path))
     copier.start()
     with pytest.raises(NotAvailableError, match="still being copied"):
-        check_settled(file)
+        Fetcher().read(file, refuse, limit=100)
     copier.join()
-    monkeypatch.setattr(files, "SETTLE_SECONDS", 0.1)
-    check_settled(locate(str(path)))
+    monkeypatch.setattr(folders, "SETTLE_SECONDS", 0.1)
+    with pytest.raises(UnusableSpectrumError):
+        Fetcher().read(locate(str(path)), refuse, limit=100)
+
+
+@pytest.mark.parametrize("size", [0, 7, 9000, 100_001])
+def test_a_probe_of_a_file_equals_that_of_its_content(source, size):
+    content = bytes(number % 251 for number in range(size))
+    write_file(source, content)
+    assert (
+        Fetcher().probe(locate(source)) == probe_content(content) != probe_content(b"x" + content)
+    )
+
+
+def test_a_pipe_fails_at_once(tmp_path):
+    os.mkfifo(tmp_path / "a.fits")
+    with pytest.raises(FetchError, match="a pipe"):
+        fetch(locate(str(tmp_path / "a.fits")))
+
+
+def test_a_server_whose_reads_keep_hanging_is_given_up_and_others_are_not(tmp_path):
+    released, tries = threading.Event(), []
+
+    def hang(content):
+        tries.append(content)
+        released.wait()
+
+    fetcher = Fetcher(timeout=0.2)
+    for source in f"memory://server{tmp_path}/a", f"{tmp_path}/b":
+        write_file(source, b"content")
+    for _ in range(MOST_TIMEOUTS_IN_A_ROW + 5):
+        with pytest.raises(FetchError, match="timed out"):
+            fetcher.read(locate(f"{tmp_path}/b"), hang, limit=9)
+    released.set()
+    assert 0 < len(tries) <= MOST_TIMEOUTS_IN_A_ROW
+    with pytest.raises(FetchError, match="not tried"):
+        fetcher.read(locate(f"{tmp_path}/b"), len, limit=9)
+    remote = replace(locate(f"memory://server{tmp_path}/a"), source=f"memory://server{tmp_path}/a")
+    assert fetcher.read(remote, len, limit=9) == 7
+
+
+def test_what_is_sent_to_workers_holds_no_token(monkeypatch):
+    monkeypatch.setenv("ESO_TOKEN", "a.secret.token")
+    assert b"secret" not in pickle.dumps(Fetcher())
 
 
 @pytest.mark.parametrize("path", ["data/", "data/*.fits", "data/a.fits", "list.csv"])
@@ -66,6 +120,6 @@ def test_a_web_servers_files_are_listed_and_read(tmp_path, path):
         try:
             [file] = list_sources([f"{url}/{path}"]).files
             assert file == locate(f"{url}/data/a.fits")
-            assert Fetcher().fetch(file, limit=100) == b"\xffcontent"
+            assert fetch(file, limit=100) == b"\xffcontent"
         finally:
             server.shutdown()

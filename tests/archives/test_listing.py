@@ -7,7 +7,7 @@ import fsspec
 import pytest
 
 from survey_scorer.archives import files
-from survey_scorer.archives.listing import list_sources, locate, source_in_table, superseded
+from survey_scorer.archives.listing import list_sources, locate, source_in_table
 from survey_scorer.archives.source import MISSING
 from survey_scorer.errors import UsageError
 
@@ -129,6 +129,26 @@ def test_a_dead_link_is_a_problem_and_hides_no_file(disk, tmp_path, pattern):
     assert listing.problems == [f"{tmp_path}/a.fits: No such file or directory"]
 
 
+@pytest.mark.parametrize(("target", "fault"), [("data", "Too many levels"), ("gone", "No such")])
+def test_a_broken_link_that_may_have_been_a_folder_is_a_problem(disk, tmp_path, target, fault):
+    disk.write("a.fits", "z/b.fits")
+    (tmp_path / "data").symlink_to(target)
+    listing = list_sources([str(tmp_path), str(tmp_path / "data/c.fits")])
+    assert len(listing.files) == 2
+    assert listing.problems[0].startswith(f"{tmp_path}/data: {fault}")
+
+
+def test_a_manifest_that_is_a_pipe_is_a_problem(tmp_path):
+    os.mkfifo(tmp_path / "list.csv")
+    assert "a pipe" in list_sources([str(tmp_path / "list.csv")]).problems[0]
+
+
+def test_a_tilde_that_names_no_user_starts_a_files_name_in_a_manifest(disk):
+    disk.write("~nouser.fits")
+    disk.write("list.csv", content=b"path\n~nouser.fits\n")
+    assert disk.list("list.csv") == ["~nouser.fits"]
+
+
 def test_a_pipe_is_not_listed_and_a_folder_is_entered_whatever_its_suffix(disk, tmp_path):
     disk.write("a.fits/b.fits", "c.csv/d.fits")
     os.mkfifo(tmp_path / "pipe.fits")
@@ -160,7 +180,7 @@ def test_a_manifest_names_files_relative_to_itself_and_their_stars(folder, disk)
     listing = list_sources([f"{folder.location}/list.CSV", folder.location])
     assert [(file.source, file.star, file.fingerprint == MISSING) for file in listing.files] == [
         (f"{folder.location}/{SPECTRA[3]}", "HD 1", False),
-        (f"{folder.location}/{SPECTRA[4]}", None, False),
+        (f"{folder.location}/{SPECTRA[4]}", "", False),
         (f"{folder.location}/gone.fits", "HD 3", True),
         (f"{disk.location}/far.fits", "4", False),
     ]
@@ -201,17 +221,11 @@ def test_a_fingerprint_changes_with_the_file_and_not_with_the_way_to_it(folder):
     assert locate(before.source).fingerprint != before.fingerprint
 
 
-def test_the_latest_reduction_of_an_exposure_supersedes_the_others():
-    sources = [f"eso:id=ADP.{year}-01-01T00:00:00.000" for year in (2020, 2024, 2014, 2015)]
-    exposures = [("HARPS", 1.0)] * 3 + [("FEROS", 1.0)]
-    assert superseded(sources, exposures) == {sources[0]: sources[1], sources[2]: sources[1]}
-
-
 def test_local_files_need_no_eso_library(disk):
     disk.write("a.fits")
     script = (
         "import sys; from survey_scorer.archives import fetching, listing;"
-        "fetching.Fetcher().fetch(listing.list_sources(sys.argv[1:]).files[0], limit=9);"
+        "fetching.Fetcher().read(listing.list_sources(sys.argv[1:]).files[0], len, limit=9);"
         "print({'pyvo', 'requests'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", script, disk.location]) == b"set()\n"

@@ -36,6 +36,9 @@ def test_a_night_prints_plain_lines_and_a_summary(archive, depth_model, tmp_path
         (["absent", "--out", "{out}"], "absent: No such file"),
         (["{out}"], "out: Field required"),
         (["{out}", "--out", "{out}", "--model", "absent"], "absent is not a bundle"),
+        (["{out}", "--out", "~nouser/x"], "no home folder ~nouser"),
+        (["~nouser/x", "--out", "{out}"], "no home folder ~nouser"),
+        (["{out}", "--out", ""], "out: it is empty"),
     ],
 )
 def test_wrong_usage_exits_with_2(arguments, message, tmp_path):

@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-from tests.survey.test_s3 import s3  # noqa: F401
 
 from survey_scorer.results.published import read_scores
 from tests.clusters import command, free_port, kill_group, wait_until
+from tests.results.test_s3 import s3  # noqa: F401
 
 pytestmark = pytest.mark.integration
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -89,3 +92,10 @@ def test_the_2026_table_changes_the_papers_labels(test_data):
     assert changed[["HD 100508", "HD 11505", "HD 140901", "HD 74698", "HD 80883"]].all()
     assert not {"HD 10180", "HD 40307", "HD 160691", "HD 17051"} & set(changed.index)
     assert len(made.sample.rows) == 5417
+
+
+def test_importing_make_labels_leaves_the_users_keras_backend_alone(monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    script = "from survey_scorer import evaluate, make_labels\n"
+    script += "import os; print(os.environ['KERAS_BACKEND'])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "jax\n"

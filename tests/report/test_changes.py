@@ -1,11 +1,25 @@
-from survey_scorer.report.changes import compare_candidates
+import shutil
+
+import pytest
+
+from survey_scorer.errors import UsageError
+from survey_scorer.report.changes import count_lost_ranks, diff, differences
 from survey_scorer.targets.candidates import to_frame
-from tests.targets.surveys import candidates_of, hosts_in, spectrum
+from tests.files import write_star
+from tests.targets.surveys import candidates_of, hosts_in, scores_of, spectrum
 
 
-def changes(before, after, hosts=(None, None)):
+def compared(before, after, hosts=(None, None)):
     previous, stars = map(to_frame, map(candidates_of, (before, after), hosts))
-    return dict(zip(stars["star"], compare_candidates(stars, previous)["change"], strict=True))
+    return differences(stars, previous, scores_of(after))
+
+
+def kinds(table):
+    return dict(zip(table["star"], table["change"], strict=True))
+
+
+def changes(*catalogues):
+    return kinds(compared(*catalogues))
 
 
 def test_a_star_moves_only_if_its_own_score_or_standing_does():
@@ -14,7 +28,7 @@ def test_a_star_moves_only_if_its_own_score_or_standing_does():
     after = [spectrum("HD 1"), spectrum("HD 2", 0.6), spectrum("HD 3", 0.4)]
     after += [spectrum("HD 4", **sun), spectrum("HD 5"), spectrum("HD 6", 0.9)]
     assert changes(before, after) == {
-        "HD 1": "", "HD 2": "up", "HD 3": "down",
+        "HD 2": "up", "HD 3": "down",
         "HD 4": "no longer ranked", "HD 5": "now ranked", "HD 6": "new",
     }  # fmt: skip
 
@@ -22,15 +36,46 @@ def test_a_star_moves_only_if_its_own_score_or_standing_does():
 def test_a_star_that_gains_a_better_name_is_not_new():
     here = {"ra": 10.0, "dec": 4.0}
     before = [spectrum(None, **here)]
-    assert changes(before, [*before, spectrum("HD 1", **here)]) == {"HD 1": ""}
+    assert changes(before, [*before, spectrum("HD 1", **here)]) == {}
 
 
 def test_a_new_planet_is_news_but_a_first_table_of_planets_is_not(tmp_path):
     hosts, spectra = hosts_in(tmp_path), [spectrum("HD 1")]
     assert changes(spectra, spectra, (hosts[1:], hosts)) == {"HD 1": "now a known host"}
-    assert changes(spectra, spectra, (None, hosts)) == {"HD 1": ""}
+    assert changes(spectra, spectra, (None, hosts)) == {}
 
 
 def test_every_star_is_new_after_an_empty_catalogue():
     assert changes([], [spectrum("HD 1")]) == {"HD 1": "new"}
-    assert changes([spectrum("HD 1")], []) == {}
+    assert changes([spectrum("HD 1")], []) == {"HD 1": "gone"}
+
+
+def test_each_lost_rank_has_its_reason():
+    before = [spectrum(f"HD {n}") for n in range(1, 5)] + [spectrum("HD 5", quality_flags=["sun"])]
+    after = [row | {"quality_flags": ["out_of_domain"]} for row in before[:2]]
+    after += [row | {"status": "rejected", "cause": "no score"} for row in before[2::2]]
+    after += [before[3] | {"star": "HD 9"}]
+    assert count_lost_ranks(compared(before, after)) == {
+        "flagged out_of_domain": 2,
+        "no score": 1,
+        "its file is now another star's": 1,
+    }
+
+
+def test_diff_compares_with_the_last_catalogue_that_differed_or_with_another(
+    nightly, archive, out, tmp_path
+):
+    nightly()
+    assert (len(diff(out)), diff(out).attrs["previous_model_id"]) == (4, None)
+    first = shutil.copytree(out, tmp_path / "first")
+    write_star(archive / "4.fits", 4)
+    nightly()
+    write_star(archive / "0.fits", 5)
+    nightly()
+    nightly(archive.rename(tmp_path / "moved"))
+    assert kinds(diff(out)) == {"HD 1000": "gone", "HD 1005": "new"}
+    for other in first, first / "candidates.parquet":
+        assert kinds(diff(out, other)) == {"HD 1000": "gone", "HD 1005": "new", "HD 1004": "new"}
+    assert diff(out, out).empty
+    with pytest.raises(UsageError, match="not a whole candidates"):
+        diff(out, first / "scores.parquet")

@@ -32,7 +32,7 @@ def awkward(tmp_path):
     spectra = [spectrum(f"HD {n}", n / 101, teff=7000.0 - 61 * n) for n in range(1, 101)]
     spectra += [spectrum(name, 0.999) for name in (*AWKWARD_NAMES, HOSTILE)]
     spectra += [spectrum("Vesta", quality_flags=["sun"])]
-    spectra += [spectrum(status="rejected", score=None, reason="<b>odd: x", source="/<i>.fits")]
+    spectra += [spectrum(status="rejected", score=None, cause="<b>odd", source="/<i>.fits")]
     publish(tmp_path / "out", spectra[1:100])
     return publish(tmp_path / "out", spectra, hosts_in(tmp_path))
 
@@ -54,6 +54,16 @@ def test_the_report_tells_what_a_second_night_did(nightly, archive, tmp_path):
     assert "5 of these stars are simulated" in page
 
 
+def test_the_report_names_the_stars_that_went_also_after_an_idle_night(nightly, archive, out):
+    nightly()
+    write_star(archive / "0.fits", 7)
+    nightly()
+    nightly()
+    changes = words_of(page_of(out, top=0), "changes")
+    assert "1 new, 0 moved, 1 gone" in changes
+    assert "HD 1000 gone" in changes
+
+
 def test_users_text_is_escaped_and_nothing_is_fetched(awkward):
     page = page_of(awkward)
     assert {HOSTILE, *AWKWARD_NAMES} <= {row[1] for row in rows_of(page)}
@@ -63,7 +73,7 @@ def test_users_text_is_escaped_and_nothing_is_fetched(awkward):
 
 
 def test_a_run_with_no_scored_file_has_a_report(tmp_path):
-    out = publish(tmp_path / "out", [spectrum(status="failed", score=None, reason="timeout: 9 s")])
+    out = publish(tmp_path / "out", [spectrum(status="failed", score=None, cause="timeout")])
     assert "1 failed timeout" in words_of(page_of(out), "run")
 
 

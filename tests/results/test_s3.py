@@ -16,6 +16,7 @@ from survey_scorer.results.lock import LEASES, locked
 from survey_scorer.results.output import CANDIDATES, Output
 from survey_scorer.results.verification import verify
 from survey_scorer.runs.cluster import connect
+from survey_scorer.runs.forgetting import forget
 from survey_scorer.runs.pipeline import run
 from tests.clusters import (
     command,
@@ -27,7 +28,7 @@ from tests.clusters import (
     wait_until,
 )
 from tests.files import write_star
-from tests.outputs import assert_same_tables, read
+from tests.outputs import VERSION_1, assert_same_tables, read
 
 pytestmark = pytest.mark.integration
 
@@ -96,9 +97,10 @@ def test_a_bucket_gives_the_tables_of_a_disk_night_after_night(night, bucket, s3
     assert (record.read, record.reasons) == (2, {"rejected": {"empty": 1}})
     night(out=tmp_path / "local")
     assert_same_tables(f"{bucket}/out", tmp_path / "local")
-    assert clean(f"{bucket}/out").batches == 1
+    cleaning = clean(f"{bucket}/out")
+    assert (cleaning.arrays_before, cleaning.arrays_after) == (5, 1)
     assert verify(f"{bucket}/out").sound
-    for name in "candidates", "verify":
+    for name in "candidates", "verify", "status", "diff":
         status, text = command(name, f"{bucket}/out")
         assert (status, "Unclosed" in text) == (0, False), text
 
@@ -114,6 +116,26 @@ def test_a_source_that_is_gone_erases_nothing(night, bucket, s3):
     night()
     s3.rm(f"{bucket}/in", recursive=True)
     assert night().counts == {"scored": 4}
+
+
+def test_rows_follow_objects_that_move_in_a_bucket(night, bucket, s3):
+    night()
+    for path in s3.ls(f"{bucket}/in"):
+        s3.mv(path, path.replace("/in/", "/new/"))
+    record = night(source=f"{bucket}/new")
+    assert (record.moved, record.read, record.counts) == (4, 0, {"scored": 4})
+
+
+def test_a_folder_of_version_1_in_a_bucket_is_migrated_and_its_ledger_rebuilt(
+    bucket, s3, s3_client
+):
+    out = f"{bucket}/out"
+    s3.put(str(VERSION_1 / "results"), out, recursive=True)
+    assert forget(out, "HD 1002").stars == 2
+    s3.rm(f"{out}/ledger", recursive=True)
+    assert run(f"{bucket}/in/*3.fits", out, client=s3_client).stars == 3
+    assert (forget(out, "HD 1002", undo=True).stars, verify(out).sound) == (3, True)
+    assert run(f"{bucket}/in/*3.fits", out, client=s3_client).stars == 4
 
 
 def test_a_bucket_that_does_not_exist_is_named(night):

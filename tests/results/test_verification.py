@@ -1,12 +1,11 @@
 import shutil
-from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
 
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.results.ledger import Ledger, to_rows
 from survey_scorer.results.lock import locked
+from survey_scorer.results.opening import write_ledger
 from survey_scorer.results.output import CANDIDATES, SCORES, Output
 from survey_scorer.results.verification import verify
 from tests.bundles import write_depth_bundle
@@ -73,8 +72,9 @@ def test_a_store_that_is_away_for_a_while_loses_nothing(nightly, archive, out, t
     for _ in range(2):
         assert nightly(model=tmp_path / "other").counts == {"scored": 3, "failed": 1}
     verify(out, mark=True)
-    assert nightly().counts == {"scored": 3, "rejected": 1}
+    assert nightly(model=None).counts == {"scored": 3, "rejected": 1}
     (tmp_path / "away").rename(array)
+    assert nightly(model=None).counts == {"scored": 4}
     nightly()
     assert_same_tables(out, tmp_path / "sound")
 
@@ -90,9 +90,8 @@ def test_a_store_that_cannot_be_read_is_named_and_ends_the_run(nightly, out, tmp
 
 
 def test_a_wrong_score_is_found_by_rescoring(nightly, out, tmp_path):
-    with locked(Output(out)) as lock:
-        ledger = Ledger(Output(out), lock)
-        ledger.record([replace(to_rows(ledger.table)[0], score=0.999)])
+    with locked(Output(out)) as lock, write_ledger(Output(out), lock) as ledger:
+        ledger.update("scores", "SELECT * REPLACE (0.999 AS score) FROM scores LIMIT 1")
     nightly()
     assert len(verify(out, mark=True).damaged) == 1
     assert nightly().rescored == 1

@@ -1,38 +1,67 @@
-from datetime import date
+from datetime import datetime
 
+import pyarrow as pa
 import pytest
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.results.rows import Row
+from survey_scorer.results.rows import FileRow
 from survey_scorer.runs.agenda import Agenda
+from survey_scorer.runs.plan import ToRead, ToScore
+
+NOW = datetime(2026, 1, 1)
+
+
+def to_read(sources):
+    return ToRead([FileRow(source, "", NOW.date(), NOW, NOW) for source in sources])
+
+
+def to_score(names):
+    return ToScore(pa.table({"content": list(names)}))
+
+
+def names(batch):
+    if isinstance(batch, ToRead):
+        return [file.source for file in batch.files]
+    return batch.spectra["content"].to_pylist()
 
 
 def agenda_of(*batches, downloads=4):
-    planned = ([Row(source, "", date(2026, 1, 1)) for source in batch] for batch in batches)
-    return Agenda(planned, downloads=downloads)
+    return Agenda(map(to_read, batches), downloads=downloads)
 
 
-def carry_out(agenda, poison):
-    """Gives the files that were done, and those given up."""
+def carry_out(agenda, poison="", glue=""):
+    """Gives what was done, and the status of each that was given up."""
     done = []
-    while batch := agenda.next([]):
-        if any(row.source in poison for row in batch.rows):
-            agenda.killed(batch, deaths=1)
+    while entry := agenda.next([]):
+        if {*names(entry.batch)} & {*poison}:
+            agenda.killed(entry, deaths=1)
+        elif {*names(entry.batch)} & {*glue}:
+            agenda.stalled(entry)
         else:
-            agenda.returned(batch, batch.rows, to_score=False)
-            done += [row.source for row in batch.rows]
-    return sorted(done), [row.source for row in agenda.take_given_up(at_end=True)]
+            agenda.returned(read=isinstance(entry.batch, ToRead))
+            done += names(entry.batch)
+    given_up = agenda.take_given_up(at_end=True)
+    return "".join(sorted(done)), {names(batch)[0]: error.status for batch, error in given_up}
 
 
-def test_files_that_kill_are_singled_out_and_the_rest_of_their_batches_is_done():
-    assert carry_out(agenda_of("abc", "def", "gh"), "bh") == (list("acdefg"), ["b", "h"])
+def test_files_that_kill_or_hang_are_singled_out_and_the_rest_of_their_batches_is_done():
+    done, given_up = carry_out(agenda_of("abc", "def", "gh"), poison="bh", glue="e")
+    assert (done, given_up) == ("acdfg", {"b": "rejected", "h": "rejected", "e": "failed"})
 
 
-def test_when_every_file_kills_none_is_blamed():
-    agenda = agenda_of("abcdefgh")
-    with pytest.raises(SurveyScorerError, match="lack of memory"):
-        carry_out(agenda, "abcdefgh")
-    assert agenda.take_given_up() == []
+@pytest.mark.parametrize(("fault", "advice"), [("poison", "memory"), ("glue", "task_timeout")])
+def test_when_every_file_kills_or_hangs_the_run_stops(fault, advice):
+    with pytest.raises(SurveyScorerError, match=advice):
+        carry_out(agenda_of("abcdefgh"), **{fault: "abcdefgh"})
+
+
+def test_a_few_files_are_not_blamed_if_the_workers_read_no_other():
+    assert carry_out(agenda_of("ab", "cd"), "abcd") == ("", dict.fromkeys("abcd", "failed"))
+
+
+def test_a_stored_spectrum_is_never_blamed():
+    agenda = Agenda(iter([to_score("ab"), to_read("c")]), downloads=1)
+    assert carry_out(agenda, "a") == ("bc", {"a": "failed"})
 
 
 def test_a_suspect_runs_alone():
@@ -48,4 +77,4 @@ def test_only_so_many_batches_download_at_once():
     in_flight = [agenda.next([])]
     in_flight.append(agenda.next(in_flight))
     assert agenda.next(in_flight) is None
-    assert agenda.next(in_flight[:1]).rows[0].source == "eso:id=2"
+    assert names(agenda.next(in_flight[:1]).batch) == ["eso:id=2"]

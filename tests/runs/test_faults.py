@@ -6,6 +6,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import dask
@@ -14,6 +17,11 @@ from distributed import Client
 
 import survey_scorer
 from survey_scorer.errors import SurveyScorerError
+from survey_scorer.results.cleaning import clean
+from survey_scorer.results.output import Output
+from survey_scorer.results.record import read_records
+from survey_scorer.results.verification import verify
+from tests.bundles import write_depth_bundle
 from tests.clusters import (
     Cluster,
     command,
@@ -24,17 +32,17 @@ from tests.clusters import (
     wait_until,
 )
 from tests.files import write_star
-from tests.outputs import assert_same_tables, by_file
+from tests.outputs import VERSION_1, assert_same_tables, by_file
 from tests.soak import VICTIMS, Soak
 
-#: Makes a worker note its name in `scored_by` when it scores, and die on some files.
+#: Makes a worker note its name in `scored_by` when it scores, and die or hang when it is told to.
 PRELOAD = """
-import os
+import os, time
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.runs import tasks
+from survey_scorer.spectra import reading
 
 def dask_setup(worker):
-    read, judge = tasks.read_spectrum, Scorer.judge
+    read, judge = reading.read_exposures, Scorer.judge
 
     def read_or_die(content):
         if content == b"poison":
@@ -44,9 +52,13 @@ def dask_setup(worker):
 
     def judge_and_sign(self, spectra):
         print(worker.name, file=open("scored_by", "a"), flush=True)
+        if os.path.exists("die"):
+            os._exit(1)
+        if any(spectrum.measured.rv_kms > 100 for spectrum in spectra):
+            time.sleep(3600)
         return judge(self, spectra)
 
-    tasks.read_spectrum, Scorer.judge = read_or_die, judge_and_sign
+    reading.read_exposures, Scorer.judge = read_or_die, judge_and_sign
 """
 
 
@@ -86,6 +98,69 @@ def test_a_file_that_kills_its_worker_is_rejected_after_three_tries(
     assert by_file(tmp_path / "out").loc["1.fits", "reason"].startswith("kills its worker: 3 died")
     assert on_cluster().read == 0
     assert len((cluster.folder / "deaths").read_text()) == 1 + 3  # once in its batch, then alone
+
+
+def test_spectra_whose_rescoring_kills_workers_fail_and_are_kept(
+    nightly, on_cluster, cluster, archive, out, tmp_path
+):
+    nightly(archive / "0.fits")
+    (archive / "0.fits").unlink()
+    write_depth_bundle(tmp_path / "other", gain=3)
+    (tmp_path / "empty").mkdir()
+    (cluster.folder / "die").touch()
+    cluster.add_worker("--preload", "preload.py")
+    record = on_cluster(sources=tmp_path / "empty", model=tmp_path / "other")
+    assert (record.reasons, record.exit_status) == ({"failed": {"workers died": 1}}, 1)
+    clean(out)
+    assert nightly(tmp_path / "empty", model=None).counts == {"scored": 1}
+
+
+def test_a_task_that_hangs_fails_its_file_and_the_rest_is_published(
+    on_cluster, cluster, archive, out, tmp_path
+):
+    write_star(archive / "1.fits", 1, rv_kms=200)
+    (tmp_path / "run.toml").write_text("task_timeout = 8")
+    cluster.add_worker("--preload", "preload.py")
+    record = on_cluster(config=tmp_path / "run.toml")
+    assert (record.counts, record.exit_status) == ({"scored": 3, "failed": 1}, 1)
+    assert by_file(out).loc["1.fits", "cause"] == "timed out"
+
+
+@pytest.mark.parametrize("before_the_run", [False, True])
+def test_a_stopped_worker_is_restarted(on_cluster, cluster, tmp_path, before_the_run):
+    def stop(done, total):
+        if not done and not before_the_run:
+            cluster.kill_worker(0, signal.SIGSTOP)
+
+    (tmp_path / "run.toml").write_text("task_timeout = 8")
+    cluster.add_worker()
+    if before_the_run:
+        cluster.kill_worker(0, signal.SIGSTOP)
+    assert on_cluster(config=tmp_path / "run.toml", progress=stop).counts == {"scored": 4}
+
+
+def test_a_pipe_and_a_read_that_never_returns_fail_and_the_rest_is_published(
+    nightly, archive, out, tmp_path
+):
+    released = threading.Event()
+
+    class Stalling(SimpleHTTPRequestHandler):
+        def copyfile(self, source, destination):
+            released.wait()
+
+    os.mkfifo(archive / "pipe.fits")
+    (tmp_path / "run.toml").write_text("task_timeout = 8")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Stalling, directory=archive)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/3.fits"
+        (tmp_path / "list.csv").write_text(f"path\narchive/pipe.fits\n{url}\narchive/0.fits\n")
+        try:
+            record = nightly(tmp_path / "list.csv", config=tmp_path / "run.toml")
+        finally:
+            released.set()
+            server.shutdown()
+    assert (record.counts["scored"], record.exit_status) == (1, 1)
+    assert record.reasons == {"failed": {"timed out": 1, "unreadable": 1}}
 
 
 def test_gpu_workers_score_and_their_loss_does_not_hang_the_run(
@@ -133,16 +208,22 @@ def test_a_cluster_without_workers_or_without_a_scheduler_ends_the_run(
         nightly(client=None, scheduler=f"tcp://127.0.0.1:{free_port()}")
 
 
-def test_ctrl_c_ends_the_run_quietly_and_a_rerun_finishes_it(
-    nightly, archive, depth_model, tmp_path
+@pytest.mark.parametrize(
+    ("number", "said", "recorded"),
+    [(signal.SIGINT, "", "interrupted"), (signal.SIGTERM, "SIGTERM", "stopped by SIGTERM")],
+)
+def test_a_signal_ends_the_run_with_a_record_and_a_rerun_finishes_it(
+    nightly, archive, depth_model, tmp_path, number, said, recorded
 ):
-    for number in range(4, 300):
-        os.link(archive / f"{number % 4}.fits", archive / f"{number}.fits")
+    for copy in range(4, 600):
+        os.link(archive / f"{copy % 4}.fits", archive / f"{copy}.fits")
     process = start_command("run", archive, "--out", tmp_path / "out", "--model", depth_model)
-    wait_until(lambda: any((tmp_path / "out/ledger").glob("*.parquet")))
-    os.killpg(process.pid, signal.SIGINT)
-    assert finish(process)[0] == 130
-    assert 0 < nightly().read < 300
+    wait_until(lambda: any((tmp_path / "out/ledger/files").glob("*.parquet")))
+    os.killpg(process.pid, number)
+    status, output = finish(process)
+    assert (status, said in output) == (128 + number, True)
+    assert read_records(Output(tmp_path / "out"), last=1)[0].error == recorded
+    assert 0 < nightly().read < 600
     nightly(out=tmp_path / "undisturbed")
     assert_same_tables(tmp_path / "out", tmp_path / "undisturbed")
 
@@ -178,6 +259,21 @@ def test_a_full_disk_is_named_and_loses_nothing(nightly, archive, small_disk, tm
     nightly(out=out)
     nightly(out=before)
     assert_same_tables(out, before)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_clean_frees_space_on_a_full_disk(nightly, archive, small_disk, version):
+    out = small_disk / "out"
+    if version == 1:
+        shutil.copytree(VERSION_1 / "results", out)
+    else:
+        nightly(out=out)
+        write_star(archive / "0.fits", 7)
+        nightly(out=out)
+    fill(small_disk, 0)
+    assert clean(out).freed_bytes > 200_000
+    assert shutil.disk_usage(small_disk).free > 200_000
+    assert verify(out).sound
 
 
 @pytest.mark.integration

@@ -27,11 +27,6 @@ from tests.files import settle, write_star
 from tests.outputs import assert_same_tables, by_file, read
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
 def test_a_run_gives_each_file_the_score_of_its_own_spectrum(nightly, archive, out):
     record = nightly()
     assert (record.counts, record.exit_status) == ({"scored": 4}, 0)
@@ -54,7 +49,7 @@ def test_both_tables_describe_their_columns_and_their_origin(nightly, out):
         assert all(field.metadata[b"description"] for field in schema)
         assert schema.field("ra").metadata[b"unit"] == b"deg"
         origin = json.loads(schema.metadata[b"survey_scorer"])
-        assert (origin["model_id"], origin["format_version"]) == (record.model_id, 1)
+        assert (origin["model_id"], origin["format_version"]) == (record.model_id, 2)
         assert origin["providers"] == list(record.devices)
         assert "untrained" in origin["caveats"][0]
     assert read_scores(out).attrs["model_id"] == record.model_id
@@ -206,20 +201,51 @@ def test_a_second_run_on_the_same_output_is_refused(nightly, out):
     assert nightly().exit_status == 0
 
 
-@pytest.mark.parametrize("lost", ["store.zarr", "ledger"])
-def test_tables_that_cannot_be_made_again_are_not_overwritten(nightly, archive, out, lost):
+def test_tables_that_cannot_be_made_again_are_not_overwritten(nightly, archive, out):
     nightly()
-    shutil.rmtree(out / lost)
+    shutil.rmtree(out / "store.zarr")
     with pytest.raises(UsageError, match="would overwrite"):
         nightly(archive / "0.fits")
     assert len(read(out)) == 4
 
 
-def test_a_store_on_another_grid_is_refused(nightly, out):
+def test_a_store_of_a_later_version_is_refused(nightly, out):
     nightly()
-    zarr.open_group(out / "store.zarr").attrs["grid"] = {"start": 1, "step": 1, "pixels": 1}
-    with pytest.raises(UsageError, match="another format or grid"):
+    zarr.open_group(out / "store.zarr").attrs["format_version"] = 3
+    with pytest.raises(UsageError, match="another format"):
         nightly()
+
+
+def test_a_name_is_corrected_or_blanked_in_a_manifest_with_no_read(nightly, out, tmp_path):
+    def names(cell):
+        (tmp_path / "list.csv").write_text(f"path,star\narchive/0.fits,{cell}\narchive/1.fits,\n")
+        record = nightly(tmp_path / "list.csv")
+        row = read(out).iloc[0]
+        return record.read + record.rescored, row["star"], list(row["quality_flags"])
+
+    assert names("Vesta") == (2, "Vesta", ["sun"])
+    assert names("HD 5") == (0, "HD 5", [])
+    nightly()  # a folder says nothing of names
+    assert read(out)["star"][0] == "HD 5"
+    assert names("") == (0, "HD 1000", [])
+
+
+def test_the_record_counts_the_stars_that_a_new_model_leaves_without_a_rank(
+    nightly, archive, tmp_path
+):
+    write_fits(replace(read_spectrum(archive / "0.fits"), resolving_power=5000), archive / "0.fits")
+    write_depth_bundle(tmp_path / "coarse", preprocessing=Preprocessing(resolving_power=5000))
+    assert nightly(model=tmp_path / "coarse").lost_rank == {}
+    assert nightly().lost_rank == {"resolution too low": 1}
+    assert nightly().lost_rank == {}
+
+
+def test_stray_files_among_the_records_are_ignored(nightly, out):
+    nightly()
+    for name in "notes.json", "zz.json", "29990101T000000.000000Z.json", "todo.txt":
+        (out / "runs" / name).write_text("{}")
+    nightly()
+    assert [record.read for record in read_records(Output(out), last=2)] == [4, 0]
 
 
 def test_a_source_inside_the_output_is_read(nightly, archive, tmp_path):
@@ -259,7 +285,7 @@ def test_flux_scale_and_velocity_move_a_real_score_by_under_0_01(
     (tmp_path / "real").mkdir()
     for number, exposure in enumerate([real, replace(real, flux=real.flux * 1e6), shifted]):
         write_fits(exposure, tmp_path / f"real/{number}.fits")
-    for options in {}, {"model": None}:
+    for options in {}, {"model": "starter"}:
         nightly(tmp_path / "real", **options)
         scores = read(tmp_path / "out")
         assert np.ptp(scores["score"]) < 0.01

@@ -1,76 +1,87 @@
-from datetime import date
+from itertools import product
 
-import pyarrow as pa
-from hypothesis import given
-from hypothesis import strategies as st
+from survey_scorer.archives.source import MISSING, SourceFile
+from survey_scorer.results.rows import DAMAGED_IN_STORE, ScoreRow, SpectrumRow
+from survey_scorer.runs.plan import BATCH_SIZE, DOWNLOAD_BATCH_SIZE, hold_listing, make_plan
+from survey_scorer.spectra.exposure import Observation
+from tests.ledgers import LONG_AGO, file_row, writing
 
-from survey_scorer.archives.source import MISSING, Listing, SourceFile
-from survey_scorer.results.ledger import SCHEMA
-from survey_scorer.results.rows import DAMAGED, Row
-from survey_scorer.runs.plan import BATCH_SIZE, make_plan
-
-ADDED = date(2020, 1, 1)
-STORED = {"batch": "b", "batch_row": 0, "reason": None}
-#: What the ledger may know of a file whose fingerprint was `same`.
+#: What the ledger may know of a file whose fingerprint was `same`: its row, and its score's.
 STATES = {
-    "scored": STORED | {"status": "scored", "model_id": "new"},
-    "scored by another model": STORED | {"status": "scored", "model_id": "old"},
-    "stored": STORED | {"status": "deferred"},
-    "damaged": STORED | {"status": "failed", "reason": f"{DAMAGED}: x"},
-    "rejected": {"status": "rejected", "reason": "empty: x"},
-    "deferred": {"status": "deferred"},
-    "failed": {"status": "failed"},
+    "scored": ({}, {}),
+    "scored by another model": ({}, {"model_id": "old"}),
+    "scoring failed": ({}, {"status": "failed"}),
+    "damaged in the store": ({}, {"status": "failed", "cause": DAMAGED_IN_STORE}),
+    "scored, then damaged": ({"status": "rejected"}, {}),
+    "scored, then unreadable": ({"status": "failed"}, {}),
+    "rejected": ({"status": "rejected"}, None),
+    "rejected by an earlier reader": ({"status": "rejected", "reader_version": 0}, None),
+    "deferred": ({"status": "deferred"}, None),
+    "failed": ({"status": "failed"}, None),
+    "failed, then forgotten": ({"status": "failed", "forgotten": [0]}, None),
 }
-histories = st.lists(
-    st.tuples(
-        st.sampled_from([None, *STATES]), st.sampled_from([None, "same", "changed", MISSING])
-    ),
-    max_size=40,
-)
+NEVER_READ = (None, "deferred", "failed")
+TO_RETRY = ("damaged in the store", "scored, then unreadable", "rejected by an earlier reader")
 
 
-def expected_step(state, tonight):
+def expected_steps(state, tonight):
     """For a file that is not on the disk unless it is listed."""
-    owed = state in (None, "damaged", "deferred", "failed")
-    stored = "batch" in STATES.get(state, {})
-    if tonight == "changed" or (owed and tonight == "same"):
-        return "read"
-    if stored and state != "scored":
-        return "rescore"
-    if owed and tonight == MISSING:
-        return "read"  # so that it fails, by name
-    return "forget" if owed and state else None
+    read = tonight == "changed" or (tonight == "same" and state in (*NEVER_READ, *TO_RETRY))
+    steps = {
+        "read": read or (tonight == MISSING and state in NEVER_READ),  # so that it fails, by name
+        "rescore": state in ("scored by another model", "scoring failed")
+        or (state == "damaged in the store" and not read),
+        "drop": tonight is None and state in ("deferred", "failed"),
+    }
+    return {step for step in steps if steps[step]}
 
 
-@given(histories, st.integers(1, 8))
-def test_each_file_gets_exactly_the_step_that_its_history_calls_for(files, workers):
-    named = {f"/no/such/folder/{number}.fits": file for number, file in enumerate(files)}
-    known = [
-        Row(name, "same", ADDED, **STATES[state]) for name, (state, _) in named.items() if state
-    ]
-    ledger = pa.Table.from_pylist([vars(row) for row in known], schema=SCHEMA)
-    listing = Listing([SourceFile(name, now) for name, (_, now) in named.items() if now])
-    plan = make_plan(listing, ledger, "new")
+def test_each_file_gets_exactly_the_steps_that_its_history_calls_for(out):
+    histories = product([None, *STATES], [None, "same", "changed", MISSING])
+    named = {f"/no/such/folder/{number}": history for number, history in enumerate(histories)}
+    with writing(out) as ledger:
+        for name, (state, _) in named.items():
+            file, score = STATES.get(state, (None, None))
+            if score is not None:
+                ledger.add("spectra", [SpectrumRow(name, 0, Observation(), array_name="a")])
+                ledger.add("scores", [ScoreRow(name, 0, **{"model_id": "new"} | score)])
+            if file is not None:
+                ledger.add(
+                    "files", [file_row(name, content=None if score is None else name, **file)]
+                )
+        ledger.commit()
+        before = set(ledger.column("SELECT source FROM files"))
+        listing = [SourceFile(name, now) for name, (_, now) in named.items() if now]
+        plan = make_plan(ledger, hold_listing(ledger, listing), "new")
+        to_read = [row for page in plan.to_read.pages() for row in page.to_pylist()]
+        steps = {
+            "read": {row["source"] for row in to_read},
+            "rescore": {
+                name for page in plan.to_rescore.pages() for name in page["content"].to_pylist()
+            },
+            "drop": before - set(ledger.column("SELECT source FROM files")),
+        }
+    found = {history: {s for s in steps if name in steps[s]} for name, history in named.items()}
+    assert found == {history: expected_steps(*history) for history in named.values()}
+    assert all((row["added"] == LONG_AGO.date()) == (row["source"] in before) for row in to_read)
 
-    rows = [row for batch in plan.batches(workers=workers) for row in batch]
-    steps = [(row.source, "rescore" if row.batch else "read") for row in rows]
-    steps += [(source, "forget") for source in plan.to_forget]
-    expected = [(name, expected_step(*file)) for name, file in named.items()]
-    assert sorted(steps) == sorted(pair for pair in expected if pair[1])
-    assert all((row.added == ADDED) == bool(named[row.source][0]) for row in rows)
+
+def test_nothing_is_dropped_on_a_night_when_a_source_is_unreachable(out):
+    with writing(out) as ledger:
+        ledger.add("files", [file_row("/no/such/file.fits", status="failed")])
+        ledger.commit()
+        make_plan(ledger, hold_listing(ledger, []), "new", may_drop=False)
+        assert len(ledger.query("FROM files")) == 1
 
 
-def test_nothing_is_forgotten_on_a_night_when_a_source_is_unreachable():
-    ledger = pa.Table.from_pylist([vars(Row("/no/such/file.fits", "same", ADDED))], schema=SCHEMA)
-    assert make_plan(Listing(problems=["down"]), ledger, "new").to_forget == []
+def test_batches_are_bounded_and_every_worker_gets_some(out):
+    def sizes(prefix, files, workers):
+        listing = [SourceFile(f"{prefix}{number}", "new") for number in range(files)]
+        plan = make_plan(ledger, hold_listing(ledger, listing), "new")
+        return list(map(len, plan.batches(workers=workers)))
 
-
-def test_batches_are_bounded_and_every_worker_gets_some():
-    def sizes(files, workers):
-        listing = Listing([SourceFile(f"/{number}", "new") for number in range(files)])
-        return list(
-            map(len, make_plan(listing, SCHEMA.empty_table(), "m").batches(workers=workers))
-        )
-
-    assert max(sizes(10_000, 2)) == BATCH_SIZE
-    assert len(sizes(20, 8)) >= 8
+    with writing(out) as ledger:
+        many = sizes("/", 10_000, 2)
+        assert (max(many), sum(many)) == (BATCH_SIZE, 10_000)
+        assert max(sizes("eso:id=", 1000, 2)) == DOWNLOAD_BATCH_SIZE
+        assert len(sizes("/", 20, 8)) >= 8

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from survey_scorer.errors import UsageError
@@ -19,6 +21,8 @@ def test_paths_are_relative_to_the_file_and_options_overrule_it(tmp_path):
         ('sources = "a"', "out: Field required"),
         ('sources = "a"\nout = "o"\nworkers = 0', "workers: .*greater than 0"),
         ('sources = "a"\nout = "o"\nworkers = 2\nscheduler = "s"', "not both"),
+        ('sources = "a"\nout = ""', "out: it is empty"),
+        ('sources = [" "]\nout = "o"', "sources.0: it is empty"),
         ("sources = a", "not valid"),
     ],
 )
@@ -26,3 +30,12 @@ def test_a_mistake_is_named(tmp_path, text, message):
     (tmp_path / "run.toml").write_text(text)
     with pytest.raises(UsageError, match=rf"run\.toml.*{message}"):
         RunSettings.load(tmp_path / "run.toml")
+
+
+def test_starter_and_none_are_words_unless_they_are_given_as_paths(tmp_path):
+    (tmp_path / "run.toml").write_text(
+        'sources = "a"\nout = "o"\nmodel = "starter"\nplanets = "none"'
+    )
+    settings = RunSettings.load(tmp_path / "run.toml")
+    assert (settings.model, settings.planets) == ("starter", "none")
+    assert RunSettings.load(tmp_path / "run.toml", model=Path("starter")).model == "./starter"

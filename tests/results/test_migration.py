@@ -1,0 +1,157 @@
+"""What version 0.1.0 stored opens whole. `tests/version_1/README.md` describes the fixtures."""
+
+import json
+import shutil
+from datetime import date
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zarr
+
+import survey_scorer
+from survey_scorer.archives.listing import locate
+from survey_scorer.errors import SurveyScorerError
+from survey_scorer.results.opening import read_ledger
+from survey_scorer.results.output import CANDIDATES, SCORES, Output
+from survey_scorer.simulation import Star, observe, write_fits
+from tests.files import write_star
+from tests.kills import survives
+from tests.outputs import VERSION_1, by_file, read, snapshot, stars, stored_rows
+
+STARS = {"HD 1007", "My star", "HD 1002"}
+LEDGER = "ledger/0000000006.all.parquet"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return shutil.copytree(VERSION_1 / "results", tmp_path / "out")
+
+
+@pytest.fixture
+def night(out, client, tmp_path):
+    """A run with no options, by default on an empty folder."""
+    (tmp_path / "empty").mkdir()
+    return lambda sources=tmp_path / "empty", out=out, **options: survey_scorer.run(
+        sources, out, client=client, **options
+    )
+
+
+def edit_ledger(out, name, **values):
+    """Change one file's row, in the ledger and as far as it goes in the table of scores."""
+    for path in out / LEDGER, out / SCORES:
+        table = pq.read_table(path)
+        rows = [row | values if row["source"].endswith(name) else row for row in table.to_pylist()]
+        pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
+
+
+def assert_whole(out):
+    """Every row and figure of the fixture is there, but for the file that never was."""
+    original = read(VERSION_1 / "results").set_index("source").drop("/data/harps/absent.fits")
+    now = read(out).set_index("source").loc[original.index, original.columns]
+    pd.testing.assert_frame_equal(now, original, check_exact=True)
+    assert all(len(survey_scorer.load_spectra(out, star)) == 1 for star in (*STARS, "HD 2000"))
+    assert survey_scorer.verify(out).sound
+
+
+def test_commands_that_only_read_open_it_whole_and_change_nothing(out, tmp_path):
+    assert_whole(out)
+    assert set(survey_scorer.read_scores(out)["cause"].dropna()) == {
+        "unreadable",
+        "corrupt flux",
+        "empty",
+        "too little coverage",
+    }
+    assert set(survey_scorer.select_candidates(out, unranked=True)["star"]) == STARS
+    assert list(survey_scorer.diff(out)["star"]) == ["HD 1000", "HD 1007"]
+    status = survey_scorer.status(out)
+    assert (status.files, status.spectra, status.scored, len(status.runs)) == (7, 4, 3, 2)
+    assert (status.model, status.planets) == ("small-40dc9616cb9d", "/data/planets.csv")
+    assert len(survey_scorer.explain_star(out, "HD 1007", continuum=True).votes) == 5
+    page = survey_scorer.write_report(out, tmp_path / "report.html", top=1)
+    assert "Spectrum and votes of HD 1007" in (tmp_path / page).read_text()
+    assert snapshot(out) == snapshot(VERSION_1 / "results")
+
+
+def test_a_run_migrates_it_without_its_files_and_keeps_its_model(night, out):
+    record = night(planets=VERSION_1 / "planets.csv")
+    assert (record.read, record.rescored, record.exit_status) == (0, 0, 0)
+    assert_whole(out)
+    original = read(VERSION_1 / "results", CANDIDATES)
+    pd.testing.assert_frame_equal(read(out, CANDIDATES)[original.columns], original)
+    assert not (out / LEDGER).exists()
+    arrays = [array for _, array in zarr.open_group(out / "store.zarr", mode="r").arrays()]
+    digests = {digest for array in arrays for digest in array.attrs["flux_digests"]}
+    assert digests == {None, *read(out)["flux_digest"].dropna()}
+    assert night(model="starter").rescored == 4
+
+
+def test_a_kill_at_any_moment_of_the_migration_loses_nothing(night, tmp_path):
+    for writes in range(100):
+        out = shutil.copytree(VERSION_1 / "results", tmp_path / str(writes))
+        finished = survives(lambda out=out: survey_scorer.clean(out), writes)
+        assert survey_scorer.verify(out, sample=0).spectra == 4
+        assert night(out=out).exit_status == 0
+        assert (stars(out), survey_scorer.verify(out, sample=0).sound) == (STARS, True)
+        if finished:
+            break
+    assert (8 < writes < 99, stored_rows(out)) == (True, 4)
+
+
+@pytest.mark.parametrize("loss", ["deleted", "garbled"])
+def test_a_lost_ledger_of_version_1_is_rebuilt(night, out, loss):
+    (out / LEDGER).unlink() if loss == "deleted" else (out / LEDGER).write_text("garbled")
+    with pytest.raises(SurveyScorerError, match="incomplete"):
+        survey_scorer.clean(out)
+    assert night().rebuilt
+    survey_scorer.clean(out)
+    assert_whole(out)
+
+
+def test_later_parts_and_cursors_of_version_1_are_kept(night, out):
+    table = pq.read_table(out / LEDGER)
+    late = [table.to_pylist()[0] | {"source": "/data/late.fits", "added": date(2020, 1, 1)}]
+    pq.write_table(pa.Table.from_pylist(late, table.schema), out / "ledger/0000000007.parquet")
+    (out / "ledger/cursors.json").write_text(json.dumps({"cursors": {"query": "2026"}}))
+    assert night().counts["scored"] == 4
+    with read_ledger(Output(out)) as ledger:
+        assert ledger.head.cursors == {"query": "2026"}
+
+
+def test_a_spectrum_that_version_1_dropped_when_workers_died_is_found_again(night, out):
+    unscored = dict.fromkeys(["score", "votes", "feh", "provider", "batch", "batch_row"])
+    edit_ledger(out, "0.fits", status="rejected", reason="kills its worker: 3 died", **unscored)
+    assert (night().rescored, stars(out)) == (1, STARS)
+
+
+def test_its_rows_follow_a_plain_move_with_no_read(night, out, tmp_path):
+    moved = write_star(tmp_path / "new/2.fits", 2)
+    edit_ledger(out, "2.fits", fingerprint=locate(str(moved)).fingerprint)
+    record = night(moved)
+    assert (record.moved, record.read, by_file(out).loc["2.fits", "source"]) == (1, 0, str(moved))
+
+
+def test_a_name_that_hid_the_headers_follows_its_file_and_can_be_blanked(night, out, tmp_path):
+    # The flux is that of the fixture only up to this processor's rounding, so it is stored anew.
+    path = write_star(tmp_path / "1.fits", 1)
+    night(path, out=tmp_path / "fresh")
+    digest = read(tmp_path / "fresh")["flux_digest"][0]
+    edit_ledger(out, "1.fits", flux_digest=digest)
+    assert (night(path).moved, stars(out)) == (1, STARS)
+
+    out = shutil.copytree(VERSION_1 / "results", tmp_path / "again")
+    edit_ledger(out, "1.fits", source=str(path), fingerprint=locate(str(path)).fingerprint)
+    (tmp_path / "list.csv").write_text("path,star\n1.fits,\n")
+    night(tmp_path / "list.csv", out=out)
+    assert stars(out) == STARS - {"My star"} | {"HD 1001"}
+
+
+def test_a_bundle_of_version_1_gives_the_score_that_it_gave(tmp_path):
+    write_fits(observe(Star(name="HD 1002", feh=-0.2), seed=2), tmp_path / "2.fits", "s1d")
+    row = survey_scorer.score(
+        survey_scorer.read_spectrum(tmp_path / "2.fits"), model=VERSION_1 / "bundle"
+    )
+    original = by_file(VERSION_1 / "results").loc["2.fits"]
+    assert row["model_id"][0] == original["model_id"]
+    assert row["score"][0] == pytest.approx(original["score"], rel=1e-3)
