@@ -1,5 +1,6 @@
 """Thin commands over the Python API. Each imports its work late, so that `--help` is quick."""
 
+import logging
 import signal
 import sys
 from collections.abc import Callable
@@ -68,6 +69,8 @@ class Terminated(SystemExit):
 
 def _terminate(number: int, frame: object) -> None:
     signal.signal(number, signal.SIG_IGN)  # a second one must not cut the clearing up short
+    # The workers may have got the signal too, and Dask would log a traceback for each.
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     raise Terminated(128 + number)
 
 

@@ -1,15 +1,16 @@
 """What an output folder remembers from one run to the next: its model and its table of planets."""
 
 import logging
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Self
 
+import xxhash
 from pydantic import BaseModel, ValidationError
 
 from survey_scorer.archives.listing import archive_of, fingerprint_now
 from survey_scorer.archives.source import MISSING
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.locations import explaining, filesystem
+from survey_scorer.locations import explaining, filesystem, is_url
 from survey_scorer.model.bundle import STARTER_NAME, Bundle, load_bundle
 from survey_scorer.results.output import Output
 from survey_scorer.results.published import last_published
@@ -55,11 +56,14 @@ class Remembered(BaseModel):
     def save(self, output: Output, bundle: Bundle) -> None:
         """Keep this in the folder, with copies of the bundle and of the table as it is now."""
         output.keep_bundle(bundle)
+        earlier = self.load(output).planets
         if self.planets and _is_there(self.planets):
             fs, path = filesystem(self.planets)
             with explaining("read", self.planets):
                 _write_if_changed(output, _copy_of(self.planets), fs.cat_file(path))
         _write_if_changed(output, REMEMBERED, self.model_dump_json(indent=1).encode())
+        if earlier and earlier != self.planets:
+            output.remove(_copy_of(earlier))
 
     def bundle(self, output: Output) -> Bundle:
         if self.model == STARTER_NAME:
@@ -99,13 +103,16 @@ def _canonical(location: str) -> str:
 
 
 def _is_there(location: str) -> bool:
-    return fingerprint_now(location) not in (None, MISSING)
+    """A pipe does not count, since it can be read only once."""
+    if is_url(location):
+        return fingerprint_now(location) not in (None, MISSING)
+    return Path(location).is_file()
 
 
 def _copy_of(location: str) -> str:
     """The copy keeps the table's suffixes, which tell its format."""
     suffixes = PurePosixPath(location.partition("?")[0]).suffixes[-2:]
-    return f"{PLANETS_FOLDER}/table{''.join(suffixes)}"
+    return f"{PLANETS_FOLDER}/{xxhash.xxh3_64_hexdigest(location.encode())}{''.join(suffixes)}"
 
 
 def _write_if_changed(output: Output, name: str, content: bytes) -> None:

@@ -160,7 +160,7 @@ class Store:
 
     def sync(self, name: str) -> None:
         """Wait until an array is on the disk. Call this before deleting another copy of it."""
-        if self._output.is_local:
+        if self._output.is_local and os.name == "posix":
             folder = Path(self.location, name)
             with explaining("write", self.location):
                 for path in *folder.iterdir(), folder, folder.parent:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 
 from survey_scorer.archives.fetching import Fetcher
-from survey_scorer.archives.listing import fingerprint_now
+from survey_scorer.archives.listing import ARCHIVES, fingerprint_now
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.errors import FileError
 from survey_scorer.results.ledger import Result
@@ -28,7 +28,11 @@ def follow_unread(ledger: LedgerWriter, listed: Result, fetcher: Fetcher) -> int
 
     Gives their number. Only a few kB of each file are read.
     """
-    arrivals = "FROM listed ANTI JOIN files USING (source)"
+    # The files of an immutable archive do not move, and all have one fingerprint.
+    movable = " AND ".join(
+        f"NOT starts_with(source, '{a.prefix}')" for a in ARCHIVES if a.immutable
+    )
+    arrivals = f"FROM (FROM listed WHERE {movable}) ANTI JOIN files USING (source)"
     gone = _gone(
         ledger,
         f"SELECT source {_UNLISTED} WHERE fingerprint IN (SELECT fingerprint {arrivals})",

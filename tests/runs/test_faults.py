@@ -266,6 +266,8 @@ def test_clean_frees_space_on_a_full_disk(nightly, archive, small_disk, version)
     out = small_disk / "out"
     if version == 1:
         shutil.copytree(VERSION_1 / "results", out)
+        left_by_a_kill = out / "store.zarr" / ("f" * 16)
+        shutil.copytree(out / "store.zarr/b8ba677a7e7347ee", left_by_a_kill)
     else:
         nightly(out=out)
         write_star(archive / "0.fits", 7)
