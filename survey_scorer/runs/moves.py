@@ -83,6 +83,8 @@ def follow_read(ledger: LedgerWriter, listed: Result) -> int:
     Gives their number. This finds what `follow_unread` cannot: files that were packed, or that
     got a new date on their way.
     """
+    if not ledger.column(f"SELECT 1 {_UNLISTED} LIMIT 1", listed=listed):
+        return 0
     # A file that was rejected before it gave a header has only its name to be known by.
     no_content = f"CASE WHEN content IS NULL AND status = 'rejected' THEN cause || {_NAME} END"
     keys = [
