@@ -6,23 +6,13 @@ A stored spectrum may disappear only through `forget` or a sound replacement.
 import gzip
 import itertools
 import os
+import random
 import shutil
-import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, seed, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 
 import survey_scorer
 from survey_scorer.results.catalogue import stored_spectra
@@ -32,9 +22,6 @@ from survey_scorer.results.output import Output
 from tests.files import write_star
 from tests.kills import survives
 from tests.outputs import VERSION_1, read, stars, stored_rows
-
-STARS = 24
-pick, moments = st.integers(0, 99), st.integers(0, 12)
 
 
 @dataclass
@@ -46,14 +33,13 @@ class File:
     """The stars that its row may hold, and so take along to a new path."""
 
 
-class History(RuleBasedStateMachine):
-    """Each file that is added or changed gets a star that no file has had."""
+class History:
+    """A state machine. Each file that is added or changed gets a star that no file has had."""
 
-    def __init__(self, contents, client, scratch):
-        super().__init__()
-        self.folder, self.client = Path(tempfile.mkdtemp(dir=scratch)), client
+    def __init__(self, folder, client, seed):
+        self.folder, self.client, self.random = folder, client, random.Random(seed)
         self.archive, self.out = self.folder / "archive", self.folder / "out"
-        self.unused, self.clock = list(contents.items()), itertools.count(10**9)
+        self.numbers, self.clock = itertools.count(), itertools.count(10**9)
         self.files = []
         #: Stars that must be in the catalogue, and in the store.
         self.owed = set()
@@ -62,12 +48,25 @@ class History(RuleBasedStateMachine):
         self.forgotten = set()
         self.ledger_is_lost = False
 
-    def teardown(self):
-        if (self.out / "candidates.parquet").exists():
-            self.night()
-            self.clean()
-            self.nothing_is_lost()
-        shutil.rmtree(self.folder)
+    def play(self, rounds):
+        """Each round has every event once, in a random order and with random commands between."""
+        for _ in range(3):
+            self.add()
+        self.night()
+        events = [self.add, self.change, self.damage, self.move, self.pack, self.delete]
+        commands = [self.night, self.killed_night, self.clean, self.killed_clean]
+        for _ in range(rounds):
+            for event in self.random.sample([*events, self.forget, self.lose_the_ledger], 8):
+                for step in event, *self.random.choices(commands, [4, 2, 1, 1], k=2):
+                    print(step.__name__)  # which pytest shows if the test fails
+                    step()
+                    self.nothing_is_lost()
+        for step in self.night, self.clean, self.nothing_is_lost:
+            step()
+
+    def new_star(self):
+        number = next(self.numbers)
+        return f"HD {1000 + number}", write_star(self.folder / "star.fits", number).read_bytes()
 
     def write(self, path, content):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,42 +76,29 @@ class History(RuleBasedStateMachine):
     def run(self):
         survey_scorer.run(self.archive, self.out, model=VERSION_1 / "bundle", client=self.client)
 
-    def chosen(self, number):
-        return self.files[number % len(self.files)]
-
-    @initialize()
-    def first_night(self):
-        for _ in range(3):
-            self.add()
-        self.night()
-
-    @precondition(lambda self: self.unused)
-    @rule()
     def add(self):
-        star, content = self.unused.pop()
+        star, content = self.new_star()
         self.files.append(File(self.archive / f"{star}.fits", star))
         self.write(self.files[-1].path, content)
 
-    @precondition(lambda self: self.unused and self.files)
-    @rule(number=pick)
-    def change(self, number):
-        file = self.chosen(number)
-        file.star, content = self.unused.pop()
+    def change(self):
+        file = self.random.choice(self.files)
+        file.star, content = self.new_star()
         file.sound = True
         self.write(file.path, content)
 
-    @precondition(lambda self: self.files)
-    @rule(number=pick, keep=st.sampled_from([0, 3000, 200_000]))
-    def damage(self, number, keep):
-        file = self.chosen(number)
+    def damage(self):
+        keep = self.random.choice([0, 3000, 200_000])
+        file = self.random.choice(self.files)
         os.truncate(file.path, min(keep, file.path.stat().st_size))
         os.utime(file.path, (next(self.clock),) * 2)
         file.sound = False
 
-    @precondition(lambda self: self.files)
-    @rule(number=pick, pack=st.booleans())
-    def move(self, number, pack):
-        file = self.chosen(number)
+    def pack(self):
+        self.move(pack=True)
+
+    def move(self, pack=False):
+        file = self.random.choice(self.files)
         new = self.archive / str(next(self.clock)) / file.path.name
         if pack and file.sound and new.suffix != ".gz":
             new = new.with_name(f"{new.name}.gz")
@@ -123,12 +109,9 @@ class History(RuleBasedStateMachine):
             file.path.rename(new)
         file.path = new
 
-    @precondition(lambda self: self.files)
-    @rule(number=pick)
-    def delete(self, number):
-        self.files.pop(number % len(self.files)).path.unlink()
+    def delete(self):
+        self.files.pop(self.random.randrange(len(self.files))).path.unlink()
 
-    @rule()
     def night(self):
         self.run()
         self.ledger_is_lost = False
@@ -138,9 +121,8 @@ class History(RuleBasedStateMachine):
         assert self.forgotten.isdisjoint(stars(self.out))
         assert read(self.out)["flux_digest"].dropna().is_unique  # no move has doubled a row
 
-    @rule(writes=moments)
-    def killed_night(self, writes):
-        survives(self.run, writes)
+    def killed_night(self):
+        survives(self.run, writes=self.random.randrange(12))
         self.account_for_a_night()
 
     def account_for_a_night(self):
@@ -151,32 +133,27 @@ class History(RuleBasedStateMachine):
             self.seen[file.path] |= {file.star, *file.moved_with}
             file.moved_with = self.seen[file.path]
 
-    @rule()
     def clean(self):
         try:
             survey_scorer.clean(self.out)
         except IncompleteLedgerError:
             assert self.ledger_is_lost
 
-    @rule(writes=moments)
-    def killed_clean(self, writes):
-        survives(self.clean, writes)
+    def killed_clean(self):
+        survives(self.clean, writes=self.random.randrange(12))
 
-    @rule()
     def lose_the_ledger(self):
         shutil.rmtree(self.out / "ledger", ignore_errors=True)
         self.ledger_is_lost = True
 
-    @precondition(lambda self: self.owed and not self.ledger_is_lost)
-    @rule(number=pick)
-    def forget(self, number):
-        known = sorted(self.owed)
-        star = known[number % len(known)]
+    def forget(self):
+        if self.ledger_is_lost or not self.owed:
+            return
+        star = self.random.choice(sorted(self.owed))
         survey_scorer.forget(self.out, star)
         self.owed.remove(star)
         self.forgotten.add(star)
 
-    @invariant()
     def nothing_is_lost(self):
         assert self.owed <= stars(self.out)
         assert stored_rows(self.out) >= len(self.owed)
@@ -188,18 +165,7 @@ class History(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(
-    ("histories", "start"), [(5, 1), pytest.param(60, 2, marks=pytest.mark.integration)]
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.integration) for seed in range(2, 12))]
 )
-def test_a_stored_spectrum_disappears_only_by_forget_or_a_sound_replacement(
-    client, tmp_path, histories, start
-):
-    contents = {
-        f"HD {1000 + number}": write_star(tmp_path / "star.fits", number).read_bytes()
-        for number in range(STARS)
-    }
-    run_state_machine_as_test(
-        seed(start)(lambda: History(contents, client, tmp_path)),
-        settings=settings(
-            max_examples=histories, stateful_step_count=25, suppress_health_check=list(HealthCheck)
-        ),
-    )
+def test_a_stored_spectrum_disappears_only_by_forget_or_a_sound_replacement(client, tmp_path, seed):
+    History(tmp_path, client, seed).play(rounds=2)
