@@ -72,6 +72,11 @@ def fingerprint_now(source: str) -> str | None:
         return None
 
 
+def has_left(source: str) -> bool:
+    """Whether a file is certainly gone from its place, or is reached there only through a link."""
+    return fingerprint_now(source) == MISSING or archive_of(source).canonical(source) != source
+
+
 def has_scheme(source: str) -> bool:
     """Whether a source begins by saying where it is, as `s3://` does, and so is no plain path."""
     return is_url(source) or source.startswith("file://") or bool(archive_of(source).prefix)
@@ -126,9 +131,13 @@ def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
     stars = table["star"].fillna("") if "star" in table else [None] * len(table)
     for path, star in zip(table["path"], stars, strict=True):
         try:
-            yield locate(source_in_table(path, manifest), star)
+            file = locate(source_in_table(path, manifest), star)
         except OSError as error:
             listing.note(error)
+            continue
+        if file.fingerprint == MISSING and Path(file.source).is_symlink():
+            listing.problems.append(f"{file.source}: the link leads nowhere")
+        yield file
 
 
 def _says_more(file: SourceFile, other: SourceFile) -> bool:

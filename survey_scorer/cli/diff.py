@@ -32,7 +32,7 @@ def diff(
     stars = changes.diff(folder, other)
     model, before = stars.attrs["model_id"], stars.attrs["previous_model_id"]
     if before is None and other is None:
-        output.print("There is no earlier catalogue that differs, so every star counts as new.")
+        output.print("No star has changed since the first catalogue, so every star counts as new.")
     elif before and before != model:
         output.print(f"The model is {model}. It was {before}.", soft_wrap=True)
     if stars.empty:

@@ -69,15 +69,15 @@ def _print_summary(record: "RunRecord") -> None:
     for status, causes in sorted(record.reasons.items(), key=lambda pair: pair[0] != "scored"):
         label = "  of those" if status == "scored" else status
         rows += [[label, f"{count:,}", cause] for cause, count in causes.items()]
-    print_table(["Status", ">Files", "Cause"], rows)
+    print_table(["Status", ">Rows", "Cause"], rows)
     lines = [f"Scored {count:,} on {provider}." for provider, count in record.devices.items()]
     if record.moved:
         lines.append(f"Files that have moved, and taken their rows along: {record.moved:,}.")
-    if not record.read and not record.rescored:
+    if not (record.read or record.rescored or record.moved or record.lost_rank):
         lines.append("Nothing new.")
     out = record.settings["out"]
     lines.append(
-        f"{record.stars:,} stars are in {out}/candidates.parquet, files in scores.parquet."
+        f"Stars: {record.stars:,}. The tables are {out}/candidates.parquet and scores.parquet."
     )
     for line in lines:
         output.print(line, soft_wrap=True)

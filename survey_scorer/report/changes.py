@@ -9,14 +9,23 @@ import pyarrow.compute as pc
 
 from survey_scorer.errors import UsageError
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, Output
-from survey_scorer.results.published import read_published
+from survey_scorer.results.published import read_if_sound, read_published
 from survey_scorer.targets.candidates import read_candidates, to_frame
 from survey_scorer.targets.joining import find_stars
 from survey_scorer.targets.lookup import spectrum_names
 from survey_scorer.targets.schema import SPECTRUM_FLAGS
 
 #: The kinds of change, in the order in which they are listed.
-CHANGES = ("gone", "no longer ranked", "new", "now a known host", "now ranked", "up", "down")
+CHANGES = (
+    "gone",
+    "no longer ranked",
+    "new",
+    "now a known host",
+    "no longer a known host",
+    "now ranked",
+    "up",
+    "down",
+)
 #: A smaller change of score is rounding, or another device's arithmetic.
 _SAME_SCORE = 5e-4
 
@@ -41,8 +50,8 @@ def diff(out: str | Path, other: str | Path | None = None) -> pd.DataFrame:
     output, candidates = Output(out), read_candidates(out)
     if other is not None:
         previous = _read_other(str(other))
-    elif output.exists(PREVIOUS_CANDIDATES):
-        previous = to_frame(read_published(output, PREVIOUS_CANDIDATES))
+    elif (earlier := read_if_sound(output, PREVIOUS_CANDIDATES)) is not None:
+        previous = to_frame(earlier)
     else:
         previous = candidates.iloc[:0]
         previous.attrs = {}
@@ -68,6 +77,7 @@ def differences(candidates: pd.DataFrame, previous: pd.DataFrame, scores: pa.Tab
         "new": pd.Series(match < 0),
         "no longer ranked": was_ranked & ~ranked,
         "now a known host": (candidates["known_host"] & ~before["known_host"]).fillna(False),
+        "no longer a known host": (before["known_host"] & ~candidates["known_host"]).fillna(False),
         "now ranked": ranked & ~was_ranked,
         "up": ranked & (rise > _SAME_SCORE),
         "down": ranked & (rise < -_SAME_SCORE),

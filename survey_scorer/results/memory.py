@@ -1,6 +1,5 @@
 """What an output folder remembers from one run to the next: its model and its table of planets."""
 
-import logging
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -15,8 +14,6 @@ from survey_scorer.model.bundle import STARTER_NAME, Bundle, load_bundle
 from survey_scorer.results.output import Output
 from survey_scorer.results.published import last_published
 from survey_scorer.results.record import last_finished
-
-logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 REMEMBERED = "remembered.json"
@@ -38,11 +35,14 @@ class Remembered(BaseModel):
         if not output.exists(REMEMBERED):
             return cls._from_last_run(output)
         try:
-            return cls.model_validate_json(output.read(REMEMBERED))
+            remembered = cls.model_validate_json(output.read(REMEMBERED))
         except ValidationError:
             raise UsageError(
                 f"{output.url(REMEMBERED)} is damaged; delete it, and give --model and --planets"
             ) from None
+        if remembered.format_version > FORMAT_VERSION:
+            raise UsageError(f"{output} is from a later survey-scorer; upgrade to read it")
+        return remembered
 
     def changed_to(self, bundle: Bundle | None, model: str | None, planets: str | None) -> Self:
         """This, with a run's options where it has them. `bundle` is what `model` names."""
@@ -53,11 +53,11 @@ class Remembered(BaseModel):
             changes["planets"] = None if planets == NO_TABLE else _canonical(planets)
         return self.model_copy(update=changes)
 
-    def save(self, output: Output, bundle: Bundle) -> None:
-        """Keep this in the folder, with copies of the bundle and of the table as it is now."""
+    def save(self, output: Output, bundle: Bundle, *, copy_planets: bool) -> None:
+        """Keep this in the folder, with a copy of the bundle and perhaps a new one of the table."""
         output.keep_bundle(bundle)
         earlier = self.load(output).planets
-        if self.planets and _is_there(self.planets):
+        if copy_planets and self.planets and self.has_original():
             fs, path = filesystem(self.planets)
             with explaining("read", self.planets):
                 _write_if_changed(output, _copy_of(self.planets), fs.cat_file(path))
@@ -75,14 +75,16 @@ class Remembered(BaseModel):
                 f"the folder's copy of its model cannot be used ({error}); give --model"
             ) from None
 
-    def planets_table(self, output: Output) -> str | None:
-        """Where to read the table: where it came from, or the copy once it has gone from there."""
-        if self.planets is None or _is_there(self.planets):
-            return self.planets
-        if output.exists(_copy_of(self.planets)):
-            logger.info("%s is gone, so the folder's copy of it is used", self.planets)
+    def has_original(self) -> bool:
+        """Whether the table of planets is still where it came from. A pipe is not."""
+        if self.planets and is_url(self.planets):
+            return fingerprint_now(self.planets) not in (None, MISSING)
+        return bool(self.planets and Path(self.planets).is_file())
+
+    def planets_copy(self, output: Output) -> str | None:
+        """Where the folder's copy of the table of planets is, if it has one."""
+        if self.planets and output.exists(_copy_of(self.planets)):
             return output.url(_copy_of(self.planets))
-        logger.warning("%s is gone, so `known_host` is null until you give --planets", self.planets)
         return None
 
     @classmethod
@@ -100,13 +102,6 @@ class Remembered(BaseModel):
 
 def _canonical(location: str) -> str:
     return archive_of(location).canonical(location)
-
-
-def _is_there(location: str) -> bool:
-    """A pipe does not count, since it can be read only once."""
-    if is_url(location):
-        return fingerprint_now(location) not in (None, MISSING)
-    return Path(location).is_file()
 
 
 def _copy_of(location: str) -> str:

@@ -12,7 +12,8 @@ from survey_scorer.results import migration
 from survey_scorer.results.head import HEAD, Head, IncompleteLedgerError, read_head
 from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.lock import Lock
-from survey_scorer.results.output import LEDGER, SCORES, STORE, Output
+from survey_scorer.results.output import CANDIDATES, LEDGER, SCORES, STORE, Output
+from survey_scorer.results.packing import find_strays
 from survey_scorer.results.published import last_published, read_published
 from survey_scorer.results.rebuilding import Places, places_of, to_ledger_rows
 from survey_scorer.results.rows import TABLES
@@ -70,6 +71,8 @@ def write_ledger(output: Output, lock: Lock) -> LedgerWriter:
         ledger.commit(always=True)
     migration.remove_flat_ledger(output)
     ledger.remove_old_parts()
+    ledger.add("spectra", find_strays(ledger, store))
+    ledger.commit()
     return ledger
 
 
@@ -85,12 +88,13 @@ def mended_ledger(output: Output, lock: Lock) -> tuple[LedgerWriter, str | None]
 def _rebuild(output: Output, lock: Lock) -> LedgerWriter:
     """Make a new ledger from the published scores and the store, and set the old one aside."""
     store, flat = Store(output), None
-    if output.exists(SCORES):
+    if output.exists(SCORES) or (output.exists(CANDIDATES) and store.names()):
         try:
             flat = read_published(output, SCORES)
         except SurveyScorerError as error:
             raise SurveyScorerError(
-                f"the ledger cannot be rebuilt: {error}. Restore either of them, or use a new --out"
+                f"the ledger of {output} is incomplete, and cannot be rebuilt since {SCORES} is "
+                "missing or damaged too. Restore one of the two, or use a new --out"
             ) from error
     if older := migration.read_flat_ledger(output, skip_damaged=True):
         if flat is not None:

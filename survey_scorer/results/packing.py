@@ -11,6 +11,7 @@ import numpy as np
 
 from survey_scorer.columns import from_table
 from survey_scorer.results.ledger import Ledger
+from survey_scorer.results.rebuilding import places_of
 from survey_scorer.results.rows import SpectrumRow
 from survey_scorer.results.store import Store
 from survey_scorer.results.writing import IN_USE, LedgerWriter
@@ -33,12 +34,29 @@ def rows_in_use(ledger: Ledger) -> dict[str, int]:
 
 def unused_arrays(ledger: Ledger, store: Store) -> list[str]:
     kept = {*rows_in_use(ledger), *ledger.head.unaccounted}
+    kept.update(row.array_name or "" for row in find_strays(ledger, store))
     return [name for name in store.names() if name not in kept]
 
 
-def store_once(ledger: LedgerWriter, store: Store) -> int:
+def find_strays(ledger: Ledger, store: Store) -> list[SpectrumRow]:
+    """The spectra whose array is missing but that lie in one that the ledger does not use, with
+    their true places. That is how a store looks that has been restored from a backup."""
+    in_use, present = set(rows_in_use(ledger)), set(store.names())
+    if in_use <= present:
+        return []
+    places = places_of({name: store.digests(name) for name in present - in_use})
+    rows = ledger.query(
+        f"""{NEEDED} AND array_name IN (SELECT unnest($missing))
+        AND flux_digest IN (SELECT unnest($found::VARCHAR[]))""",
+        missing=list(in_use - present),
+        found=list(places),
+    )
+    return [row.placed(*places[row.flux_digest or ""]) for row in from_table(SpectrumRow, rows)]
+
+
+def store_once(ledger: LedgerWriter, store: Store) -> None:
     """Delete the further copies of spectra that are stored more than once, as they are after a
-    file is read again. Gives the number of arrays deleted."""
+    file is read again."""
     copies = ledger.select(
         f"""
         WITH kept AS (
@@ -81,7 +99,7 @@ def store_once(ledger: LedgerWriter, store: Store) -> int:
             sound=list(sound),
         )
     ledger.drop(copies)
-    return repack(ledger, store, emptied)
+    repack(ledger, store, emptied)
 
 
 def loose_arrays(ledger: Ledger, store: Store) -> list[str]:
@@ -100,15 +118,15 @@ def loose_arrays(ledger: Ledger, store: Store) -> list[str]:
     return sorted({*wasteful, *mergeable})
 
 
-def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> int:
+def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
     """Move what is needed of some arrays into as few new ones as will hold it, and delete them.
 
-    Gives the number deleted. One with a damaged spectrum is left for `verify` to report.
+    One with a damaged spectrum is left for `verify` to report.
     """
     arrays = set(arrays) - set(ledger.head.unaccounted)
     if not arrays:
-        return 0
-    deleted = _remove(ledger, store, arrays - rows_in_use(ledger).keys())
+        return
+    _remove(ledger, store, arrays - rows_in_use(ledger).keys())
     needed = ledger.select(
         f"{NEEDED} AND array_name IN (SELECT unnest($arrays)) ORDER BY array_name",
         arrays=list(arrays),
@@ -122,12 +140,13 @@ def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> int:
         kind = spectra[0].grid, spectra[0].flux.dtype
         size = len({row.array_row for row in rows}) * spectra[0].flux.nbytes
         if loads[kind].rows and loads[kind].size + size > ARRAY_BYTES:
-            deleted += _move(ledger, store, loads.pop(kind))
+            _move(ledger, store, loads.pop(kind))
         loads[kind].rows += rows
         loads[kind].spectra += spectra
         loads[kind].size += size
     ledger.drop(needed)
-    return deleted + sum(_move(ledger, store, load) for load in loads.values())
+    for load in loads.values():
+        _move(ledger, store, load)
 
 
 @dataclass
@@ -139,19 +158,17 @@ class _Load:
     size: int = 0
 
 
-def _move(ledger: LedgerWriter, store: Store, load: _Load) -> int:
+def _move(ledger: LedgerWriter, store: Store, load: _Load) -> None:
     moved = store.write(load.rows, load.spectra)
     store.sync(moved[0].array_name or "")
     ledger.add("spectra", moved)
     ledger.commit()
-    return _remove(ledger, store, {row.array_name or "" for row in load.rows})
+    _remove(ledger, store, {row.array_name or "" for row in load.rows})
 
 
-def _remove(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> int:
+def _remove(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
     if arrays:
-        # An earlier ledger, restored from a backup, would look for spectra in these arrays.
-        store.set_attributes(store.attributes() | {"ledger_commit": ledger.head.commit})
+        store.note_commit(ledger.head.commit)
     for name in arrays:
         ledger.lock.check()
         store.remove(name)
-    return len(arrays)

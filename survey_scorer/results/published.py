@@ -53,6 +53,15 @@ def read_published(output: Output, name: str) -> pa.Table:
     return from_version_1(table) if version == 1 else table
 
 
+def read_if_sound(output: Output, name: str) -> pa.Table | None:
+    """A table that can be done without. None if it is missing, damaged or not ours."""
+    try:
+        table = read_published(output, name)
+    except SurveyScorerError:
+        return None
+    return table if provenance(table) else None
+
+
 def read_scores(out: str | Path) -> "pd.DataFrame":
     """Read the table of scores of a run.
 

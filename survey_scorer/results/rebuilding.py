@@ -74,11 +74,13 @@ def _convert_file(rows: list[FlatRow], places: Places, model_id: str) -> dict[st
         }
 
     spectra = [_spectrum_row(row, places) for row in rows]
-    content = content_id(spectra, names_known=file.listed_star is None)
+    content = content_id(spectra)
     spectra = [replace(spectrum, content=content) for spectrum in spectra]
     scores = [_score_row(*pair, model_id) for pair in zip(rows, spectra, strict=True)]
+    # Only a row of the old ledger has a fingerprint, and says whether a manifest gave its name.
+    header_unknown = file.listed_star is not None or not first.get("fingerprint")
     return {
-        "files": [file.read_as(content)],
+        "files": [replace(file.read_as(content), header_unknown=header_unknown)],
         "spectra": spectra,
         "scores": [score for score in scores if score],
     }

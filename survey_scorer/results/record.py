@@ -46,6 +46,8 @@ class RunRecord(BaseModel):
     versions: dict[str, str] = Field(default_factory=_versions)
     model_id: str
     planets: str | None = None
+    planets_fault: str | None = None
+    """Why the remembered table of planets could not be used, although it is there."""
     caveats: list[str]
     devices: dict[str, int] = {}
     """Spectra scored in this run, by ONNX Runtime provider."""
@@ -81,6 +83,8 @@ class RunRecord(BaseModel):
     def alarms(self) -> list[str]:
         """What needs a person, in sentences. An `error` comes on top of these."""
         alarms = [f"Could not list {problem}" for problem in self.problems]
+        if self.planets_fault:
+            alarms.append(f"The table of planets was not used: {self.planets_fault}")
         if self.rebuilt:
             alarms.append(f"The ledger was rebuilt, as {self.rebuilt}. Check the disk.")
         if self.damaged:

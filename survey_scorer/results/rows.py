@@ -41,7 +41,8 @@ class FileRow:
     added: date
     """The day on which a run first saw the file, at this place or an earlier one."""
     seen: datetime
-    """When it was first seen with its present content, in UTC."""
+    """When it was first seen with its present content, or was last forgotten, in UTC. Only a
+    file that is seen later can be its new place."""
     tried: datetime
     """When the run that last tried to read it began, in UTC."""
     status: Literal["read", "rejected", "deferred", "failed"] = "deferred"
@@ -51,6 +52,9 @@ class FileRow:
     probe: str | None = None
     """See `archives.probes`. None for a file that only version 0.1.0 has read."""
     listed_star: str | None = None
+    header_unknown: bool = False
+    """The header's name for the star was not kept. Version 0.1.0 and `scores.parquet` have a
+    manifest's name in its place."""
     content: str | None = None
     """The spectra that the catalogue shows for this file."""
     replacement: str | None = None
@@ -70,7 +74,7 @@ class FileRow:
         """This row after a try that found `content`."""
         row = replace(self, status="read", cause=None, detail=None, replacement=None)
         if self.content in (None, content):
-            return replace(row, content=content)
+            return replace(row, content=content, header_unknown=False)
         return replace(row, replacement=content)
 
     def troubled(self, error: FileError) -> Self:
@@ -97,6 +101,9 @@ class SpectrumRow:
     detail: str | None = None
     written_off: bool = False
     """It is damaged in the store and its file is gone, so that no run should fail over it."""
+
+    def placed(self, array_name: str, array_row: int) -> Self:
+        return replace(self, array_name=array_name, array_row=array_row, written_off=False)
 
 
 @dataclass(frozen=True)
@@ -135,20 +142,23 @@ TABLES: dict[str, tuple[type, str]] = {
 }
 
 
-def content_id(spectra: Sequence[SpectrumRow], *, names_known: bool = True) -> str:
+def content_id(spectra: Sequence[SpectrumRow]) -> str:
     """The id of a file's spectra, which does not depend on where or how the file is kept.
 
-    It has two parts, joined by a dash, and the second is for the stars' names. That part is left
-    empty where a manifest's name has hidden the header's, as in what version 0.1.0 stored. So a
-    content is the same as an earlier one if its id starts with the earlier id.
+    The stars' names make only the part after the dash, so that `nameless` can leave them out.
     """
     facts = []
     for spectrum in spectra:
         header = [getattr(spectrum.observation, name) for name in _IDENTIFYING]
         power = float(spectrum.measured.resolving_power) if spectrum.measured else None
         facts.append([spectrum.member, spectrum.flux_digest, spectrum.detail, power, header])
-    names = _digest(spectrum.observation.star for spectrum in spectra) if names_known else ""
+    names = _digest(spectrum.observation.star for spectrum in spectra)
     return f"{_digest(facts)}-{names}"
+
+
+def nameless(content: str) -> str:
+    """SQL for the part of a content's id that does not depend on the stars' names."""
+    return f"split_part({content}, '-', 1)"
 
 
 def _digest(values: Iterable[object]) -> str:

@@ -1,7 +1,11 @@
 """Deciding which spectra take the place of others, once the night's scores are in."""
 
 from survey_scorer.archives.listing import ARCHIVES
+from survey_scorer.results.rows import nameless
 from survey_scorer.results.writing import LedgerWriter
+
+#: A new reduction may mask a little more of an exposure than the old one did.
+MOST_COVERAGE_LOST = 0.05
 
 
 def settle(ledger: LedgerWriter, model_id: str | None) -> None:
@@ -13,22 +17,30 @@ def settle(ledger: LedgerWriter, model_id: str | None) -> None:
 
 
 def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
-    """A changed file's new content takes over unless it is worth less than the old.
+    """A changed file's new content takes over if it is sound.
 
-    A scored spectrum is worth more than one that is only stored, and that more than none.
-    Otherwise the file keeps its old content, and its row says what is wrong with the new.
+    It is not if it is worth less than the old: a spectrum that has been scored is worth more than
+    one that is only stored, and that more than none. Nor is it if it is the same exposure with a
+    part missing, as a copy that was cut off leaves it. The file then keeps its old content, and
+    its row says what is wrong with the new.
     """
     if not ledger.column("SELECT 1 FROM files WHERE replacement IS NOT NULL LIMIT 1"):
         return
     ledger.update(
         "files",
-        """
+        f"""
         WITH changed AS (FROM files WHERE replacement IS NOT NULL),
+        ever_scored AS (
+            SELECT content FROM scores WHERE status = 'scored' AND $model_id IS NOT NULL
+        ),
         contents AS (
             SELECT
                 content,
                 count(*) AS members,
-                max(if(status = 'scored', 2, if(array_name IS NOT NULL, 1, 0))) AS worth,
+                if(content IN (FROM ever_scored), 2, sign(count(array_name))) AS worth,
+                first((mjd, ra, "dec", instrument) ORDER BY member) AS exposure,
+                avg(coverage) AS coverage,
+                bool_or(list_contains(quality_flags, 'partial_coverage')) AS partial,
                 first(if(spectra.cause IS NULL, status, 'rejected') ORDER BY member) AS status,
                 first(coalesce(spectra.cause, scores.cause) ORDER BY member) AS cause,
                 first(coalesce(spectra.detail, scores.detail) ORDER BY member) AS detail
@@ -40,9 +52,20 @@ def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
         judged AS (
             SELECT
                 changed AS file,
-                later,
-                later.worth >= earlier.worth OR len(forgotten) = earlier.members AS sound,
-                starts_with(replacement, changed.content) AS same
+                later.exposure IS NOT DISTINCT FROM earlier.exposure AND (
+                    earlier.coverage - later.coverage > {MOST_COVERAGE_LOST}
+                    OR later.partial AND NOT earlier.partial
+                ) IS TRUE AS cut_off,
+                later.worth >= earlier.worth AND NOT cut_off OR len(forgotten) = earlier.members
+                    AS sound,
+                header_unknown AND {nameless("replacement")} = {nameless("changed.content")}
+                    AS same,
+                if(cut_off, 'rejected', later.status) AS new_status,
+                if(cut_off, 'part missing', later.cause) AS new_cause,
+                if(cut_off, printf(
+                    'it covers %.0f%% of the model''s range, and covered %.0f%%',
+                    floor(100 * later.coverage), floor(100 * earlier.coverage)
+                ), later.detail) AS new_detail
             FROM changed
             JOIN contents AS earlier ON earlier.content = changed.content
             JOIN contents AS later ON later.content = changed.replacement
@@ -53,16 +76,15 @@ def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
             'read' AS status,
             NULL AS cause,
             NULL AS detail,
-            CASE WHEN same THEN file.seen ELSE file.tried END AS seen,
-            CASE WHEN same THEN file.forgotten ELSE [] END AS forgotten
+            false AS header_unknown,
+            if(same, file.seen, file.tried) AS seen,
+            if(same, file.forgotten, []) AS forgotten
         )
         FROM judged WHERE sound
         UNION ALL
-        SELECT file.* REPLACE (
-            later.status AS status, later.cause AS cause, later.detail AS detail
-        )
+        SELECT file.* REPLACE (new_status AS status, new_cause AS cause, new_detail AS detail)
         FROM judged
-        WHERE NOT sound AND later.status IS NOT NULL AND later.cause IS DISTINCT FROM file.cause
+        WHERE NOT sound AND new_cause IS NOT NULL AND new_cause IS DISTINCT FROM file.cause
         """,
         model_id=model_id,
     )

@@ -11,7 +11,7 @@ import re
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +69,8 @@ class Store:
         )
 
     def create(self) -> None:
-        """Start the store if there is none, and `check` it."""
-        if not self._output.exists(f"{STORE}/zarr.json"):
+        """Start the store if there is none or its own metadata are lost, and `check` it."""
+        if not self.attributes():
             attributes = {"format_version": FORMAT_VERSION}
             group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
             self._output.write(f"{STORE}/zarr.json", json.dumps(group, indent=1).encode())
@@ -79,6 +79,8 @@ class Store:
     def check(self) -> None:
         """Raises unless there is a store that this version can use."""
         attributes = self.attributes()
+        if not attributes and self.names():
+            raise SurveyScorerError(f"{self.location}/zarr.json is damaged; the next run mends it")
         if not attributes:
             raise SurveyScorerError(
                 f"there is no store at {self.location}. Every worker must see the output folder "
@@ -91,8 +93,8 @@ class Store:
             )
 
     def attributes(self, *, array: str | None = None) -> dict[str, Any]:
-        """Those of the store or of one array. There are none if it does not exist."""
-        with explaining("read", self.location), contextlib.suppress(FileNotFoundError):
+        """Those of the store or of one array. There are none if it is missing or garbled."""
+        with explaining("read", self.location), contextlib.suppress(*DAMAGE):
             node = (
                 self._open(array) if array else zarr.open_group(self._zarr, mode="r", zarr_format=3)
             )
@@ -104,6 +106,12 @@ class Store:
         name = f"{STORE}/{array}/zarr.json" if array else f"{STORE}/zarr.json"
         metadata = json.loads(self._output.read(name)) | {"attributes": attributes}
         self._output.write(name, json.dumps(metadata, indent=1).encode())
+
+    def note_commit(self, commit: int) -> None:
+        """Note how far the ledger has got, so that an older one from a backup is not believed."""
+        attributes = self.attributes()
+        if attributes.get("ledger_commit") != commit:
+            self.set_attributes(attributes | {"ledger_commit": commit})
 
     def names(self) -> list[str]:
         """The arrays that `write` has made. Anything else in the store is the user's."""
@@ -121,12 +129,7 @@ class Store:
         for (grid, _), fluxes in alike.items():
             name = self._write_array(np.stack(list(fluxes.values())), grid, list(fluxes))
             places.update({digest: (name, index) for index, digest in enumerate(fluxes)})
-        return [
-            replace(
-                row, array_name=places[row.flux_digest][0], array_row=places[row.flux_digest][1]
-            )
-            for row in rows
-        ]
+        return [row.placed(*places[row.flux_digest]) for row in rows]
 
     def load(self, rows: Sequence[SpectrumRow]) -> list[StoredSpectrum | None]:
         """The spectra of some rows, with None for any that is lost or does not match its digest."""

@@ -22,6 +22,7 @@ from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.lock import locked
 from survey_scorer.results.opening import existing_output, read_ledger, write_ledger
 from survey_scorer.results.output import CANDIDATES, SCORES
+from survey_scorer.results.packing import find_strays
 from survey_scorer.results.published import (
     FORMAT_VERSION,
     last_published,
@@ -148,9 +149,13 @@ def _check_store(
         model_id=model_id,
         sample=sample,
     )
+    strays = {(row.content, row.member): row for row in find_strays(ledger, store)}
+    if strays:
+        result.problems.append(f"{len(strays):,} spectra are not where the ledger has them")
     for table in stored.groups("array_name"):
         entries = table.to_pylist()
         rows = [from_row(SpectrumRow, entry) for entry in entries]
+        rows = [strays.get((row.content, row.member), row) for row in rows]
         for entry, row, spectrum in zip(entries, rows, store.load(rows), strict=True):
             source = entry["sources"][0]
             if spectrum is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -14,11 +15,10 @@ from survey_scorer.results.lock import locked
 from survey_scorer.results.memory import Remembered
 from survey_scorer.results.opening import existing_output, write_ledger
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES
-from survey_scorer.results.published import provenance, read_published
+from survey_scorer.results.published import provenance, read_if_sound, read_published
 from survey_scorer.results.rows import FORGOTTEN
 from survey_scorer.results.settling import settle
-from survey_scorer.runs.publishing import publish
-from survey_scorer.stars.planets import read_planets
+from survey_scorer.runs.publishing import publish, remembered_hosts
 from survey_scorer.targets.candidates import to_frame
 from survey_scorer.targets.lookup import StarRows
 
@@ -59,14 +59,12 @@ def forget(
     with locked(output) as lock:
         candidates = read_published(output, CANDIDATES)
         bundle = output.load_bundle(provenance(candidates)["model_id"])
-        remembered = Remembered.load(output)
-        table = remembered.planets_table(output)
-        hosts = read_planets(table) if table else None
+        hosts = remembered_hosts(output, Remembered.load(output)).table
         with write_ledger(output, lock) as ledger:
             scores = scores_table(ledger, bundle).drop_columns("votes").to_pandas()
             # A forgotten star's other names are only in the catalogue before.
-            earlier = [read_published(output, n) for n in [PREVIOUS_CANDIDATES] if output.exists(n)]
-            stars = StarRows(scores, *map(to_frame, [candidates, *earlier]))
+            catalogues = candidates, read_if_sound(output, PREVIOUS_CANDIDATES)
+            stars = StarRows(scores, *(to_frame(table) for table in catalogues if table))
             named = pd.concat([_rows_named(scores, stars, name) for name in names])
             named = named[~named.index.duplicated()]
             changed = named[named["cause"].eq(FORGOTTEN).fillna(False) == undo]
@@ -80,11 +78,14 @@ def forget(
             ledger.update(
                 "files",
                 f"""
-                SELECT files.* REPLACE ({kept if undo else "forgotten || members"} AS forgotten)
+                SELECT files.* REPLACE (
+                    {kept if undo else "forgotten || members"} AS forgotten, $now AS seen
+                )
                 FROM files
                 JOIN (SELECT source, list(member) AS members FROM chosen GROUP BY 1) USING (source)
                 """,
                 chosen=chosen,
+                now=datetime.now(UTC).replace(tzinfo=None),
             )
             settle(ledger, bundle.model_id)
             published = publish(ledger, bundle, hosts)

@@ -9,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 
 from survey_scorer.archives.fetching import Fetcher
-from survey_scorer.archives.listing import ARCHIVES, fingerprint_now
+from survey_scorer.archives.listing import ARCHIVES, has_left
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.errors import FileError
 from survey_scorer.results.ledger import Result
+from survey_scorer.results.rows import nameless
 from survey_scorer.results.writing import LedgerWriter
 
 #: Looking at a file is mostly waiting for its disk or its server.
@@ -90,7 +91,7 @@ def follow_read(ledger: LedgerWriter, listed: Result) -> int:
     keys = [
         (f"content || {_NAME}", f"content || {_NAME}"),
         ("content", "content"),
-        ("content", "split_part(content, '-', 1) || '-'"),  # see `content_id`
+        (f"CASE WHEN header_unknown THEN {nameless('content')} END", nameless("content")),
         (no_content, no_content),
     ]
     moved = 0
@@ -133,7 +134,9 @@ def follow_read(ledger: LedgerWriter, listed: Result) -> int:
 def _pairs(departures: str, arrivals: str) -> str:
     """SQL that pairs each departure with at most one later arrival that has its key.
 
-    Both queries give `source`, `seen` and `key`. The result has `source` and `arrival`.
+    Both queries give `source`, `seen` and `key`. The result has `source` and `arrival`. Where
+    copies share a key, the oldest departure takes the newest arrival, since a copy that has been
+    there all along is no one's new place.
     """
     return f"""
         SELECT departure.source, arrival.source AS arrival
@@ -155,8 +158,8 @@ def _gone(ledger: LedgerWriter, sql: str, **values: object) -> pa.Table:
     gone = [pa.array([], pa.string())]
     with ThreadPoolExecutor(THREADS) as pool:
         for page in sources.pages():
-            found = pool.map(fingerprint_now, page["source"].to_pylist())
-            gone += page["source"].filter([now == MISSING for now in found]).chunks
+            found = pool.map(has_left, page["source"].to_pylist())
+            gone += page["source"].filter(list(found)).chunks
     ledger.drop(sources)
     return pa.table({"source": pa.chunked_array(gone)})
 

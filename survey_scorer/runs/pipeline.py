@@ -29,7 +29,7 @@ from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.cluster import connect, default_workers
 from survey_scorer.runs.moves import follow_read, follow_unread
 from survey_scorer.runs.plan import Plan, hold_listing, make_plan, rename_stars
-from survey_scorer.runs.publishing import publish
+from survey_scorer.runs.publishing import Hosts, publish, remembered_hosts
 from survey_scorer.runs.runner import Progress, Runner
 from survey_scorer.runs.settings import RunSettings
 from survey_scorer.runs.worker import Job
@@ -91,7 +91,9 @@ def run(
     # A wrong option is found before the folder is touched.
     output = Output(settings.out)
     bundle = load_bundle(settings.model) if settings.model else None
-    hosts = read_planets(settings.planets) if settings.planets not in (None, NO_TABLE) else None
+    hosts = None
+    if settings.planets and settings.planets != NO_TABLE:
+        hosts = Hosts(read_planets(settings.planets), is_original=True)
     gpus = 0
     if not client and not settings.scheduler:  # any graph shows whether CUDA loads
         gpus = usable_gpus((bundle or load_bundle()).graph, settings.device)
@@ -106,18 +108,18 @@ def run(
         )
         with record.saved_to(output):
             _announce(bundle)
-            if hosts is None and (table := remembered.planets_table(output)):
-                hosts = read_planets(table)
+            hosts = hosts or remembered_hosts(output, remembered)
+            record.planets_fault = hosts.fault
             ledger, record.rebuilt = mended_ledger(output, lock)
             with ledger:
                 night = _Night(settings, bundle, ledger, record)
                 listed, cursors = night.list()
-                remembered.save(output, bundle)
+                remembered.save(output, bundle, copy_planets=hosts.is_original)
                 night.score(listed, client, gpus, progress)
                 ledger.keep_cursors(cursors)
                 with timing(record.seconds, "publish"):
                     night.count()
-                    record.stars, record.lost_rank = publish(ledger, bundle, hosts)
+                    record.stars, record.lost_rank = publish(ledger, bundle, hosts.table)
     return record
 
 

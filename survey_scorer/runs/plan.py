@@ -111,7 +111,7 @@ def rename_stars(ledger: LedgerWriter, listed: Result) -> None:
         SELECT files.* REPLACE (
             nullif(listed.star, '') AS listed_star,
             -- Where version 0.1.0 kept only the manifest's name, the header's must be read.
-            CASE WHEN listed.star = '' AND ends_with(content, '-') THEN '{UNKNOWN}'
+            CASE WHEN listed.star = '' AND header_unknown THEN '{UNKNOWN}'
                 ELSE files.fingerprint END AS fingerprint
         )
         FROM files JOIN listed USING (source)
@@ -154,6 +154,7 @@ def make_plan(
             coalesce(status, 'deferred') AS status,
             coalesce(listed_star, nullif(tonight.star, '')) AS listed_star,
             CASE WHEN content IS NULL THEN [] ELSE forgotten END AS forgotten,
+            coalesce(header_unknown, false) AS header_unknown,
             false AS removed
         ),
         len(list_filter($throttled, lambda prefix: starts_with(tonight.source, prefix))) > 0

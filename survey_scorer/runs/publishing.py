@@ -1,19 +1,33 @@
-"""Writing both catalogues from the ledger."""
+"""Writing both catalogues, from the ledger and the table of planets."""
 
+import logging
 from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
-from survey_scorer.errors import SurveyScorerError
+from survey_scorer.errors import UsageError
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.report.changes import count_lost_ranks, differences
 from survey_scorer.results.catalogue import scores_table
+from survey_scorer.results.memory import Remembered
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, Output
-from survey_scorer.results.published import provenance, read_published, with_provenance
+from survey_scorer.results.published import provenance, read_if_sound, with_provenance
+from survey_scorer.results.store import Store
 from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.stars.planets import read_planets
 from survey_scorer.targets.candidates import build_candidates, to_frame
-from survey_scorer.targets.schema import CANDIDATES_SCHEMA
+
+logger = logging.getLogger(__name__)
+
+
+class Hosts(NamedTuple):
+    table: pd.DataFrame | None
+    """From `read_planets`."""
+    is_original: bool = False
+    """Whether it is from the user's own file, which the folder should then copy."""
+    fault: str | None = None
+    """Why that file could not be used, although it is there."""
 
 
 class Published(NamedTuple):
@@ -28,22 +42,33 @@ def publish(ledger: LedgerWriter, bundle: Bundle, hosts: pd.DataFrame | None) ->
     scores = scores_table(ledger, bundle)
     pa.default_memory_pool().release_unused()
     candidates = build_candidates(scores.drop_columns("votes").to_pandas(), bundle.manifest, hosts)
-    before, lost_rank = _last_candidates(output), {}
+    before, lost_rank = read_if_sound(output, CANDIDATES), {}
     ledger.lock.check()
-    if before is not None:
+    if before is not None and before.column_names == candidates.column_names:
         changes = differences(to_frame(candidates), to_frame(before), scores)
         lost_rank = count_lost_ranks(changes)
         if len(changes):
             output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
+    Store(output).note_commit(ledger.head.commit)
     output.publish(SCORES, scores)
     output.publish(CANDIDATES, with_provenance(candidates, provenance(scores)))
     return Published(len(candidates), lost_rank)
 
 
-def _last_candidates(output: Output) -> pa.Table | None:
-    """None if there are none, or if they are damaged. They are about to be replaced."""
-    try:
-        table = read_published(output, CANDIDATES)
-    except SurveyScorerError:
-        return None
-    return table if table.column_names == CANDIDATES_SCHEMA.names else None
+def remembered_hosts(output: Output, remembered: Remembered) -> Hosts:
+    """Read the table of planets that a folder remembers: the original if that is still there and
+    sound, and else the folder's copy."""
+    fault = None
+    if remembered.planets is None:
+        return Hosts(None)
+    if remembered.has_original():
+        try:
+            return Hosts(read_planets(remembered.planets), is_original=True)
+        except UsageError as error:
+            fault = str(error)
+    problem = fault or f"{remembered.planets} is gone"
+    if copy := remembered.planets_copy(output):
+        logger.info("%s, so the folder's copy of it is used", problem)
+        return Hosts(read_planets(copy), fault=fault)
+    logger.warning("%s, so `known_host` is null until you give --planets", problem)
+    return Hosts(None, fault=fault)

@@ -138,6 +138,13 @@ def test_a_broken_link_that_may_have_been_a_folder_is_a_problem(disk, tmp_path, 
     assert listing.problems[0].startswith(f"{tmp_path}/data: {fault}")
 
 
+def test_a_dead_link_in_a_manifest_is_a_problem(disk, tmp_path):
+    (tmp_path / "a.fits").symlink_to("nowhere")
+    disk.write("list.csv", content=b"path\na.fits\ndeleted.fits\n")
+    problems = list_sources([str(tmp_path / "list.csv")]).problems
+    assert problems == [f"{tmp_path}/a.fits: the link leads nowhere"]
+
+
 def test_a_manifest_that_is_a_pipe_is_a_problem(tmp_path):
     os.mkfifo(tmp_path / "list.csv")
     assert "a pipe" in list_sources([str(tmp_path / "list.csv")]).problems[0]

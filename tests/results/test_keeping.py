@@ -11,15 +11,16 @@ from survey_scorer.results.cleaning import clean
 from survey_scorer.results.verification import verify
 from survey_scorer.simulation import write_fits
 from survey_scorer.spectra import reading
+from survey_scorer.spectra.preprocessing import Preprocessing
 from tests.bundles import write_depth_bundle
 from tests.files import settle, write_star
 from tests.outputs import by_file, read, stars, stored_rows
 
 
-def zero_the_end(path):
+def zero_the_end(path, kept=0.2):
     """As a download leaves a file that it has made room for, but not filled."""
     content = path.read_bytes()
-    path.write_bytes(content[: len(content) // 5].ljust(len(content), b"\0"))
+    path.write_bytes(content[: round(kept * len(content))].ljust(len(content), b"\0"))
 
 
 def corrupt_the_flux(path):
@@ -33,6 +34,7 @@ DAMAGE = {
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:500_000]),
     "empty": lambda path: path.write_bytes(b""),
     "too little coverage": zero_the_end,
+    "part missing": lambda path: zero_the_end(path, kept=0.9),
     "corrupt flux": corrupt_the_flux,
 }
 
@@ -114,6 +116,26 @@ def test_a_sound_replacement_takes_the_place_of_a_spectrum(nightly, archive, out
     assert nightly().exit_status == 0
     clean(out)
     assert (stars(out), stored_rows(out)) == ({"HD 1007", "HD 1001", "HD 1002", "HD 1003"}, 4)
+
+
+def test_a_file_with_a_part_missing_is_accepted_once_it_is_forgotten(nightly, archive, out):
+    nightly()
+    zero_the_end(archive / "0.fits", kept=0.9)
+    nightly()
+    forget(out, archive / "0.fits")
+    row = by_file(out).loc["0.fits"]
+    assert (row["status"], row["coverage"] < 0.95, nightly().reasons) == ("scored", True, {})
+
+
+def test_a_spectrum_that_an_earlier_model_scored_is_not_replaced_by_one_that_none_has(
+    nightly, archive, out, tmp_path
+):
+    nightly()
+    write_depth_bundle(tmp_path / "fussy", preprocessing=Preprocessing(resolving_power=200_000))
+    zero_the_end(archive / "0.fits")
+    nightly(model=tmp_path / "fussy")
+    clean(out)
+    assert nightly().counts == {"scored": 4}
 
 
 def test_a_rejection_lasts_as_long_as_its_reader(nightly, archive, client_here, monkeypatch):

@@ -91,4 +91,4 @@ def test_a_content_is_known_by_its_flux_and_header_and_not_by_its_place_or_measu
     others = [replace(row, flux_digest="other"), replace(row, observation=Observation("HD 1"))]
     assert content_id([row]) == content_id([same])
     assert len({content_id([other]) for other in (row, renamed, *others)}) == 4
-    assert content_id([renamed]).startswith(content_id([row], names_known=False))
+    assert content_id([renamed]).partition("-")[0] == content_id([row]).partition("-")[0]

@@ -62,6 +62,8 @@ def test_the_table_of_planets_is_remembered_until_none_is_given(
     table.write_text(f"{HEADING}b,HD 1001,2,-30,1,0\n")
     nightly()
     assert hosts(out) == {"HD 1001"}
+    table.write_text("")
+    assert (nightly().exit_status, hosts(out)) == (1, {"HD 1001"})
     table.unlink()
     nightly()
     assert hosts(out) == {"HD 1001"}

@@ -1,6 +1,7 @@
 """A ledger that has lost something is rebuilt, and nothing is deleted on its word."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -86,6 +87,41 @@ def test_a_ledger_from_a_backup_is_not_believed(nightly, out, before):
     assert verify(out).sound
 
 
+def test_a_ledger_and_tables_from_a_backup_are_not_believed(nightly, archive, out, before):
+    write_star(archive / "4.fits", 4)
+    nightly()
+    shutil.rmtree(out / "ledger")
+    shutil.copytree(before / "ledger", out / "ledger")
+    shutil.copy(before / "scores.parquet", out)
+    with pytest.raises(SurveyScorerError, match="older than the store"):
+        clean(out)
+
+
+@pytest.mark.parametrize("first", [clean, lambda out: verify(out, mark=True), lambda out: None])
+def test_the_spectra_in_a_store_from_a_backup_are_found_again(nightly, out, before, first):
+    clean(out)
+    shutil.rmtree(out / "store.zarr")
+    shutil.copytree(before / "store.zarr", out / "store.zarr")
+    first(out)
+    assert nightly().exit_status == 0
+    clean(out)
+    assert (stored_rows(out), verify(out).sound) == (4, True)
+    assert_same_tables(out, before)
+
+
+def test_a_file_that_a_manifest_renamed_stays_forgotten_and_follows_a_move(
+    nightly, archive, out, tmp_path
+):
+    (tmp_path / "list.csv").write_text("path,star\narchive/0.fits,Mine\narchive/1.fits,Yours\n")
+    nightly(tmp_path / "list.csv")
+    forget(out, "Mine")
+    shutil.rmtree(out / "ledger")
+    (archive / "1.fits").rename(archive / "moved.fits")
+    (tmp_path / "list.csv").write_text("path,star\narchive/0.fits,Mine\narchive/moved.fits,Yours\n")
+    assert nightly(tmp_path / "list.csv").counts == {"scored": 1, "rejected": 1}
+    assert stars(out) == {"Yours"}
+
+
 def test_arrays_that_the_tables_do_not_account_for_are_kept(nightly, archive, out, before):
     def interrupt(done, total):
         if done:
@@ -101,16 +137,19 @@ def test_arrays_that_the_tables_do_not_account_for_are_kept(nightly, archive, ou
     assert stored_rows(out) == 5
 
 
-def test_a_run_refuses_if_the_table_is_damaged_too(nightly, out, before):
-    LOSSES["the head"](out)
-    (out / "scores.parquet").write_text("garbled")
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("garbled")])
+def test_a_run_refuses_if_the_table_is_lost_too(nightly, out, before, harm):
+    LOSSES["the folder"](out)
+    harm(out / "scores.parquet")
     with pytest.raises(SurveyScorerError, match="cannot be rebuilt"):
         nightly()
     assert snapshot(out / "store.zarr") == snapshot(before / "store.zarr")
 
 
 def test_damaged_tables_are_written_afresh_from_a_sound_ledger(nightly, out, before):
-    for name in "scores.parquet", "candidates.parquet":
+    tables = "scores.parquet", "candidates.parquet", "runs/previous_candidates.parquet"
+    for name in *tables, "store.zarr/zarr.json":
         (out / name).write_text("garbled")
     assert nightly().exit_status == 0
     assert_same_tables(out, before)
+    assert forget(out, "HD 1003", undo=True).stars == 4

@@ -14,6 +14,11 @@ def move(archive, new):
     archive.rename(new)
 
 
+def move_and_leave_a_link(archive, new):
+    move(archive, new)
+    archive.symlink_to(new)
+
+
 def rename_each(archive, new):
     move(archive, new)
     for path in list(new.iterdir()):
@@ -34,7 +39,8 @@ def pack(archive, new):
 
 
 @pytest.mark.parametrize(
-    ("change", "reads"), [(move, 0), (rename_each, 0), (copy_with_new_dates, 6), (pack, 6)]
+    ("change", "reads"),
+    [(move, 0), (move_and_leave_a_link, 0), (rename_each, 0), (copy_with_new_dates, 6), (pack, 6)],
 )
 def test_rows_follow_their_files_and_the_store_does_not_grow(
     nightly, archive, out, tmp_path, change, reads
@@ -85,6 +91,16 @@ def test_a_deleted_file_keeps_its_row_beside_a_copy_that_was_always_there(nightl
     (archive / "0.fits").unlink()
     assert nightly().moved == 0
     assert {"0.fits", "copy.fits"} <= set(by_file(out).index)
+
+
+def test_a_copy_is_not_forgotten_with_the_deleted_file_that_it_was_made_from(nightly, archive, out):
+    nightly()
+    shutil.copy(archive / "0.fits", archive / "good.fits")
+    nightly()
+    forget(out, archive / "0.fits")
+    (archive / "0.fits").unlink()
+    nightly()
+    assert "HD 1000" in stars(out)
 
 
 def test_files_that_swap_names_keep_their_spectra(nightly, archive, out):
