@@ -55,3 +55,11 @@ PAPER_GRID = Grid(start=3781.5, step=0.03, pixels=104_350)
 
 #: The paper's grid and 500 pixels more at each end: 15 A, or 650 km/s at the red one.
 STORE_GRID = Grid(start=3766.5, step=0.03, pixels=105_350)
+
+#: The grids that spectra are stored on, from fine to coarse. All cover the same range. They are
+#: few, because the spectra of one batch need an array for each grid.
+STORE_GRIDS = (
+    STORE_GRID,
+    Grid(start=STORE_GRID.start, step=0.21, pixels=15_050),
+    Grid(start=STORE_GRID.start, step=0.75, pixels=4_214),
+)

@@ -93,6 +93,32 @@ def rebin(wavelength: Wavelengths, flux: Flux, edges: Wavelengths) -> Flux:
 
 
 @kernel
+def interpolate(wavelength: Wavelengths, flux: Flux, centres: Wavelengths, fallback: Flux) -> Flux:
+    """The cubic through the four nearest pixels, at each of `centres`. Both axes must rise.
+
+    The result is `fallback` where one of the four is missing.
+    """
+    interpolated = fallback.copy()
+    after = 0
+    for output in range(centres.size):
+        while after < wavelength.size and wavelength[after] < centres[output]:
+            after += 1
+        if after < 2 or after > wavelength.size - 2:
+            continue
+        total = 0.0
+        for i in range(after - 2, after + 2):
+            above = below = 1.0
+            for j in range(after - 2, after + 2):
+                if j != i:
+                    above *= centres[output] - wavelength[j]
+                    below *= wavelength[i] - wavelength[j]
+            total += flux[i] * above / below
+        if not np.isnan(total):
+            interpolated[output] = total
+    return interpolated
+
+
+@kernel
 def blur(flux: Flux, sigma: NDArray[np.float64]) -> Flux:
     """Convolve with a Gaussian whose `sigma`, in pixels, is given for each pixel.
 

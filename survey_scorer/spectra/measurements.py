@@ -7,7 +7,7 @@ import numpy as np
 
 from survey_scorer.columns import Column
 from survey_scorer.spectra.exposure import Exposure
-from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Wavelengths
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
 from survey_scorer.spectra.velocity import Peak, find_peak
 
@@ -42,9 +42,9 @@ class Measurements:
     double_lined: bool = False
 
 
-def measure(exposure: Exposure, flux: Flux, despiked: Flux, snr: float) -> Measurements:
-    """Measure an exposure from its flux on the store's grid, with and without its spikes."""
-    peak = find_peak(despiked)
+def measure(exposure: Exposure, grid: Grid, flux: Flux, despiked: Flux, snr: float) -> Measurements:
+    """Measure an exposure from its flux on `grid`, with and without its spikes."""
+    peak = find_peak(despiked, grid)
     power = exposure.resolving_power or estimate_resolving_power(exposure.wavelength_air, peak)
     if peak is None:
         return Measurements(snr=snr, resolving_power=power)

@@ -4,6 +4,7 @@ import gzip
 import io
 import math
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +48,8 @@ def read_spectrum(file: str | Path | bytes) -> Exposure:
     content = _unpack(file)
     try:
         with rustfits.FITS.from_bytes(content, lenient=True) as hdus:
+            if Header(hdus[0]).text("TELESCOP") == "LAMOST":
+                return _read_lamost(hdus)
             header, arrays = _find_spectrum(hdus)
     except UnusableSpectrumError:
         raise
@@ -61,6 +64,20 @@ def read_spectrum(file: str | Path | bytes) -> Exposure:
         flux=flux,
         resolving_power=read_resolving_power(header, observation.instrument),
         observation=observation,
+    )
+
+
+def _read_lamost(hdus: rustfits.FITS) -> Exposure:
+    header = Header(hdus[0])
+    if header.number("NAXIS"):
+        flux, ivar, axis = hdus[0].read()[:3]
+    else:
+        flux, ivar, axis = (hdus[1].read_column(n).ravel() for n in ("FLUX", "IVAR", "WAVELENGTH"))
+    return Exposure(
+        to_air_angstrom(axis.astype(float), None, vacuum=True),
+        np.where(ivar > 0, flux, np.nan),
+        1800.0,
+        replace(read_observation(header), star=header.text("DESIG"), instrument="LAMOST"),
     )
 
 

@@ -9,14 +9,17 @@ from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra import kernels
 from survey_scorer.spectra.continuum import mask_spikes
 from survey_scorer.spectra.exposure import Exposure
-from survey_scorer.spectra.grid import STORE_GRID, Flux, Grid
+from survey_scorer.spectra.grid import STORE_GRID, STORE_GRIDS, Flux, Grid, Wavelengths
 from survey_scorer.spectra.measurements import Measurements, estimate_snr, measure
+from survey_scorer.spectra.resolution import LOWEST_ECHELLE, REFERENCE_WAVELENGTH
 
 #: Real spikes reach thousands of times the median, but in a few pixels of 10,000.
 WILD_FLUX, WILD_SHARE = 300.0, 0.01
 LOWEST_SNR = 1.0
-#: 10 A of the store: far more than a pixel of the coarsest file.
-BRIDGE_PIXELS = 333
+#: A straight line this long is a gap. It is far more than a pixel of the coarsest file.
+BRIDGE_ANGSTROM = 10.0
+#: Averaging over a tenth of a resolution element widens lines by only 0.2%.
+PIXELS_PER_ELEMENT = 10
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
     """Resample and measure. Raises `UnusableSpectrumError` if no model could use the result."""
     wavelength = np.ascontiguousarray(exposure.wavelength_air, dtype=np.float64)
     native = kernels.mask_gaps(wavelength, _rescale(exposure))
-    flux = kernels.rebin(wavelength, native, STORE_GRID.edges)
-    _mask_bridged_gaps(flux)
+    grid, flux = _resample(wavelength, native, exposure.resolving_power)
+    _mask_bridged_gaps(flux, round(BRIDGE_ANGSTROM / grid.step))
 
     present = np.count_nonzero(~np.isnan(flux))
     wild = np.count_nonzero(np.abs(flux) > WILD_FLUX)
@@ -52,17 +55,32 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
         raise UnusableSpectrumError("no signal", f"the S/N is {snr:.1f}")
 
     despiked = mask_spikes(flux)
-    stored = StoredSpectrum(flux, measure(exposure, flux, despiked, snr))
+    stored = StoredSpectrum(flux, measure(exposure, grid, flux, despiked, snr), grid)
     vars(stored)["despiked"] = despiked  # fills the cache: it is a tenth of a spectrum's time
     return stored
 
 
-def _mask_bridged_gaps(flux: Flux) -> None:
+def _resample(wavelength: Wavelengths, flux: Flux, power: float | None) -> tuple[Grid, Flux]:
+    """Put a spectrum on the coarsest of the store's grids that loses none of its detail."""
+    if power and power >= LOWEST_ECHELLE:
+        return STORE_GRID, kernels.rebin(wavelength, flux, STORE_GRID.edges)
+    first, last = np.searchsorted(wavelength, (STORE_GRID.start, STORE_GRID.end))
+    narrowest = np.diff(wavelength[first:last]).min()
+    allowed = max(narrowest, REFERENCE_WAVELENGTH / power / PIXELS_PER_ELEMENT if power else 0)
+    grid = next((grid for grid in reversed(STORE_GRIDS) if grid.step <= allowed), STORE_GRID)
+    resampled = kernels.rebin(wavelength, flux, grid.edges)
+    if grid != STORE_GRID and grid.step <= narrowest:
+        # Sharing flux between pixels of like size would widen the lines by several per cent.
+        resampled = kernels.interpolate(wavelength, flux, grid.centres, resampled)
+    return grid, resampled
+
+
+def _mask_bridged_gaps(flux: Flux, shortest: int) -> None:
     """Someone who interpolates a spectrum onto a grid draws a straight line across each gap."""
     with np.errstate(over="ignore", invalid="ignore"):
         straight = np.abs(flux[:-2] + flux[2:] - 2 * flux[1:-1]) < 1e-5 * np.abs(flux[1:-1])
     changes = np.flatnonzero(np.diff(straight, prepend=False, append=False))
-    for start, end in changes.reshape(-1, 2)[changes[1::2] - changes[::2] >= BRIDGE_PIXELS]:
+    for start, end in changes.reshape(-1, 2)[changes[1::2] - changes[::2] >= shortest]:
         flux[start : end + 2] = np.nan
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.spectra import continuum, kernels
-from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Wavelengths
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
 from survey_scorer.spectra.lines import solar_lines
 from survey_scorer.spectra.preprocessing import BLANKED_BANDS
 
@@ -31,9 +31,9 @@ class Peak:
     """Whether there is a second set of lines."""
 
 
-def find_peak(flux: Flux) -> Peak | None:
+def find_peak(flux: Flux, grid: Grid = STORE_GRID) -> Peak | None:
     """Correlate a spectrum on the store's grid, spikes masked. None if nothing stands out."""
-    correlation = correlate(flux)
+    correlation = correlate(flux, grid)
     reach = correlation.size // 2
     search = round(MAX_VELOCITY_KMS / STEP_KMS) + 1
     top = reach - search + int(np.argmax(correlation[reach - search : reach + search + 1]))
@@ -56,10 +56,10 @@ def find_peak(flux: Flux) -> Peak | None:
     )
 
 
-def correlate(flux: Flux) -> Flux:
+def correlate(flux: Flux, grid: Grid) -> Flux:
     """The cross-correlation function, in steps of `STEP_KMS` about zero velocity."""
     edges, lines, weights = _template()
-    flux = kernels.rebin(STORE_GRID.centres, flux, edges)
+    flux = kernels.rebin(grid.centres, flux, edges)
     depth = 1 - continuum.divide(flux, continuum.percentile_continuum(flux, 512))
     np.clip(depth, -1, 1, out=depth)
     # Without its local mean, the crowding of lines in the blue would tilt the correlation.
