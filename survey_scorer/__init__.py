@@ -25,6 +25,7 @@ _API = {
     "clean": "results.cleaning",
     "doctor": "runs.diagnosis",
     "read_spectrum": "interactive",
+    "read_spectra": "interactive",
     "load_spectra": "interactive",
     "preprocess": "interactive",
     "score": "interactive",

@@ -1,6 +1,6 @@
 """Spectra in memory, as `specutils.Spectrum`: reading, preprocessing and scoring them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from survey_scorer.model.session import Device
 from survey_scorer.model.verdict import Verdict
 from survey_scorer.spectra import reading
 from survey_scorer.spectra.axis import vacuum_to_air
+from survey_scorer.spectra.classes import with_class_flag
 from survey_scorer.spectra.exposure import Exposure, rising
 from survey_scorer.spectra.flags import with_sun_flag
 from survey_scorer.spectra.measurements import Measurements
@@ -26,15 +27,38 @@ from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.stored import StoredSpectrum, to_stored
 
 
-def read_spectrum(path: str | Path) -> Spectrum:
-    """Read a FITS file. The axis is in air, and `meta` has the star, position, date and so on."""
+def read_spectrum(path: str | Path, member: int | None = None) -> Spectrum:
+    """Read one spectrum from a FITS file.
+
+    Parameters
+    ----------
+    path
+        The file.
+    member
+        Which spectrum, as in `scores.parquet`. A file that holds several needs it.
+
+    Returns
+    -------
+    The spectrum in air, with NaN for bad pixels. `meta` has the star, position, date and so on.
+    """
     with explaining("read", str(path)):
-        exposure = reading.read_spectrum(path)
-    return Spectrum(
-        spectral_axis=exposure.wavelength_air * u.AA,
-        flux=exposure.flux * u.dimensionless_unscaled,
-        meta=asdict(exposure.observation) | {"resolving_power": exposure.resolving_power},
-    )
+        return _to_spectrum(reading.read_spectrum(path, member))
+
+
+def read_spectra(path: str | Path) -> Iterator[Spectrum]:
+    """Read every spectrum of a FITS file, as it is asked for.
+
+    Parameters
+    ----------
+    path
+        The file.
+
+    Returns
+    -------
+    The spectra, as `read_spectrum` gives them, without sky fibres and dead fibres.
+    """
+    with explaining("read", str(path)):
+        yield from map(_to_spectrum, reading.read_exposures(path))
 
 
 def load_spectra(out: str | Path, star: str) -> list[Spectrum]:
@@ -131,8 +155,18 @@ def _score_one(spectrum: Spectrum, scorer: Scorer) -> dict[str, object]:
             raise verdict
     except UnusableSpectrumError as error:
         return {"star": star, "status": "rejected", "cause": error.cause, "reason": str(error)}
-    verdict = replace(verdict, quality_flags=with_sun_flag(verdict.quality_flags, star))
+    flags = with_class_flag(verdict.quality_flags, spectrum.meta.get("object_class"))
+    verdict = replace(verdict, quality_flags=with_sun_flag(flags, star))
     return {"star": star, "status": "scored"} | asdict(verdict) | asdict(stored.measured)
+
+
+def _to_spectrum(exposure: Exposure) -> Spectrum:
+    return Spectrum(
+        spectral_axis=exposure.wavelength_air * u.AA,
+        flux=exposure.flux * u.dimensionless_unscaled,
+        meta=asdict(exposure.observation)
+        | {"resolving_power": exposure.resolving_power, "member": exposure.member},
+    )
 
 
 def _to_stored(spectrum: Spectrum) -> StoredSpectrum:

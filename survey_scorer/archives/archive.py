@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import ClassVar, TypeVar
 
 from survey_scorer.archives.source import Listing, SourceFile
+from survey_scorer.spectra.content import Content
 
 T = TypeVar("T")
 
@@ -64,8 +65,11 @@ class Archive(ABC):
         return 0.0
 
     @abstractmethod
-    def read(self, file: SourceFile, parse: Callable[[bytes], T], *, limit: int) -> T:
-        """Fetch up to `limit` bytes of a file, and give what `parse` makes of them.
+    def read(self, file: SourceFile, parse: Callable[[Content], T], *, limit: int) -> T:
+        """Fetch a file, and give what `parse` makes of its content.
+
+        A file of over `limit` bytes comes as `Ranges`, which can still be read after this returns.
+        An archive that cannot fetch ranges cuts it off at `limit`.
 
         `parse` raises `UnusableSpectrumError` for content that it cannot use. The archive lets
         that through only if the file is at fault, and not the way that it came.

@@ -13,6 +13,7 @@ from survey_scorer.archives.listing import ARCHIVES, archive_of
 from survey_scorer.archives.source import SourceFile
 from survey_scorer.errors import FetchError, FileError
 from survey_scorer.locations import is_url
+from survey_scorer.spectra.content import Content
 
 TIMEOUT_SECONDS = 120.0
 TIMED_OUT = "timed out"
@@ -32,19 +33,20 @@ class Fetcher:
         self._timeout = timeout
         self._timeouts: Counter[str] = Counter()
 
-    def read(self, file: SourceFile, parse: Callable[[bytes], T], *, limit: int) -> T:
-        """What `parse` makes of up to `limit` bytes of a file. See `Archive.read`."""
+    def read(self, file: SourceFile, parse: Callable[[Content], T], *, limit: int) -> T:
+        """What `parse` makes of the content of a file. See `Archive.read`."""
         archive = self._archives[archive_of(file.source)]
-        return self._in_time(file, partial(archive.read, file, parse, limit=limit))
+        return self.in_time(file, partial(archive.read, file, parse, limit=limit))
 
     def probe(self, file: SourceFile) -> str | None:
         """See `Archive.probe`."""
-        return self._in_time(file, partial(archive_of(file.source).probe, file))
+        return self.in_time(file, partial(archive_of(file.source).probe, file))
 
     def seconds_allowed(self, file: SourceFile) -> float:
         return self._timeout + self._archives[archive_of(file.source)].patience()
 
-    def _in_time(self, file: SourceFile, action: Callable[[], T]) -> T:
+    def in_time(self, file: SourceFile, action: Callable[[], T]) -> T:
+        """Carry out something that reads from a file, within the time allowed for one."""
         server = urlsplit(file.source).netloc if is_url(file.source) else ""
         if self._timeouts[server] >= MOST_TIMEOUTS_IN_A_ROW:
             raise FetchError(TIMED_OUT, f"not tried, since {MOST_TIMEOUTS_IN_A_ROW} others had")

@@ -16,7 +16,7 @@ from survey_scorer.locations import filesystem, is_url, local_path
 OnError = Callable[[OSError], None]
 
 FITS_SUFFIXES = tuple(
-    suffix + packing for suffix in (".fits", ".fit", ".fts") for packing in ("", ".gz", ".z")
+    suffix + packing for suffix in (".fits", ".fit", ".fts") for packing in ("", ".gz", ".fz", ".z")
 )
 #: Only root may read this folder, which is at the top of many Linux disks.
 LOST_AND_FOUND = "lost+found"
@@ -42,6 +42,12 @@ def fingerprint(source: str) -> str:
         return _local_fingerprint(Path(source).stat())
     fs, path = filesystem(source)
     return _remote_fingerprint(fs.info(path))
+
+
+def size_in(fingerprint: str) -> int:
+    """The bytes of a file, as its fingerprint gives them. It is 0 where that is not known."""
+    size = fingerprint.partition(":")[0]
+    return int(size) if size.isdecimal() else 0
 
 
 def find_files(source: str, *, skip: str | None, on_error: OnError) -> Iterator[SourceFile]:

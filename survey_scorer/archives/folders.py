@@ -1,7 +1,9 @@
 """The archive of files on a disk, or at any URL that fsspec opens."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from survey_scorer.archives import files
@@ -10,6 +12,7 @@ from survey_scorer.archives.probes import probe_pieces, probe_ranges
 from survey_scorer.archives.source import MISSING, Listing, SourceFile
 from survey_scorer.errors import FetchError, NotAvailableError, UnusableSpectrumError
 from survey_scorer.locations import filesystem, is_url, local_path
+from survey_scorer.spectra.content import Content, Ranges
 
 #: A file that has not changed for this long is not being copied.
 SETTLE_SECONDS = 2.0
@@ -32,10 +35,10 @@ class FolderArchive(Archive):
     @classmethod
     def probe(cls, file: SourceFile) -> str:
         fs, path = filesystem(file.source)
-        ranges = probe_ranges(_size(file))
+        ranges = probe_ranges(files.size_in(file.fingerprint))
         return probe_pieces(fs.cat_file(path, start=start, end=end) for start, end in ranges)
 
-    def read(self, file: SourceFile, parse: Callable[[bytes], T], *, limit: int) -> T:
+    def read(self, file: SourceFile, parse: Callable[[Content], T], *, limit: int) -> T:
         content = _fetch(file, limit)
         try:
             return parse(content)
@@ -44,22 +47,39 @@ class FolderArchive(Archive):
             raise
 
 
-def _fetch(file: SourceFile, limit: int) -> bytes:
+def _fetch(file: SourceFile, limit: int) -> Content:
     if file.fingerprint == MISSING:
         raise FetchError("unreadable", "the manifest lists it, but there is no such file")
     fs, path = filesystem(file.source)
     if not is_url(file.source) and Path(path).exists() and not Path(path).is_file():
         raise FetchError("unreadable", "it is a folder, a pipe or a device, and not a file")
+    size = files.size_in(file.fingerprint)
+    if size > limit:
+        return Ranges(size, partial(_fetch_range, file))
+    if size:
+        return _fetch_range(file, 0, size)
+    # It is empty, or of unknown size. S3 refuses any range of an empty object.
+    with _as_listed(file), fs.open(path, "rb") as stream:
+        return stream.read(limit)
+
+
+def _fetch_range(file: SourceFile, start: int, end: int) -> bytes:
+    fs, path = filesystem(file.source)
+    with _as_listed(file):
+        content = fs.cat_file(path, start=start, end=end)
+    if len(content) > end - start and end - start < files.size_in(file.fingerprint):
+        raise FetchError("unreadable", "its server sends no parts of a file; download it first")
+    return content
+
+
+@contextlib.contextmanager
+def _as_listed(file: SourceFile) -> Iterator[None]:
+    """Check that what is read here comes from the file as it was listed."""
     try:
-        if size := _size(file):
-            content = fs.cat_file(path, start=0, end=min(size, limit))
-        else:  # empty, or of unknown size; S3 refuses any range of an empty object
-            with fs.open(path, "rb") as stream:
-                content = stream.read(limit)
+        yield
     except FileNotFoundError:
         raise NotAvailableError("vanished", "it was there when the run began") from None
     _check_unchanged(file)
-    return content
 
 
 def _check_settled(file: SourceFile) -> None:
@@ -77,7 +97,3 @@ def _check_unchanged(file: SourceFile) -> None:
         unchanged = False
     if not unchanged:
         raise NotAvailableError("still being copied", "it changed during the run")
-
-
-def _size(file: SourceFile) -> int:
-    return int(file.fingerprint.partition(":")[0])

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import xxhash
 
+from survey_scorer.spectra.content import Content
+
 #: The first piece holds the cards that name the star, and the others fall among the data.
 HEAD_BYTES, PIECE_BYTES, PIECES = 8640, 1024, 4
 
@@ -19,5 +21,5 @@ def probe_pieces(pieces: Iterable[bytes]) -> str:
     return xxhash.xxh3_64_hexdigest(b"".join(pieces))
 
 
-def probe_content(content: bytes) -> str:
+def probe_content(content: Content) -> str:
     return probe_pieces(content[start:end] for start, end in probe_ranges(len(content)))

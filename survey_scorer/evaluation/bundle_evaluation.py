@@ -18,6 +18,7 @@ from survey_scorer.labels.splits import check_enough, star_weights
 from survey_scorer.model.bundle import STARTER_NAME, Bundle, load_bundle
 from survey_scorer.results.published import read_scores
 from survey_scorer.runs import pipeline
+from survey_scorer.runs.members import choose_spectra
 from survey_scorer.runs.runner import Progress
 from survey_scorer.targets.candidates import training_stars
 
@@ -89,8 +90,8 @@ def evaluate(
             client=client,
             progress=progress,
         )
-        scores = table[["source"]].merge(read_scores(out), on="source", how="left")
-    scores["status"] = scores["status"].astype("string").fillna("failed")
+        scores = choose_spectra(read_scores(out), table["source"].tolist(), table["member"])
+    scores = scores.drop(columns=["turn", "place"])
     return evaluate_scores(
         bundle, table, scores, keep_training_stars=keep_training_stars, seed=seed
     )
@@ -123,9 +124,13 @@ def evaluate_scores(
     if seen[rows.index].any():
         controls["name_lookup"] = (np.where(seen, rows["host"], 0.5), 0.75)
     test = measure_part(
-        rows, used["score"].to_numpy(float), star_weights(rows), threshold=manifest.threshold,
-        controls=controls, seed=seed,
-    )  # fmt: skip
+        rows,
+        used["score"].to_numpy(float),
+        star_weights(rows),
+        threshold=manifest.threshold,
+        controls=controls,
+        seed=seed,
+    )
     test["share_of_seen_stars"] = float(seen[rows.index].mean())
     errors = {
         name: (used[name].astype(float) - rows[name]).groupby(rows["group"]).mean().dropna()

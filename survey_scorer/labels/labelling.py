@@ -16,6 +16,7 @@ from survey_scorer.labels.reading import PARAMETERS, read_spectrum_list
 from survey_scorer.labels.sample import Sample, abridge, all_names, identify_stars
 from survey_scorer.results.output import SCORES
 from survey_scorer.results.published import read_scores
+from survey_scorer.spectra.classes import UNRANKED_CLASSES
 from survey_scorer.spectra.flags import is_sunlight
 from survey_scorer.stars.planets import GIANT_MASS, match_planets, read_planets
 from survey_scorer.tables import TABLE_SUFFIXES
@@ -63,6 +64,8 @@ class Labelling:
         # Star names ignore the quote that this may add.
         for name in {"star", "basis", "instrument", "reason"} & set(table):
             table[name] = table[name].astype("string").map(spreadsheet_text, na_action="ignore")
+        if rows["member"].notna().any():
+            table.insert(0, "member", rows["member"])
         table.insert(0, "path", [_relative(source, path.parent) for source in rows["source"]])
         table.to_csv(path, index=False, float_format="%.10g")
 
@@ -91,14 +94,17 @@ def make_labels(
     sources = [sources] if isinstance(sources, str | Path) else sources
     parts = [_describe(str(source), spectra) for source in sources]
     labels, inputs = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
-    unread = labels["source"][inputs.pop("unread")]
-    if len(unread):
-        read = _read(unread.tolist(), workers, client, progress).set_axis(unread.index)
-        inputs = pd.concat([inputs.drop(index=unread.index), read]).sort_index()
     labels = labels.reindex(
-        columns=["source", "star", "host", "instrument", "ra", "dec", *PARAMETERS]
+        columns=["source", "member", "star", "host", "instrument", "ra", "dec", *PARAMETERS]
     )
-    labels = labels.astype({"host": "boolean", "star": "string"})
+    labels = labels.astype({"member": "Int32", "host": "boolean", "star": "string"})
+    unread = labels[inputs.pop("unread")]
+    if len(unread):
+        read = _read(unread, workers, client, progress)
+        read.index = unread.index[read["turn"]]
+        inputs = pd.concat([inputs.drop(index=unread.index), read]).sort_index(kind="stable")
+        labels = _for_each_spectrum(labels, inputs.index)
+        inputs = inputs.reset_index(drop=True)
 
     # The planet table may know that two names are one star where no position can tell.
     sample = identify_stars(labels, inputs)
@@ -120,6 +126,14 @@ def make_labels(
     return Labelling(sample, changed, notes)
 
 
+def _for_each_spectrum(labels: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
+    """Repeat the row of a file of many spectra. What it says of one star is true of none."""
+    labels = labels.loc[rows].reset_index(drop=True)
+    several = pd.Series(rows.duplicated(keep=False))
+    of_a_star = labels.columns.drop(["source", "instrument"])
+    return labels.assign(**{name: labels[name].mask(several) for name in of_a_star})
+
+
 def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, list[str]]:
     rows = sample.rows
     match = found.loc[rows["group"]].set_axis(rows.index)
@@ -136,6 +150,7 @@ def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, l
     titles = rows["star"].astype("string")
     for condition, reason in (
         (pd.Series(map(is_sunlight, titles.fillna(""), rows["source"]), rows.index), "sunlight"),
+        (rows["object_class"].isin(UNRANKED_CLASSES), "not a normal star: " + rows["object_class"]),
         (titles.isna(), "no name or position"),
         (match["doubtful_match"], "doubtful match: " + titles + " and " + match["host_name"]),
         (host.isna(), "a planet of a giant's size has no measured mass: " + titles),
@@ -185,7 +200,7 @@ def _describe(source: str, spectra: str | Path | None) -> tuple[pd.DataFrame, pd
     run = source.removesuffix(SCORES) or "."
     if (Path(run) / SCORES).is_file():
         scores = read_scores(run)
-        return scores[["source", "star"]], scores.assign(unread=False)
+        return scores[["source", "member", "star"]], scores.assign(unread=False)
     if source.lower().endswith(TABLE_SUFFIXES):
         labels = read_spectrum_list(source, spectra)
     else:
@@ -199,7 +214,7 @@ def _describe(source: str, spectra: str | Path | None) -> tuple[pd.DataFrame, pd
 
 
 def _read(
-    sources: list[str],
+    listed: pd.DataFrame,
     workers: int | None,
     client: "Client | None",
     progress: Callable[[int, int], None] | None,
@@ -207,9 +222,10 @@ def _read(
     from survey_scorer.runs.cluster import connect, default_workers  # Dask is slow to import
     from survey_scorer.runs.inputs import describe_files
 
+    sources, members = listed["source"].tolist(), listed["member"]
     cluster = connect(min(workers or default_workers(), len(sources)))
     with contextlib.nullcontext(client) if client else cluster as client:
-        return describe_files(sources, client, progress=progress)
+        return describe_files(sources, client, members=members, expand=True, progress=progress)
 
 
 def _relative(source: str, folder: Path) -> str:

@@ -31,7 +31,8 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     """A table's `source`, `star`, `host`, `instrument`, `ra`, `dec`, `teff`, `logg` and `feh`.
 
     Only `path` need be there; it is relative to the table. An ESO archive id in its place means
-    the file of that id under the folder `spectra`, or failing that the archive's.
+    the file of that id under the folder `spectra`, or failing that the archive's. The column
+    `member` says which spectrum is meant in a file of many.
     """
     table = archive_of(str(table)).table(str(table))
     given = read_table(table, ["path"], aliases=_ALIASES, text=("path", "star", "instrument"))
@@ -49,6 +50,7 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     rows = given.reindex(columns=["star", "instrument"]).astype("string")
     rows["instrument"] = rows["instrument"].str.upper()
     rows.insert(0, "source", given["path"].map(source))
+    rows.insert(1, "member", _members(given, table))
     rows["host"] = booleans(given, "host") if "host" in given else pd.NA
     rows["ra"], rows["dec"] = positions(given)
     for name in PARAMETERS:
@@ -67,6 +69,17 @@ def read_labels(table: str | Path, spectra: str | Path | None = None) -> pd.Data
         kind = "hosts" if given.iloc[0] else "non-hosts"
         raise UsageError(f"{table} has one class only: all its labelled spectra are of {kind}")
     return labels
+
+
+def _members(given: pd.DataFrame, table: str) -> pd.Series:
+    members = pd.Series(numbers(given, "member") if "member" in given else np.nan, given.index)
+    wrong = members.notna() & ~(members.between(0, 2**31 - 1) & (members % 1 == 0))
+    if wrong.any():
+        raise UsageError(
+            f"{table}: `member` counts a file's spectra from 0, and cannot be "
+            f"{members[wrong].iloc[0]:g}"
+        )
+    return members.astype("Int32")
 
 
 def _archived_files(folder: str | Path | None) -> dict[str, str]:

@@ -52,7 +52,7 @@ class Sample:
         `listed` is what a table says of the same rows, as `read_spectrum_list` gives it.
         """
         labelled = pd.concat([self.rows, self.dropped[self.dropped["host"].notna()]])
-        same = inputs["source"].map(exposure_id).isin(labelled["source"].map(exposure_id))
+        same = _spectrum_ids(inputs).isin(_spectrum_ids(labelled))
         if "flux_digest" in inputs:
             same |= inputs["flux_digest"].isin(labelled["flux_digest"].dropna())
         others = group_stars(
@@ -111,7 +111,7 @@ def identify_stars(labels: pd.DataFrame, inputs: pd.DataFrame | None = None) -> 
     sample = sample.without(reason.fillna("not read")[unread])
     torn = star["doubtful"] & (star["names"].map(len) == 0)
     sample = sample.without(_where(torn, "no name, and a position that fits more than one star"))
-    for exposure in (rows["source"].map(exposure_id), rows["flux_digest"]):
+    for exposure in (_spectrum_ids(rows), rows["flux_digest"]):
         kept = sample.rows.sort_values(["host", "star"], kind="stable")  # The best copy is first.
         same = exposure[kept.index].dropna()
         copies = kept.loc[same.index, ["star", "host"]].groupby(same)
@@ -137,9 +137,16 @@ def abridge(items: Iterable[str], most: int = 10) -> str:
     return "; ".join(items[:most]) + (f"; and {len(items) - most:,} more" * (len(items) > most))
 
 
+def _spectrum_ids(rows: pd.DataFrame) -> pd.Series:
+    """What two rows share if they list the same spectrum of the same file or archive product."""
+    members = rows["member"].astype("Int32").fillna(0) if "member" in rows else 0
+    return rows["source"].map(exposure_id) + "#" + pd.Series(members, rows.index).astype(str)
+
+
 def _with_headers(listed: pd.DataFrame, inputs: pd.DataFrame) -> pd.DataFrame:
     """What a table says of its spectra, completed by what their files hold."""
-    kinds = dict.fromkeys(("ra", "dec", "mjd", "snr"), "float64")
+    kinds = dict.fromkeys(("ra", "dec", "pointing_arcsec", "mjd", "snr"), "float64")
+    kinds |= {"member": "Int32", "object_class": "string"}
     kinds |= dict.fromkeys(("star", "instrument", "flux_digest", "status", "reason"), "string")
     read = inputs.set_axis(listed.index).reindex(columns=list(kinds)).astype(kinds)
     rows = listed.reindex(columns=list(dict.fromkeys([*listed, *kinds]))).astype(kinds)

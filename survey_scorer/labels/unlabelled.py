@@ -47,6 +47,9 @@ def choose_unlabelled(
     matrix: Path, listed: pd.DataFrame, inputs: pd.DataFrame, labelled: Sample, seed: int
 ) -> Unlabelled:
     """Leave out labelled stars, and set a tenth of the others aside, within each instrument."""
+    if "turn" in inputs:  # a file of many spectra has a row for each
+        listed = listed.iloc[inputs["turn"]].set_axis(inputs.index)
+        listed = listed.assign(star=listed["star"].mask(inputs["turn"].duplicated(keep=False)))
     ready = inputs["status"] == "ready"
     named = inputs.assign(star=listed["star"].astype("string").fillna(inputs["star"]))
     rows = named[ready & labelled.unrelated(inputs, listed)]

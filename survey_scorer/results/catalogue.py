@@ -24,6 +24,7 @@ from survey_scorer.results.rows import (
     SpectrumRow,
 )
 from survey_scorer.results.store import Store
+from survey_scorer.spectra.classes import UNRANKED_CLASS, UNRANKED_CLASSES
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.flags import SUNLIGHT_WORDS, with_sun_flag
 from survey_scorer.spectra.measurements import Measurements
@@ -101,7 +102,8 @@ CATALOGUE = f"""
         state['status'] AS status,
         state['cause'] AS cause,
         state['cause'] || coalesce(': ' || state['detail'], '') AS reason,
-        coalesce(files.listed_star, spectra.star) AS star,
+        -- A manifest's name for a file cannot be that of all the stars in it.
+        coalesce(if(several.content IS NULL, files.listed_star, NULL), spectra.star) AS star,
         {_SPECTRUM_COLUMNS},
         {_VERDICT_COLUMNS},
         files.added,
@@ -126,11 +128,16 @@ def scores_table(ledger: Ledger, bundle: Bundle) -> pa.Table:
     table = ledger.query(
         f"""
         SELECT * REPLACE (
-            coalesce(votes, []) AS votes, coalesce(quality_flags, []) AS quality_flags
+            coalesce(votes, []) AS votes,
+            CASE WHEN status = 'scored' AND list_contains($unranked, object_class)
+                THEN list_append(quality_flags, '{UNRANKED_CLASS}')
+                ELSE coalesce(quality_flags, [])
+            END AS quality_flags
         )
         FROM (SELECT {columns} FROM ({CATALOGUE})) ORDER BY source, member
         """,
         model_id=bundle.model_id,
+        unranked=list(UNRANKED_CLASSES),
     )
     table = _flag_sunlight(table.cast(SCORES_SCHEMA))
     return describe_scores(table, bundle, ledger_commit=ledger.head.commit)

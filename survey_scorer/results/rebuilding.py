@@ -28,6 +28,7 @@ from survey_scorer.results.rows import (
     SpectrumRow,
     content_id,
 )
+from survey_scorer.spectra.classes import UNRANKED_CLASS
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.flags import SUN
 from survey_scorer.spectra.measurements import Measurements
@@ -128,7 +129,7 @@ def _score_row(row: FlatRow, spectrum: SpectrumRow, model_id: str) -> ScoreRow |
     score = ScoreRow(spectrum.content, spectrum.member, row["model_id"], provider=row["provider"])
     if row["status"] != "scored":
         return replace(score, status=row["status"], cause=row["cause"], detail=_detail(row))
-    flags = [flag for flag in row["quality_flags"] if flag != SUN]
+    flags = [flag for flag in row["quality_flags"] if flag not in (SUN, UNRANKED_CLASS)]
     return replace(score, verdict=replace(from_row(Verdict, row), quality_flags=flags))
 
 

@@ -5,7 +5,7 @@ exactly what scoring would.
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +25,7 @@ from survey_scorer.results.rows import DAMAGED_IN_STORE, NOT_SCORED_YET, UNKNOWN
 from survey_scorer.results.settling import settle
 from survey_scorer.results.store import Store, codec
 from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.runs.members import choose_spectra
 from survey_scorer.runs.moves import follow_unread
 from survey_scorer.runs.plan import hold_listing, make_plan
 from survey_scorer.runs.runner import Progress, Runner
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 CHUNK_ROWS = 128
 _DESCRIBED = [
     "source",
+    "member",
     "status",
     "cause",
     "reason",
@@ -50,17 +52,25 @@ _DESCRIBED = [
 
 
 def describe_files(
-    sources: Sequence[str], client: Client, *, progress: Progress | None = None
+    sources: Sequence[str],
+    client: Client,
+    *,
+    members: Iterable[int | None] | None = None,
+    expand: bool = False,
+    progress: Progress | None = None,
 ) -> "pd.DataFrame":
     """A row for each source, with its header and measurements. No spectrum is kept.
 
     A row's `status` is `ready`, or else says with `cause` and `reason` why there is no spectrum.
+    For files of many spectra, `members` and `expand` are as in `choose_spectra`.
     """
     with tempfile.TemporaryDirectory() as folder:
         output = Output(folder)
         with locked(output) as lock, mended_ledger(output, lock)[0] as ledger:
-            rows = _ingest(sources, ledger, Job(output, None, keep_spectra=False), client, progress)
-    return rows.select(_DESCRIBED).to_pandas().assign(source=list(sources))
+            job = Job(output, None, keep_spectra=False)
+            table, located = _ingest(sources, ledger, job, client, progress)
+    frame = choose_spectra(table.select(_DESCRIBED).to_pandas(), located, members, expand=expand)
+    return _as_listed(frame, sources)
 
 
 def prepare_inputs(
@@ -69,20 +79,24 @@ def prepare_inputs(
     matrix: str | Path,
     client: Client,
     *,
+    members: Iterable[int | None] | None = None,
+    expand: bool = False,
     store: str | Path | None = None,
     progress: Progress | None = None,
 ) -> "pd.DataFrame":
-    """Write a model's inputs to `matrix`, as a float32 Zarr array of shape (sources, pixels).
+    """Write a model's inputs to `matrix`, as a float32 Zarr array of shape (spectra, pixels).
 
     Gives the rows of `describe_files`. The flux of one that is not `ready` is NaN. Spectra are
     kept in the folder `store`, by default beside `matrix`, and only what it lacks is read.
     """
     output = Output(store or Path(matrix).with_suffix(".store"))
     with locked(output) as lock, mended_ledger(output, lock)[0] as ledger:
-        table = _ingest(sources, ledger, Job(output, None), client, progress)
-        ready = [status == "ready" for status in table["status"].to_pylist()]
+        table, located = _ingest(sources, ledger, Job(output, None), client, progress)
+        described, stored = table.select(_DESCRIBED).to_pandas(), from_table(SpectrumRow, table)
+        frame = choose_spectra(described, located, members, expand=expand)
         rows = [
-            r if ok else None for r, ok in zip(from_table(SpectrumRow, table), ready, strict=True)
+            stored[place] if status == "ready" else None
+            for place, status in zip(frame["place"], frame["status"], strict=True)
         ]
         array = zarr.create_array(
             Path(matrix).resolve(),
@@ -106,7 +120,6 @@ def prepare_inputs(
             for start in range(0, len(rows), CHUNK_ROWS)
         ]
         errors = {row: error for chunk in client.gather(futures) for row, error in chunk.items()}
-        frame = table.select(_DESCRIBED).to_pandas()
         for row, error in errors.items():
             frame.loc[row, ["status", "cause", "reason"]] = error.status, error.cause, str(error)
         damaged = frame["source"][frame["cause"].eq(DAMAGED_IN_STORE).fillna(False)].tolist()
@@ -117,7 +130,12 @@ def prepare_inputs(
             damaged=damaged,
         )
         ledger.merge()
-    return frame.assign(source=list(sources))
+    return _as_listed(frame, sources)
+
+
+def _as_listed(frame: "pd.DataFrame", sources: Sequence[str]) -> "pd.DataFrame":
+    """The rows with each source spelt as the caller gave it."""
+    return frame.drop(columns="place").assign(source=[sources[turn] for turn in frame["turn"]])
 
 
 def _ingest(
@@ -126,29 +144,28 @@ def _ingest(
     job: Job,
     client: Client,
     progress: Progress | None,
-) -> pa.Table:
-    """Read what the ledger lacks, and give the catalogue's row for each source, in their order."""
+) -> tuple[pa.Table, list[str]]:
+    """Read what the ledger lacks. Gives the files' rows, and each source as they spell it."""
     files = [locate(source) for source in sources]
     listed = hold_listing(ledger, list(dict.fromkeys(files)))
     follow_unread(ledger, listed, job.fetcher)
     if plan := make_plan(ledger, listed, None):
         Runner(client, job, ledger, device=None, progress=progress).run(plan)
     settle(ledger, None)
-    asked = {"source": pa.array([f.source for f in files], pa.string()), "turn": range(len(files))}
-    return ledger.query(
+    table = ledger.query(
         f"""
         SELECT catalogue.* REPLACE (
-            member_index AS member,
             CASE WHEN cause = '{NOT_SCORED_YET}' THEN 'ready' ELSE status END AS status,
             nullif(cause, '{NOT_SCORED_YET}') AS cause,
             nullif(reason, '{NOT_SCORED_YET}') AS reason
         )
-        FROM asked JOIN ({CATALOGUE}) AS catalogue USING (source)
-        ORDER BY turn
+        FROM ({CATALOGUE}) AS catalogue SEMI JOIN listed USING (source)
+        ORDER BY source, member
         """,
-        asked=pa.table(asked),
+        listed=listed,
         model_id=None,
     )
+    return table, [file.source for file in files]
 
 
 def _write_chunk(

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from survey_scorer.archives.files import size_in
 from survey_scorer.archives.listing import ARCHIVES, archive_of, fingerprint_now
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.columns import from_table, schema_of
@@ -19,6 +20,8 @@ from survey_scorer.spectra import reading
 BATCH_SIZE = 64
 #: A download takes a hundred times as long as a read.
 DOWNLOAD_BATCH_SIZE = 16
+#: The files of a batch. It has room for 64 of HARPS, but for few of those that hold a thousand.
+BATCH_BYTES = 400 * 10**6
 
 #: SQL for the files that are tried again although they have not changed.
 _TO_RETRY = f"""
@@ -28,7 +31,7 @@ _TO_RETRY = f"""
         OR content IN (
             SELECT content FROM scores WHERE model_id = $model_id AND cause = '{DAMAGED_IN_STORE}'
         )
-        OR reader_version < $reader_version AND (
+        OR reader_version != $reader_version AND (
             status = 'rejected' OR content IN (SELECT content FROM spectra WHERE cause IS NOT NULL)
         )
     )
@@ -89,8 +92,21 @@ class Plan:
         for page in self.to_read.pages(100 * BATCH_SIZE):
             for throttled, largest in (False, BATCH_SIZE), (True, DOWNLOAD_BATCH_SIZE):
                 rows = page.filter(pc.field("throttled") == throttled)
-                files, size = from_table(FileRow, rows), min(share, largest)
-                yield from (ToRead(files[i : i + size]) for i in range(0, len(files), size))
+                yield from _batches_of(from_table(FileRow, rows), min(share, largest))
+
+
+def _batches_of(files: list[FileRow], most: int) -> Iterator[ToRead]:
+    batch: list[FileRow] = []
+    total = 0
+    for file in files:
+        size = size_in(file.fingerprint)
+        if batch and (len(batch) == most or total + size > BATCH_BYTES):
+            yield ToRead(batch)
+            batch, total = [], 0
+        batch.append(file)
+        total += size
+    if batch:
+        yield ToRead(batch)
 
 
 def hold_listing(ledger: Ledger, files: Sequence[SourceFile]) -> Result:
@@ -129,7 +145,7 @@ def make_plan(
     Without a `model_id`, plan only to fill the store. With `may_drop`, files that were never read
     and have gone lose their rows.
     """
-    versions = {"model_id": model_id, "reader_version": reading.READER_VERSION}
+    versions = {"model_id": model_id, "reader_version": reading.reader_version()}
     # A file is tried again whether or not tonight's sources list it.
     sources = ledger.column(
         f"SELECT source FROM ({_TO_RETRY}) ANTI JOIN listed USING (source)",

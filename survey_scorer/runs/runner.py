@@ -207,7 +207,7 @@ class Runner:
 
     def _give_up(self, batch: Batch, error: FileError) -> None:
         if isinstance(batch, ToRead):
-            tried = (replace(file, reader_version=reading.READER_VERSION) for file in batch.files)
+            tried = (replace(file, reader_version=reading.reader_version()) for file in batch.files)
             self._ledger.add("files", [file.troubled(error) for file in tried])
         else:
             model_id, rows = self._job.model_id or "", from_table(SpectrumRow, batch.spectra)

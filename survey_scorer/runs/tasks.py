@@ -6,20 +6,31 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from survey_scorer.archives.fetching import Fetcher
-from survey_scorer.archives.probes import probe_content
 from survey_scorer.columns import from_table, schema_of, to_table
 from survey_scorer.errors import ArchiveStoppedError, FileError, UnusableSpectrumError
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.results.rows import FileRow, ScoreRow, SpectrumRow, content_id
 from survey_scorer.results.store import Store, flux_digest
+from survey_scorer.runs.file_reading import FileReading
 from survey_scorer.runs.plan import Batch, ToRead
 from survey_scorer.spectra import reading
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.stored import StoredSpectrum, to_stored
 from survey_scorer.timing import timing
 
-#: A spectrum's row, and the spectrum itself unless it is unusable or lost.
-_Held = tuple[SpectrumRow, StoredSpectrum | None]
+#: Spectra are stored and scored once there are this many, or their flux has this many bytes.
+#: So these also bound an array of the store.
+PIECE_SPECTRA, PIECE_BYTES = 256, 32 * 2**20
+
+
+@dataclass(eq=False)
+class _Found:
+    """A spectrum on its way through a task. Its `content` is known only at the end of its file."""
+
+    row: SpectrumRow
+    spectrum: StoredSpectrum | None = None
+    """None if it is unusable or lost, and once it has been stored and scored."""
+    score: ScoreRow | None = None
 
 
 @dataclass
@@ -47,93 +58,116 @@ class Task:
     begin_step: Callable[[float], None] = lambda seconds: None
     """Called at each step, with any seconds that it may take beyond the usual limit."""
     outcome: Outcome = field(default_factory=Outcome)
+    _waiting: list[_Found] = field(default_factory=list)
+    """The spectra that have been read, and are not yet stored and scored."""
 
     def carry_out(self, batch: Batch) -> Outcome:
         """Read files into the store, or load spectra from it. Then score, if there is a scorer."""
-        held = self._ingest(batch.files) if isinstance(batch, ToRead) else self._load(batch.spectra)
-        if self.scorer:
-            self.begin_step(0)
-            with timing(self.outcome.seconds, "score"):
-                self.outcome.scores = to_table(ScoreRow, _score(held, self.scorer))
+        found = (
+            self._ingest(batch.files) if isinstance(batch, ToRead) else self._load(batch.spectra)
+        )
+        scores = [
+            replace(item.score, content=item.row.content)
+            for item in found
+            if item.score is not None
+        ]
+        self.outcome.scores = to_table(ScoreRow, scores)
         return self.outcome
 
-    def _load(self, spectra: pa.Table) -> list[_Held]:
+    def _load(self, spectra: pa.Table) -> list[_Found]:
         assert self.store
-        rows = from_table(SpectrumRow, spectra)
-        with timing(self.outcome.seconds, "load"):
-            return list(zip(rows, self.store.load(rows), strict=True))
-
-    def _ingest(self, files: Sequence[FileRow]) -> list[_Held]:
-        tried, held = [], []
-        for file in files:
-            self.begin_step(self.fetcher.seconds_allowed(file.file))
-            row, found = self._read(file)
-            tried.append(row)
-            held += found
-        usable = [(row, spectrum) for row, spectrum in held if spectrum]
-        if self.store and usable:
+        found = [_Found(row) for row in from_table(SpectrumRow, spectra)]
+        for start in range(0, len(found), PIECE_SPECTRA):
             self.begin_step(0)
-            spectra = [spectrum for _, spectrum in usable]
-            with timing(self.outcome.seconds, "store"):
-                placed = self.store.write([row for row, _ in usable], spectra)
-            usable = list(zip(placed, spectra, strict=True))
-        unusable = [row for row, spectrum in held if not spectrum]
+            piece = found[start : start + PIECE_SPECTRA]
+            with timing(self.outcome.seconds, "load"):
+                loaded = self.store.load([item.row for item in piece])
+            for item, spectrum in zip(piece, loaded, strict=True):
+                item.spectrum = spectrum
+            self._score(piece)
+        return found
+
+    def _ingest(self, files: Sequence[FileRow]) -> list[_Found]:
+        tried, found = [], []
+        for file in files:
+            row, its_own = self._read(file)
+            tried.append(row)
+            found += its_own
+        self._finish_waiting()
         self.outcome.files = to_table(FileRow, tried)
-        self.outcome.spectra = to_table(SpectrumRow, [row for row, _ in usable] + unusable)
-        return list(usable)
+        self.outcome.spectra = to_table(SpectrumRow, [item.row for item in found])
+        return found
 
-    def _read(self, file: FileRow) -> tuple[FileRow, list[_Held]]:
-        seconds, probe = self.outcome.seconds, None
-        parsing: dict[str, float] = {}  # not `seconds`, which a read that was left behind may alter
-
-        def parse(content: bytes) -> list[Exposure]:
-            nonlocal probe
-            with timing(parsing, "read"):
-                probe = probe_content(content)
-                return reading.read_exposures(content)
-
-        file = replace(file, reader_version=reading.READER_VERSION)
+    def _read(self, file: FileRow) -> tuple[FileRow, list[_Found]]:
+        """A file that fails half-way gives no spectra, so it keeps those that it had before."""
+        file = replace(file, reader_version=reading.reader_version())
+        opened, found = FileReading(file.file, self.fetcher, self.outcome.seconds), []
         try:
-            with timing(seconds, "fetch"):
-                exposures = self.fetcher.read(file.file, parse, limit=reading.MAX_BYTES + 1)
-            with timing(seconds, "measure"):
-                held = [_measure(member, exposure) for member, exposure in enumerate(exposures)]
+            for exposure in opened.exposures(self.begin_step):
+                with timing(self.outcome.seconds, "measure"):
+                    found.append(_measure(exposure))
+                self._hold(found[-1])
         except FileError as error:
             if isinstance(error, ArchiveStoppedError):
                 self.outcome.stop = error
-            return replace(file, probe=probe).troubled(error), []
-        finally:
-            seconds["fetch"] -= parsing.get("read", 0)
-            seconds["read"] = seconds.get("read", 0) + parsing.get("read", 0)
-        content = content_id([row for row, _ in held])
-        held = [(replace(row, content=content), spectrum) for row, spectrum in held]
-        return replace(file, probe=probe).read_as(content), held
+            its_own = set(found)
+            self._waiting = [item for item in self._waiting if item not in its_own]
+            return replace(file, probe=opened.probe).troubled(error), []
+        content = content_id([item.row for item in found])
+        for item in found:
+            item.row = replace(item.row, content=content)
+        return replace(file, probe=opened.probe).read_as(content), found
+
+    def _hold(self, item: _Found) -> None:
+        if item.spectrum:
+            self._waiting.append(item)
+        held = sum(other.spectrum.flux.nbytes for other in self._waiting if other.spectrum)
+        if len(self._waiting) >= PIECE_SPECTRA or held >= PIECE_BYTES:
+            self._finish_waiting()
+
+    def _finish_waiting(self) -> None:
+        piece, self._waiting = self._waiting, []
+        if self.store and piece:
+            self.begin_step(0)
+            spectra = [item.spectrum for item in piece if item.spectrum]
+            with timing(self.outcome.seconds, "store"):
+                placed = self.store.write([item.row for item in piece], spectra)
+            for item, row in zip(piece, placed, strict=True):
+                item.row = row
+        self._score(piece)
+
+    def _score(self, piece: Sequence[_Found]) -> None:
+        """Score some spectra, if there is a scorer, and let go of their flux."""
+        if self.scorer:
+            self.begin_step(0)
+            with timing(self.outcome.seconds, "score"):
+                _judge(piece, self.scorer)
+        for item in piece:
+            item.spectrum = None
 
 
-def _measure(member: int, exposure: Exposure) -> _Held:
-    row = SpectrumRow("", member, exposure.observation)
+def _measure(exposure: Exposure) -> _Found:
+    row = SpectrumRow("", exposure.member, exposure.observation)
     try:
         spectrum = to_stored(exposure)
     except UnusableSpectrumError as error:
-        return replace(row, cause=error.cause, detail=error.detail), None
+        return _Found(replace(row, cause=error.cause, detail=error.detail))
     except Exception as error:  # a fault of ours, which must not cost the other files their night
         raise FileError(type(error).__name__, str(error)) from error
-    return replace(
-        row, measured=spectrum.measured, flux_digest=flux_digest(spectrum.flux)
-    ), spectrum
+    digest = flux_digest(spectrum.flux)
+    return _Found(replace(row, measured=spectrum.measured, flux_digest=digest), spectrum)
 
 
-def _score(held: Sequence[_Held], scorer: Scorer) -> list[ScoreRow]:
-    verdicts = iter(scorer.judge([spectrum for _, spectrum in held if spectrum]))
-    scores = []
-    for row, spectrum in held:
-        if spectrum is None:
-            scores.append(ScoreRow.damaged(row, scorer.model_id))
+def _judge(piece: Sequence[_Found], scorer: Scorer) -> None:
+    verdicts = iter(scorer.judge([item.spectrum for item in piece if item.spectrum]))
+    for item in piece:
+        row = item.row
+        if item.spectrum is None:
+            item.score = ScoreRow.damaged(row, scorer.model_id)
             continue
         verdict = next(verdicts)
         if isinstance(verdict, UnusableSpectrumError):
             score = ScoreRow.unscored(row, scorer.model_id, verdict)
         else:
             score = ScoreRow(row.content, row.member, scorer.model_id, verdict=verdict)
-        scores.append(replace(score, provider=scorer.provider))
-    return scores
+        item.score = replace(score, provider=scorer.provider)

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import rustfits
+from astropy.io import fits
 
 from survey_scorer.spectra.exposure import Exposure
+from survey_scorer.spectra.fitsfile import BLOCK_BYTES
 
 Layout = Literal["s1d", "phase3"]
 
@@ -52,13 +53,22 @@ def write_fits(exposure: Exposure, path: str | Path, layout: Layout = "phase3") 
             "WAVELMIN": float(wavelength[0]) / 10,
             "WAVELMAX": float(wavelength[-1]) / 10,
         }
-    # astropy takes 0.2 s to write a row this wide.
-    with rustfits.FITS(str(path), "w+") as file:
-        if layout == "s1d":
-            file.write_image(exposure.flux)
-        else:
-            size = wavelength.size
-            row = np.empty(1, [("WAVE", "f8", size), ("FLUX", "f4", size), ("ERR", "f4", size)])
-            row[0] = wavelength, exposure.flux, np.nan  # the archive's errors are all NaN too
-            file.write_table(row, extname="SPECTRUM", header={"NELEM": size, **_COLUMN_CARDS})
-        file[0].header.update({key: value for key, value in cards.items() if value is not None})
+    primary = fits.PrimaryHDU(exposure.flux if layout == "s1d" else None)
+    primary.header.update({key: value for key, value in cards.items() if value is not None})
+    with Path(path).open("wb") as stream:
+        primary.writeto(stream)
+        if layout == "phase3":
+            stream.write(_table(exposure))
+
+
+def _table(exposure: Exposure) -> bytes:
+    """The extension of a Phase 3 file. astropy's tables take 0.2 s to write a row this wide."""
+    size = exposure.flux.size
+    row = np.empty(1, [("WAVE", ">f8", size), ("FLUX", ">f4", size), ("ERR", ">f4", size)])
+    row[0] = exposure.wavelength_air, exposure.flux, np.nan  # the archive's errors are all NaN too
+    header = fits.BinTableHDU(name="SPECTRUM").header
+    header.update(NAXIS1=row.nbytes, NAXIS2=1, TFIELDS=3, NELEM=size)
+    for number, (name, code) in enumerate({"WAVE": "D", "FLUX": "E", "ERR": "E"}.items(), start=1):
+        header.update({f"TTYPE{number}": name, f"TFORM{number}": f"{size}{code}"})
+    header.update(_COLUMN_CARDS)
+    return header.tostring().encode() + row.tobytes() + bytes(-row.nbytes % BLOCK_BYTES)

@@ -1,21 +1,37 @@
 """From what a file calls its spectral axis to air wavelengths in Angstrom."""
 
+import math
+import re
+
 import numpy as np
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.grid import STORE_GRID, Wavelengths
 from survey_scorer.spectra.header import Header
+from survey_scorer.spectra.multispec import multispec_axis
 
 ANGSTROMS_PER_UNIT = {"angstrom": 1.0, "nm": 10.0, "um": 1e4, "micron": 1e4, "m": 1e10}
+#: The FITS standard's axes that are not wavelengths, or are neither linear nor logarithmic in them.
+_OTHER_AXIS = re.compile(
+    r"(FREQ|ENER|WAVN|VRAD|VOPT|ZOPT|VELO|BETA).*|....-(GRA|GRI|TAB|[FWVA]2[FWVA])"
+)
 
 
 def image_axis(header: Header, pixels: int) -> Wavelengths:
     """The axis of a 1-D image, in the file's own unit and medium."""
-    kind = (header.text("CTYPE1") or "").upper()
+    kind = header.upper("CTYPE1")
+    if kind.startswith("MULTISPE"):
+        return multispec_axis(header, pixels)
+    if _OTHER_AXIS.fullmatch(kind) or header.number("DC-FLAG") == 2:
+        named = f"CTYPE1 = {kind}" if _OTHER_AXIS.fullmatch(kind) else "DC-FLAG = 2"
+        raise UnusableSpectrumError(
+            "no wavelengths", f"the axis ({named}) is not linear in wavelength; resample it first"
+        )
     start, step = header.number("CRVAL1"), header.number("CD1_1")
-    if not step:
-        step = (header.number("CDELT1") or 0) * (header.number("PC1_1") or 1)
-    if start is None or not step or kind.startswith("MULTISPE") or kind.endswith("-TAB"):
+    factors = [value for value in map(header.number, ("CDELT1", "PC1_1")) if value]
+    if not step and factors:  # one that is absent counts as 1
+        step = math.prod(factors)
+    if start is None or not step:
         raise UnusableSpectrumError(
             "no wavelengths", "the image has no linear or logarithmic axis in CRVAL1 and CDELT1"
         )

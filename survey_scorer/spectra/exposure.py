@@ -13,6 +13,8 @@ from survey_scorer.spectra.grid import Wavelengths
 #: 16 times a HARPS spectrum.
 MAX_PIXELS = 5_000_000
 MIN_PIXELS = 100
+#: In one file. A plate of BOSS has 1,000, and the largest files of DESI some thousands.
+MAX_SPECTRA = 50_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,18 @@ class Observation:
     simulated: Annotated[bool, Column("Whether the file is from the simulator", "meta.code")] = (
         False
     )
+    pointing_arcsec: Annotated[
+        float | None,
+        Column(
+            "Error of the position; null if it is only where the telescope pointed",
+            "stat.error;pos.eq",
+            "arcsec",
+        ),
+    ] = None
+    object_class: Annotated[
+        str | None,
+        Column("star, white dwarf, galaxy or quasar, if the survey says", "src.class"),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +63,8 @@ class Exposure:
     resolving_power: float | None = None
     """At 5500 A, if known."""
     observation: Observation = field(default_factory=Observation)
+    member: int = 0
+    """Its row in a file of many spectra, counted from 0."""
 
     def __post_init__(self) -> None:
         check_pixels(self.flux.size)
@@ -68,6 +84,11 @@ class Exposure:
 def check_pixels(count: int) -> None:
     if count > MAX_PIXELS:
         raise UnusableSpectrumError("too large", f"{count:,} pixels; the limit is {MAX_PIXELS:,}")
+
+
+def check_spectra(count: int) -> None:
+    if count > MAX_SPECTRA:
+        raise UnusableSpectrumError("too large", f"{count:,} spectra; the limit is {MAX_SPECTRA:,}")
 
 
 def rising(wavelength: Wavelengths, flux: NDArray) -> tuple[Wavelengths, NDArray]:

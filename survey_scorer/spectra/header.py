@@ -1,122 +1,81 @@
-"""What a FITS header says about an observation. A card that cannot be parsed counts as absent."""
+"""The cards of a FITS header. A card that cannot be parsed counts as absent."""
 
-import contextlib
 import math
 import re
-import warnings
-from datetime import UTC, datetime, timedelta
 
-import rustfits
-from astropy.io import fits
+import numpy as np
 
-from survey_scorer.spectra.exposure import Observation
-from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
+CARD_BYTES = 80
 
-MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
-JD_OF_MJD_ZERO = 2_400_000.5
+_VALUE = re.compile(
+    r"""[^=]*=\s*
+    (?: '(?P<string>(?:[^']|'')*)'
+      | (?P<truth>[TF])
+      | (?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:[DEde][+-]?\d+)?)
+    )\s*(?:/(?P<comment>.*))?""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def keywords(cards: bytes | memoryview) -> np.ndarray:
+    """The first eight bytes of each whole card."""
+    return np.ndarray(len(cards) // CARD_BYTES, "S8", cards, strides=CARD_BYTES)
 
 
 class Header:
     """The cards of an HDU, and under them any that it inherits.
 
     A HARPS header has 3,000 cards and we want a dozen, so only those asked for are parsed.
+    A keyword of over eight letters, or with a space, is looked for among the HIERARCH cards.
     """
 
-    def __init__(self, hdu: rustfits.HDU, *, inherit: "Header | None" = None) -> None:
-        self._cards: list[str] = hdu.header.cards
-        self._plain = {c[:8].rstrip(): c for c in reversed(self._cards) if c[:1] != "H"}
-        if inherit:
-            self._cards += inherit._cards
-            self._plain = inherit._plain | self._plain
-
-    def card(self, keyword: str) -> str | None:
-        """A keyword with spaces is a HIERARCH one. Others that begin with H are not indexed."""
-        if " " not in keyword:
-            return self._plain.get(keyword)
-        prefix = f"HIERARCH {keyword}"
-        return next((card for card in self._cards if card.startswith(prefix)), None)
+    def __init__(self, cards: bytes, *, inherit: "Header | None" = None) -> None:
+        self._cards, self._inherit = cards, inherit
+        names = keywords(cards)
+        plain = np.flatnonzero(names != b"HIERARCH")[::-1]  # so that the first of a name counts
+        self._places = dict(zip(names[plain].tolist(), (plain * CARD_BYTES).tolist(), strict=True))
 
     def text(self, keyword: str) -> str | None:
-        if (card := self.card(keyword)) is None:
+        """The value as text, without the spaces around it. A truth value is `True` or `False`."""
+        card = self._parse(keyword)
+        if card is None:
             return None
-        with warnings.catch_warnings(action="ignore"), contextlib.suppress(fits.VerifyError):
-            value = fits.Card.fromstring(card).value
-            if not isinstance(value, fits.Undefined):
-                return str(value).strip() or None
-        return None
+        if card["truth"]:
+            return str(card["truth"] == "T")
+        return card["number"] or card["string"].replace("''", "'").strip() or None
+
+    def upper(self, keyword: str) -> str:
+        """The value in capitals, or an empty string."""
+        return (self.text(keyword) or "").upper()
 
     def number(self, keyword: str) -> float | None:
         """The value as a finite number, also where the file has put it in quotes."""
         try:
-            value = float(self.text(keyword) or "nan")
+            value = float(self.upper(keyword).replace("D", "E"))
         except ValueError:
             return None
         return value if math.isfinite(value) else None
 
+    def comment(self, keyword: str) -> str:
+        """What follows the value, which often gives its unit."""
+        card = self._parse(keyword)
+        return (card["comment"] or "") if card else ""
 
-def read_observation(header: Header) -> Observation:
-    instrument = (header.text("INSTRUME") or "").upper() or None
-    frame = header.text("SPECSYS")
-    barycentric: bool | None
-    if frame:
-        barycentric = frame.upper().startswith(("BARY", "HELIO"))
-    else:  # the HARPS pipeline corrects its merged spectra without saying so
-        barycentric = True if instrument in ("HARPS", "HARPN") else None
-    ra, dec = (
-        ("ALPHA", "DELTA") if header.card("ALPHA") and not header.card("RA") else ("RA", "DEC")
-    )
-    return Observation(
-        star=_star(header),
-        ra=_degrees(header, ra, sexagesimal_unit="hourangle", limits=(0, 360)),
-        dec=_degrees(header, dec, sexagesimal_unit="deg", limits=(-90, 90)),
-        mjd=_mjd(header),
-        instrument=instrument,
-        barycentric=barycentric,
-        simulated=header.text("SIMULATD") == "True",
-    )
+    def continued(self, prefix: str) -> str:
+        """The long text that IRAF spreads over numbered cards, as `WAT2_001` and `WAT2_002`."""
+        parts: list[str] = []
+        while card := self._parse(f"{prefix}{len(parts) + 1:03}"):
+            parts.append((card["string"] or "").ljust(68))
+        return "".join(parts)
 
+    def _parse(self, keyword: str) -> re.Match[str] | None:
+        start = self._find(keyword.encode())
+        if start is None:
+            return self._inherit._parse(keyword) if self._inherit else None
+        return _VALUE.fullmatch(self._cards[start : start + CARD_BYTES].decode("latin-1"))
 
-def read_resolving_power(header: Header, instrument: str | None) -> float | None:
-    if (stated := header.number("SPEC_RES")) and stated > 0:
-        return stated
-    if header.text("TPLLIB") and (fwhm := header.number("FWHM")):  # a template library, in A
-        return REFERENCE_WAVELENGTH / fwhm
-    if instrument == "HARPS" and header.text("ESO INS MODE") == "EGGS":
-        return RESOLVING_POWER["EGGS"]
-    return RESOLVING_POWER.get(instrument or "")
-
-
-def _star(header: Header) -> str | None:
-    name = header.text("OBJECT")
-    # ESO sometimes puts the kind of frame there, which would make one star of all that have it.
-    if name is None or name.upper().partition(",")[0] in ("OBJECT", "STAR", "STD"):
-        return header.text("ESO OBS TARG NAME") or header.text("TNG OBS TARG NAME")
-    return name
-
-
-def _degrees(
-    header: Header, keyword: str, *, sexagesimal_unit: str, limits: tuple[int, int]
-) -> float | None:
-    degrees = header.number(keyword)
-    comment = (header.card(keyword) or "").lower().partition("/")[2]
-    if degrees is not None and re.search(r"radian|\[rad\]", comment):  # as in HARPS-N
-        degrees = math.degrees(degrees)
-    elif degrees is not None and re.search(r"[\[(](h|hrs?|hours?)[])]", comment):
-        degrees *= 15
-    if degrees is None and (text := header.text(keyword)):
-        from astropy.coordinates import Angle  # slow to import, and seldom needed
-
-        with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError):
-            degrees = float(Angle(text, unit=sexagesimal_unit).deg)
-    return degrees if degrees is not None and limits[0] <= degrees <= limits[1] else None
-
-
-def _mjd(header: Header) -> float | None:
-    if mjd := header.number("MJD-OBS"):
-        return mjd - JD_OF_MJD_ZERO if mjd > JD_OF_MJD_ZERO else mjd
-    day, clock = header.text("DATE-OBS") or "", header.text("TIME-OBS") or header.text("UT") or ""
-    try:
-        start = datetime.fromisoformat(f"{day}T{clock}" if "T" not in day and ":" in clock else day)
-    except ValueError:
-        return None
-    return (start.replace(tzinfo=start.tzinfo or UTC) - MJD_ZERO) / timedelta(days=1)
+    def _find(self, keyword: bytes) -> int | None:
+        if len(keyword) <= 8 and b" " not in keyword:
+            return self._places.get(keyword.ljust(8))
+        found = re.search(b"HIERARCH " + re.escape(keyword) + b" *=", self._cards)
+        return found.start() if found else None

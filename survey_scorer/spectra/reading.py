@@ -1,190 +1,80 @@
-"""Reading a spectrum from FITS: ESO Phase 3 tables and 1-D images, plain or gzipped."""
+"""Reading the spectra of a FITS file, by whichever layout recognises it."""
 
-import gzip
-import io
-import math
-import zlib
-from dataclasses import replace
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-import rustfits
-from numpy.typing import NDArray
+import xxhash
 
-from survey_scorer.errors import UnusableSpectrumError
-from survey_scorer.spectra.axis import image_axis, to_air_angstrom
-from survey_scorer.spectra.exposure import Exposure, check_pixels, rising
-from survey_scorer.spectra.grid import Wavelengths
-from survey_scorer.spectra.header import Header, read_observation, read_resolving_power
+from survey_scorer.errors import FileError, SurveyScorerError, UnusableSpectrumError, UsageError
+from survey_scorer.spectra.content import Content, local_content, unpacked
+from survey_scorer.spectra.exposure import Exposure, check_spectra
+from survey_scorer.spectra.fitsfile import FitsFile
+from survey_scorer.spectra.layouts import BUILT_IN, added_layouts
 
 #: Raise this when the reader learns what it used to reject. Runs then try those files again.
-READER_VERSION = 1
-#: Packed or unpacked. A HARPS Phase 3 file has 5 MB, and the largest of ESPRESSO about 70.
-MAX_BYTES = 128 * 2**20
-
-#: In order of preference.
-WAVELENGTH_COLUMNS = ("wave_air", "wavelength_air", "wave", "wavelength", "lambda", "awav")
-FLUX_COLUMNS = ("flux", "flux_reduced", "flux_el")
+READER_VERSION = 2
 
 
-class _Arrays(NamedTuple):
-    axis: Wavelengths
-    flux: NDArray
-    unit: str | None
-    vacuum: bool
+def reader_version() -> int:
+    """`READER_VERSION`, or with added layouts a number that also changes when they do."""
+    added = " ".join(added_layouts())
+    if not added:
+        return READER_VERSION
+    return xxhash.xxh32_intdigest(added.encode(), seed=READER_VERSION) // 2
 
 
-def read_exposures(content: bytes) -> list[Exposure]:
-    """Every spectrum in the content of a file. Both layouts that are known hold one."""
-    return [read_spectrum(content)]
+def read_exposures(file: str | Path | Content) -> Iterator[Exposure]:
+    """The spectra of a file or of its content, in order of `member`, read as they are asked for.
+
+    Raises `UnusableSpectrumError` if there is none, or if the file turns out to be damaged.
+    """
+    content = local_content(Path(file)) if isinstance(file, str | Path) else file
+    count, previous = 0, -1
+    with unpacked(content) as read:
+        for count, exposure in enumerate(_by_layout(FitsFile(read)), start=1):
+            check_spectra(count)
+            if exposure.member <= previous:
+                raise FileError(
+                    "faulty layout", "each spectrum needs a higher `member` than the last"
+                )
+            previous = exposure.member
+            yield exposure
+    if not count:
+        raise UnusableSpectrumError("no spectrum", "it has only sky fibres or dead fibres")
 
 
-def read_spectrum(file: str | Path | bytes) -> Exposure:
-    """Read a file, or its content. Raises `UnusableSpectrumError` if it holds no spectrum."""
-    if not isinstance(file, bytes):
-        check_size(Path(file).stat().st_size)
-        file = Path(file).read_bytes()
-    content = _unpack(file)
-    try:
-        with rustfits.FITS.from_bytes(content, lenient=True) as hdus:
-            if Header(hdus[0]).text("TELESCOP") == "LAMOST":
-                return _read_lamost(hdus)
-            header, arrays = _find_spectrum(hdus)
-    except UnusableSpectrumError:
-        raise
-    except OSError as error:  # the file is in memory, so reading can only have run off its end
-        raise UnusableSpectrumError("cut short", f"ends after {len(content):,} bytes") from error
-    except (ValueError, TypeError, KeyError, OverflowError, NotImplementedError) as error:
-        raise UnusableSpectrumError("damaged", str(error)) from error
-    axis, flux = rising(arrays.axis, arrays.flux)
-    observation = read_observation(header)
-    return Exposure(
-        wavelength_air=to_air_angstrom(axis, arrays.unit, vacuum=arrays.vacuum),
-        flux=flux,
-        resolving_power=read_resolving_power(header, observation.instrument),
-        observation=observation,
-    )
-
-
-def _read_lamost(hdus: rustfits.FITS) -> Exposure:
-    header = Header(hdus[0])
-    if header.number("NAXIS"):
-        flux, ivar, axis = hdus[0].read()[:3]
-    else:
-        flux, ivar, axis = (hdus[1].read_column(n).ravel() for n in ("FLUX", "IVAR", "WAVELENGTH"))
-    return Exposure(
-        to_air_angstrom(axis.astype(float), None, vacuum=True),
-        np.where(ivar > 0, flux, np.nan),
-        1800.0,
-        replace(read_observation(header), star=header.text("DESIG"), instrument="LAMOST"),
-    )
-
-
-def check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise UnusableSpectrumError("too large", f"over the limit of {MAX_BYTES // 2**20} MiB")
-
-
-def _unpack(content: bytes) -> bytes:
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
-        except EOFError:
-            raise UnusableSpectrumError("cut short", "the gzip stream ends early") from None
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise UnusableSpectrumError("damaged", f"gzip: {error}") from None
-    check_size(len(content))
-    if not content:
-        raise UnusableSpectrumError("empty", "the file has no content")
-    if content.startswith(b"\x1f\x9d"):
-        raise UnusableSpectrumError("not FITS", "Unix compress (.Z) is not read; run gunzip on it")
-    if content[:512].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise UnusableSpectrumError("not FITS", "it is an HTML or XML page; download it again")
-    if not content.startswith(b"SIMPLE"):
-        raise UnusableSpectrumError("not FITS", "it does not begin with a SIMPLE card")
-    if len(content) < 2880:
-        raise UnusableSpectrumError("cut short", f"ends after {len(content):,} bytes")
-    return content
-
-
-def _find_spectrum(hdus: rustfits.FITS) -> tuple[Header, _Arrays]:
-    """Read the first HDU that is an image, or a table with wavelengths and flux."""
-    seen, primary = "no data", Header(hdus[0])
-    for hdu in hdus:
-        header = primary if hdu.index == 0 else Header(hdu, inherit=primary)
-        if not 0 <= (header.number("TFIELDS") or 0) <= 999:  # rustfits would allocate for them
-            raise UnusableSpectrumError("damaged", "TFIELDS is beyond what FITS allows")
-        if not (getattr(hdu, "nrows", 0) or math.prod(getattr(hdu, "shape", None) or [0])):
-            continue
-        if not hasattr(hdu, "colnames"):
-            return header, _read_image(hdu, header)
-        if arrays := _read_table(hdu, header):
-            return header, arrays
-        seen = f"no WAVE and FLUX among the columns {', '.join(hdu.colnames)[:200]}"
-    if primary.text("PRODCATG") == "SCIENCE.SPECTRUM" and len(hdus) == 1:
-        raise UnusableSpectrumError("cut short", "it ends before the table that it announces")
-    raise UnusableSpectrumError("no spectrum", f"the file has {seen}")
-
-
-def _read_image(hdu: rustfits.ImageHDU, header: Header) -> _Arrays:
-    shape = hdu.shape
-    check_pixels(math.prod(shape))
-    # IRAF follows the spectrum with its raw form, the sky and the error, as further bands.
-    pixels = _count_pixels(shape[1:] if len(shape) == 3 and header.text("BANDID1") else shape)
-    # In the FITS standard WAVE is a vacuum wavelength and AWAV an air one.
-    vacuum = (header.text("CTYPE1") or "").upper().partition("-")[0] == "WAVE"
-    flux = hdu.read().ravel()[:pixels]
-    return _Arrays(image_axis(header, pixels), flux, header.text("CUNIT1"), _vacuum(header, vacuum))
-
-
-def _read_table(hdu: rustfits.TableHDU, header: Header) -> _Arrays | None:
-    names = {name.lower(): name for name in hdu.colnames}
-    wavelength = next((names[name] for name in WAVELENGTH_COLUMNS if name in names), None)
-    flux_name = next((names[name] for name in FLUX_COLUMNS if name in names), None)
-    if wavelength is None or flux_name is None:
-        return None
-
-    def column(name: str) -> NDArray:
-        _count_pixels((hdu.nrows, *hdu.dtype[name].shape))
-        if hdu.dtype[name].kind != "O":
-            return hdu.read_column(name).ravel()
-        # An array of variable length, which lies in the heap.
-        _count_pixels((hdu.nrows, int(header.number("PCOUNT") or 0) // 16))
-        if not header.number("PCOUNT"):
-            raise UnusableSpectrumError("no spectrum", f"the column {name} is empty")
-        return np.asarray(hdu.read_column(name)[0])
-
-    flux = column(flux_name)
-    if flux.dtype.kind not in "fiu":
-        raise UnusableSpectrumError("no spectrum", f"the column {flux_name} holds no numbers")
-    if quality := names.get("qual") or names.get("quality"):
-        flux = np.where(column(quality) == 0, flux, np.nan)
-    number = hdu.colnames.index(wavelength) + 1
-    ucd = (header.text(f"TUCD{number}") or "").lower()
-    # In a Phase 3 table `em.wl` alone is a vacuum wavelength, and `em.wl;obs.atmos` an air one.
-    vacuum = _vacuum(header, "em.wl" in ucd and "obs.atmos" not in ucd)
-    return _Arrays(
-        column(wavelength).astype(np.float64, copy=False),
-        flux,
-        header.text(f"TUNIT{number}"),
-        vacuum and not wavelength.lower().endswith(("_air", "awav")),
-    )
-
-
-def _count_pixels(shape: tuple[int, ...]) -> int:
-    """Judge an array by its shape, before any of it is read."""
-    pixels = math.prod(shape)
-    check_pixels(pixels)
-    if pixels != max(shape):
-        size = " x ".join(map(str, shape))
-        raise UnusableSpectrumError(
-            "unmerged orders", f"the data are 2-D ({size}); use the merged 1-D spectrum (s1d)"
+def read_spectrum(file: str | Path | Content, member: int | None = None) -> Exposure:
+    """One spectrum of a file or of its content. A file that holds several needs `member`."""
+    name = file if isinstance(file, str | Path) else "the file"
+    exposures = read_exposures(file)
+    if member is not None:
+        found = next((exposure for exposure in exposures if exposure.member >= member), None)
+        if found is None or found.member != member:
+            raise UsageError(f"{name} has no member {member}; sky and dead fibres are left out")
+        return found
+    first, *others = islice(exposures, 2)
+    if others:
+        raise UsageError(
+            f"{name} holds several spectra; choose one, as with member={first.member}, "
+            "or use `read_spectra` for all"
         )
-    return pixels
+    return first
 
 
-def _vacuum(header: Header, implied: bool) -> bool:
-    """A card that names the medium outright overrules what the axis implies."""
-    medium = (header.text("AIRORVAC") or header.text("VACUUM") or "").lower()
-    return medium.startswith(("vac", "true")) if medium else implied
+def _by_layout(file: FitsFile) -> Iterator[Exposure]:
+    for name, layout in added_layouts().items():
+        try:
+            if layout.recognises(file):
+                yield from layout.read(file)
+                return
+        except (SurveyScorerError, OSError):
+            raise
+        except Exception as error:  # not the file's fault, so the next run tries it again
+            raise FileError("faulty layout", f"{name}: {error!r}") from error
+    try:
+        yield from next(layout for layout in BUILT_IN if layout.recognises(file)).read(file)
+    except SurveyScorerError:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise UnusableSpectrumError("damaged", str(error)) from error

@@ -7,11 +7,15 @@ from survey_scorer.spectra.grid import Wavelengths
 REFERENCE_WAVELENGTH = 5500.0
 FWHM_PER_SIGMA = 2.354820
 
-#: For files that name their instrument but have no SPEC_RES card. EGGS is a mode of HARPS.
+#: For files that name their instrument but have no SPEC_RES card. EGGS is a mode of HARPS,
+#: and SINGLEUHR and MULTIMR are modes of ESPRESSO.
 RESOLVING_POWER = {
     "HARPS": 115_000.0,
     "HARPN": 115_000.0,
     "EGGS": 80_000.0,
+    "ESPRESSO": 140_000.0,
+    "SINGLEUHR": 190_000.0,
+    "MULTIMR": 70_000.0,
     "FEROS": 48_000.0,
     "ELODIE": 42_000.0,
     "MILES": REFERENCE_WAVELENGTH / 2.5,

@@ -68,6 +68,8 @@ def _resample(wavelength: Wavelengths, flux: Flux, power: float | None) -> tuple
     narrowest = np.diff(wavelength[first:last]).min()
     allowed = max(narrowest, REFERENCE_WAVELENGTH / power / PIXELS_PER_ELEMENT if power else 0)
     grid = next((grid for grid in reversed(STORE_GRIDS) if grid.step <= allowed), STORE_GRID)
+    if grid != STORE_GRID:  # no line is black at this resolution, so a zero stands for a bad pixel
+        flux = np.where(flux == 0, np.nan, flux)
     resampled = kernels.rebin(wavelength, flux, grid.edges)
     if grid != STORE_GRID and grid.step <= narrowest:
         # Sharing flux between pixels of like size would widen the lines by several per cent.

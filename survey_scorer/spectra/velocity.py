@@ -21,6 +21,8 @@ BLUE, RED = 4400.0, 6800.0
 MIN_SIGNIFICANCE = 5.0
 #: The least height of a companion's peak, as a share of the star's.
 MIN_COMPANION = 0.15
+#: H beta and H alpha. Each weighs as much as this many black lines, since it is that much wider.
+BALMER_LINES, BALMER_WEIGHT = (4861.35, 6562.79), 8.0
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,18 @@ class Peak:
 
 
 def find_peak(flux: Flux, grid: Grid = STORE_GRID) -> Peak | None:
-    """Correlate a spectrum on the store's grid, spikes masked. None if nothing stands out."""
-    correlation = correlate(flux, grid)
+    """Correlate a stored spectrum, with its spikes masked. None if nothing stands out.
+
+    At low resolution, noise can hide the metal lines of a warm or metal-poor star. Such a spectrum
+    gets a second try in which hydrogen counts too, which is surer but less precise.
+    """
+    peak = _highest_peak(correlate(flux, grid))
+    if peak is None and grid != STORE_GRID:
+        return _highest_peak(correlate(flux, grid, hydrogen=True))
+    return peak
+
+
+def _highest_peak(correlation: Flux) -> Peak | None:
     reach = correlation.size // 2
     search = round(MAX_VELOCITY_KMS / STEP_KMS) + 1
     top = reach - search + int(np.argmax(correlation[reach - search : reach + search + 1]))
@@ -56,9 +68,9 @@ def find_peak(flux: Flux, grid: Grid = STORE_GRID) -> Peak | None:
     )
 
 
-def correlate(flux: Flux, grid: Grid) -> Flux:
+def correlate(flux: Flux, grid: Grid, *, hydrogen: bool = False) -> Flux:
     """The cross-correlation function, in steps of `STEP_KMS` about zero velocity."""
-    edges, lines, weights = _template()
+    edges, lines, weights = _template(hydrogen)
     flux = kernels.rebin(grid.centres, flux, edges)
     depth = 1 - continuum.divide(flux, continuum.percentile_continuum(flux, 512))
     np.clip(depth, -1, 1, out=depth)
@@ -72,13 +84,16 @@ def correlate(flux: Flux, grid: Grid) -> Flux:
 
 
 @cache
-def _template() -> tuple[Wavelengths, NDArray[np.int64], Flux]:
+def _template(hydrogen: bool) -> tuple[Wavelengths, NDArray[np.int64], Flux]:
     """Edges evenly spaced in velocity, the pixel of each line among them, and its weight."""
     step = STEP_KMS / SPEED_OF_LIGHT_KMS
     margin = round(REACH_KMS / STEP_KMS) + 1
     pixels = -(-(int(np.log(RED / BLUE) / step) + 2 * margin) // 512) * 512
     edges = BLUE * np.exp(step * (np.arange(pixels + 1) - margin))
     wavelength, depth = solar_lines()
+    if hydrogen:
+        wavelength = np.append(wavelength, BALMER_LINES)
+        depth = np.append(depth, np.full(len(BALMER_LINES), BALMER_WEIGHT, dtype=np.float32))
     used = (wavelength > BLUE) & (wavelength < RED) & (depth > 0.1)
     for blue, red in BLANKED_BANDS:
         used &= (wavelength < blue) | (wavelength > red)

@@ -9,13 +9,13 @@ from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.flags import SUN
 from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.stars import names
-from survey_scorer.stars.grouping import group_stars
+from survey_scorer.stars.grouping import IDENTIFYING, group_stars
 from survey_scorer.stars.tracks import sky_vectors
 
 _SAME_START_DAYS = 1 / 86400
-_TO_IDENTIFY = ["star", "ra", "dec", "mjd", "instrument", "snr"]
+_NOT_COMBINED = ("star", "ra", "dec", "pointing_arcsec", "object_class")
 _TO_COMBINE = [
-    *(name for name in columns_of(Observation) if name not in ("star", "ra", "dec")),
+    *(name for name in columns_of(Observation) if name not in _NOT_COMBINED),
     *columns_of(Measurements),
     *(name for name in columns_of(Verdict) if name not in ("coverage", "votes")),
     "added",
@@ -43,7 +43,7 @@ def identify_spectra(scores: pd.DataFrame, wanted: pd.Series) -> tuple[pd.DataFr
     """
     # Paths and digests are most of a survey's bytes, so they are looked up and never copied.
     source = scores["source"]
-    spectra = scores[_TO_IDENTIFY].assign(
+    spectra = scores.reindex(columns=[*IDENTIFYING, "snr"]).assign(
         star=scores["star"].astype("string"),
         clean=scores["quality_flags"].map(len) == 0,
         digest=pd.factorize(scores["flux_digest"])[0],
@@ -51,7 +51,7 @@ def identify_spectra(scores: pd.DataFrame, wanted: pd.Series) -> tuple[pd.DataFr
     flags = scores.loc[~spectra["clean"], "quality_flags"].explode()
     # Ganymede passes in front of many stars, and is none of them.
     spectra.loc[flags.index[flags == SUN], ["ra", "dec"]] = np.nan
-    order = source.argsort().to_numpy()
+    order = source.argsort(kind="stable").to_numpy()
     spectra = spectra.take(order[wanted.to_numpy()[order]])
     spectra = _identify_by_file(spectra, source)
     stars = group_stars(spectra)

@@ -24,6 +24,8 @@ REACH_ARCSEC = 450.0
 USUAL_MOTION = 3.0
 #: How close a name such as `GJ 250 B` must be to one with no letter, which may be its primary.
 COMPANION_ARCSEC = 5.0
+#: The columns of a table of spectra that tell which star each is of.
+IDENTIFYING = ["star", "ra", "dec", "pointing_arcsec", "mjd", "instrument"]
 _NEIGHBOURS = 12
 _MJD_2000, _YEAR_DAYS = 51544.5, 365.25
 
@@ -87,14 +89,14 @@ class _Groups:
 
 
 def group_stars(spectra: pd.DataFrame) -> Stars:
-    """Group rows with the columns `star`, `ra`, `dec`, `mjd` and `instrument`, or some of them.
+    """Group rows with some of the columns in `IDENTIFYING`.
 
     Spectra of one name are one star wherever they point. Different names join, nearest first,
     when they lie on one track within the pointing errors and do not contradict each other.
     A spectrum with no name joins the star that it clearly points at. Each join is tested against
     the star's mean position, so a row of close stars is not chained into one.
     """
-    spectra = spectra.reindex(columns=["star", "ra", "dec", "mjd", "instrument"])
+    spectra = spectra.reindex(columns=IDENTIFYING)
     ra, dec, mjd = (spectra[c].to_numpy(float, na_value=np.nan) for c in ("ra", "dec", "mjd"))
     mjd = np.where((mjd > 15_000) & (mjd < 90_000), mjd, np.nan)  # 1900 to 2105
     spelling, spellings = pd.factorize(spectra["star"].astype("string"))
@@ -112,9 +114,7 @@ def group_stars(spectra: pd.DataFrame) -> Stars:
     position[astray] = np.nan
     year = pd.Series((mjd - _MJD_2000) / _YEAR_DAYS)
     year = year.fillna(year.groupby(group).transform("mean")).fillna(year.mean()).fillna(0)
-    feros = spectra["instrument"].astype("string").str.contains("FEROS", case=False, na=False)
-    pointing = np.where(feros.to_numpy(bool), FEROS_POINTING_ARCSEC, POINTING_ARCSEC)
-    seen = _Sightings(position, year.to_numpy(), pointing)
+    seen = _Sightings(position, year.to_numpy(), _pointing(spectra))
 
     _join_neighbours(groups, seen.tracks(group, len(groups)))
     group = groups.roots(group)
@@ -143,6 +143,14 @@ def group_stars(spectra: pd.DataFrame) -> Stars:
         "doubtful": np.array([root in doubtful for root in roots], dtype=bool),
     }
     return Stars(index, pd.DataFrame(table))
+
+
+def _pointing(spectra: pd.DataFrame) -> NDArray[np.float64]:
+    """The error of each position: its own, or else that of a telescope's pointing."""
+    feros = spectra["instrument"].astype("string").str.contains("FEROS", case=False, na=False)
+    usual = np.where(feros.to_numpy(bool), FEROS_POINTING_ARCSEC, POINTING_ARCSEC)
+    stated = spectra["pointing_arcsec"].to_numpy(float, na_value=np.nan)
+    return np.where(stated > 0, stated, usual)
 
 
 def _group_names(spellings: list[_Spelling], groups: _Groups) -> NDArray[np.intp]:
@@ -177,6 +185,10 @@ def _join_neighbours(groups: _Groups, tracks: Tracks) -> None:
     rows, columns = np.nonzero(np.isfinite(distance))
     pairs = np.unique(np.sort(placed[np.stack([rows, near[rows, columns]], axis=1)]), axis=0)
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    # No motion brings two catalogued positions together. This also spares a survey the loop below.
+    distance = np.linalg.norm(position[pairs[:, 0]] - position[pairs[:, 1]], axis=1)
+    apart = distance > np.hypot(*tracks.pointing[pairs].T)
+    pairs = pairs[~(apart & tracks.is_catalogued[pairs].all(axis=1))]
     first, second = tracks[pairs[:, 0]], tracks[pairs[:, 1]]
     miss = np.minimum(
         first.miss(second.position, second.year), second.miss(first.position, first.year)
@@ -199,10 +211,12 @@ def _join_neighbours(groups: _Groups, tracks: Tracks) -> None:
 
 def _fit_one_star(pair: Tracks, keys: set[str], other_keys: set[str]) -> tuple[bool, bool]:
     """Whether two tracks can be one star's, and whether that needs nothing unseen to be assumed."""
+    pointing = np.hypot(*pair.pointing)
+    if pair.is_catalogued.all():
+        return bool(np.linalg.norm(np.diff(pair.position, axis=0)) <= pointing), True
     motion, motion_error = pair.motion()
     better = motion_error.argmin()
     miss = pair.miss(pair.position[::-1], pair.year[::-1])[better]
-    pointing = np.hypot(*pair.pointing)
     unseen = motion_error[better]
     if keys and other_keys:
         if names.is_companion(keys) != names.is_companion(other_keys):
@@ -242,7 +256,7 @@ def _gather_nameless(group: NDArray[np.intp], seen: _Sightings, groups: _Groups)
     tree = KDTree(seen.position[rows])
     for row in rows.tolist():
         if group[row] < 0:
-            reach = np.hypot(seen.pointing[row], POINTING_ARCSEC)
+            reach = np.hypot(seen.pointing[row], min(seen.pointing[row], POINTING_ARCSEC))
             near = rows[tree.query_ball_point(seen.position[row], reach)]
             group[near[group[near] < 0]] = groups.add()
     for row in np.flatnonzero(group < 0).tolist():

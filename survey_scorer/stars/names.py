@@ -29,9 +29,12 @@ alf alp alpha alfa; bet beta; gam gamma; del delta; eps epsilon; zet zeta; eta; 
 iot iota; kap kappa; lam lambda lamda; mu; nu; ksi xi; omi omicron; pi; rho; sig sigma; tau;
 ups upsilon; phi; chi khi; psi; ome omega
 """
-_CATALOGUES = "HD HDE; HIP HIC; HR; GJ Gl Gliese; LHS; LTT; SAO; TIC; KIC; EPIC"
+_CATALOGUES = "HD HDE; HIP HIC; HR; GJ Gl Gliese; LHS; LTT; SAO; TIC; KIC; EPIC; DESI"
 #: After these names a small letter is always a planet.
 _SURVEYS = "WASP; HAT-P; HATS; CoRoT; Kepler; K2; KOI; TOI; KELT; NGTS; XO; TrES; Qatar; MASCARA"
+
+#: These name a star after its position, so one star can have several names that differ a little.
+_BY_POSITION = ("LAMOST", "SDSS")
 
 #: Alpha Centauri's stars are closer together than a telescope points, and among the most observed.
 _SAME_STAR = (
@@ -74,6 +77,7 @@ _CATALOGUE = _spellings(_CATALOGUES) | _SURVEY
 _DESIGNATION = re.compile(
     rf"""(?ix)(?<![a-z0-9])(?:
         (?P<catalogue>HAT{_GAP}P|{_any_of(_CATALOGUE)}){_GAP}(?P<number>\d+)(?P<tenth>\.\d(?!\d))?
+      | (?P<survey>{_any_of(_BY_POSITION)}){_GAP}J(?P<place>\d{{6}}\.\d+[+-]\d{{6}}(?:\.\d+)?)
       | (?P<atlas>BD|CD|CPD)\s*(?P<sign>[+-])\s*(?P<zone>\d\d?)[\s_°-]*(?P<entry>\d+)
       | (?: (?P<greek>{_any_of(_LETTER)})\.?{_GAP}0?(?P<index>[1-9])?
           | (?P<flamsteed>\d{{1,3}})
@@ -126,7 +130,7 @@ def catalogue(key: str) -> str:
     """What a key is an entry of. Two different entries of one catalogue are two stars."""
     if is_designation(key) and (match := _DESIGNATION.fullmatch(key)):
         kinds = {"greek": "Bayer", "flamsteed": "Flamsteed", "variable": "variable"}
-        listed = match["atlas"] or match["catalogue"]
+        listed = match["atlas"] or match["catalogue"] or match["survey"]
         return listed or next(kind for group, kind in kinds.items() if match[group])
     return key.split()[0] if key[0].isalpha() else " ".join(key.split()[:2])
 
@@ -157,6 +161,7 @@ def are_different_stars(first: Iterable[str], second: Iterable[str]) -> bool:
     """Whether two sets of keys cannot be names of one star, however close their positions."""
     return any(
         identity(one) != identity(other)
+        and not (_is_position(one) and _is_position(other))
         and (
             catalogue(one) == catalogue(other)
             or catalogue(identity(one)) == catalogue(identity(other))
@@ -170,6 +175,10 @@ def are_different_stars(first: Iterable[str], second: Iterable[str]) -> bool:
 def is_companion(keys: Iterable[str]) -> bool:
     """Whether the names say that a star is not the primary of its system."""
     return any(component(key)[:1] not in ("", "A") for key in keys)
+
+
+def _is_position(key: str) -> bool:
+    return catalogue(key) in _BY_POSITION and is_designation(key)
 
 
 @lru_cache(maxsize=2**16)
@@ -209,6 +218,8 @@ def _designation(match: re.Match[str]) -> str | None:
         prefix = _CATALOGUE[_squash(match["catalogue"])]
         tenth = match["tenth"] if prefix == "GJ" and match["tenth"] else ""
         name = f"{prefix}{'-' if survey else ' '}{int(match['number'])}{tenth}"
+    elif match["survey"]:
+        name = f"{match['survey'].upper()} J{match['place']}"
     elif match["atlas"]:
         name = f"{match['atlas'].upper()}{match['sign']}{match['zone']:0>2} {int(match['entry'])}"
     elif not letter and re.match(rf"{_GAP}\d", match.string[match.end() :]):

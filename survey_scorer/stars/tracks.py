@@ -10,6 +10,8 @@ ARCSEC_PER_RADIAN = 180 * 3600 / np.pi
 #: How far a header's position, which is the telescope's pointing, may lie from the star.
 POINTING_ARCSEC = 22.0
 FEROS_POINTING_ARCSEC = 120.0
+#: A position with no larger error than this is from a catalogue.
+CATALOGUE_ARCSEC = 5.0
 #: Barnard's star, the fastest, in arcsec a year.
 FASTEST_MOTION = 10.4
 
@@ -63,6 +65,14 @@ class Tracks:
 
     def __getitem__(self, stars: ArrayLike) -> "Tracks":
         return Tracks(self.sums[np.asarray(stars)], self.pointing[np.asarray(stars)])
+
+    @property
+    def is_catalogued(self) -> NDArray[np.bool_]:
+        """Whether a star's position is a catalogue's, as in a fibre survey, and not a telescope's.
+
+        Such a position does not follow the star's motion from one year to the next.
+        """
+        return self.pointing <= CATALOGUE_ARCSEC
 
     def join(self, kept: int, other: int) -> None:
         self.sums[kept] += self.sums[other]

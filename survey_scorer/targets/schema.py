@@ -43,7 +43,7 @@ class Candidate:
     score: Annotated[
         float,
         Column(
-            "Probability of a giant planet, the median of the spectra used",
+            "Probability of a giant planet, from the spectra used",
             "stat.probability",
             format=".3f",
             heading="Score",
@@ -192,6 +192,7 @@ SPECTRUM_FLAGS = {
     "broad_lines": "Its lines are much wider than the model expects.",
     "partial_coverage": "It lacks part of the model's range.",
     "sun": "It is of the Sun, the sky or a body that reflects sunlight.",
+    "unranked_class": "Its survey takes it for a white dwarf, a galaxy or a quasar.",
 }
 
 #: What is noted of a star as a whole. None of these takes its rank away.

@@ -91,7 +91,14 @@ def train(
             sources, kept = table["source"].tolist(), store or work / "store"
             shown = partial(progress, what)
             inputs = prepare_inputs(
-                sources, recipe.preprocessing, matrix, client, store=kept, progress=shown
+                sources,
+                recipe.preprocessing,
+                matrix,
+                client,
+                members=table.get("member"),
+                expand=table is others,
+                store=kept,
+                progress=shown,
             )
             if len(failed := inputs[inputs["status"] == "failed"]):
                 source, reason = failed[["source", "reason"]].iloc[0]

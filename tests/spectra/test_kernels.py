@@ -166,3 +166,15 @@ def test_real_files_resample_and_fit_as_in_specutils(test_data, name):
     np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-5 * median)
     continuum = specutils_continuum(PAPER_GRID.centres, ours)
     np.testing.assert_allclose(kernels.cubic_continuum(ours), continuum, 0, 2e-3 * median)
+
+
+def test_interpolation_is_exact_for_a_cubic_and_falls_back_beside_a_gap_or_an_end():
+    wavelength = np.cumsum(np.random.default_rng(0).uniform(0.5, 1.5, 40))
+    cubic = np.polynomial.Polynomial([1, 0.1, -0.02, 0.001])
+    flux = cubic(wavelength).astype(np.float32)
+    flux[20] = np.nan
+    centres = np.linspace(0, 45, 200)
+    found = kernels.interpolate(wavelength, flux, centres, np.full(200, -1, np.float32))
+    inside = (centres > wavelength[1]) & (centres <= wavelength[-2])
+    inside &= (centres <= wavelength[18]) | (centres > wavelength[22])
+    np.testing.assert_allclose(found, np.where(inside, cubic(centres), -1), rtol=1e-5)

@@ -7,10 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from specutils.utils.wcs_utils import air_to_vac
 
+from survey_scorer.archives.listing import list_sources
 from survey_scorer.errors import UnusableSpectrumError
-from survey_scorer.spectra.reading import MAX_BYTES, read_spectrum
+from survey_scorer.spectra.content import MAX_FILE_BYTES
+from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
 from tests.files import image_bytes, phase3_bytes, table_bytes
+from tests.survey_files import hdus_bytes
 
 WAVE = 4000 + 0.5 * np.arange(2000)
 FLUX = np.random.default_rng(0).normal(100, 1, WAVE.size).astype(np.float32)
@@ -29,6 +32,22 @@ def cause_of(content):
     return caught.value.cause
 
 
+def extension(name, data, cards=LINEAR):
+    return fits.ImageHDU(data, fits.Header(cards), name=name)
+
+
+def with_bad_descriptor():
+    columns = [fits.Column("WAVE", "PD()", array=[WAVE]), fits.Column("FLUX", "PE()", array=[FLUX])]
+    content = hdus_bytes(fits.PrimaryHDU(), fits.BinTableHDU.from_columns(columns))
+    return content[: 5760 + 4] + (2**30).to_bytes(4, "big") + content[5760 + 8 :]
+
+
+def multispec(aperture):
+    text = f'wtype=multispec spec1 = "{aperture}"'
+    cards = {f"WAT2_{i // 68 + 1:03}": text[i : i + 68] for i in range(0, len(text), 68)}
+    return cards | {"CTYPE1": "MULTISPE", "CDELT1": 1.0}
+
+
 def with_card(content, keyword, card):
     start = content.index(keyword.ljust(8).encode() + b"=")
     return content[:start] + card.ljust(80).encode("latin-1") + content[start + 80 :]
@@ -43,6 +62,11 @@ def with_card(content, keyword, card):
         LINEAR | {"CRPIX1": 11, "CRVAL1": 4005.0},
         LINEAR | {"CDELT1": 1.0, "CD1_1": 0.5},
         LINEAR | {"CDELT1": 1.0, "PC1_1": 0.5},
+        {"CRVAL1": 4000.0, "PC1_1": 0.5},
+        multispec("1 1 0 4000. 0.5 2000 0. 1. 9."),
+        multispec("1 1 0 4400. 0.55 2000 0.1 1. 9."),
+        multispec("1 1 0 3950. 0.5 2000 0. 1. 9.") | {"LTV1": -100},
+        multispec("1 1 2 4000. 0.5 2000 0. 1.000000 9. 1. 0. 1 2 1. 2000. 4499.75 499.75"),
         LINEAR | {"CUNIT1": "NM", "CTYPE1": "AWAV"},
         LINEAR | {"CUNIT1": "pixel"},
         {"CRVAL1": 400.0, "CDELT1": 0.05, "CUNIT1": "nm"},
@@ -63,6 +87,7 @@ def test_every_spelling_of_a_linear_axis_gives_the_same_wavelengths(cards):
         {"CRVAL1": np.log10(4000), "CD1_1": 1e-4 / np.log(10)},
         {"CRVAL1": np.log(4000), "CDELT1": 1e-4, "CTYPE1": "log(wavelength)"},
         {"CRVAL1": 4000.0, "CDELT1": 0.4, "CTYPE1": "AWAV-LOG"},
+        multispec(f"1 1 1 {np.log10(4000)} {1e-4 / np.log(10)} 2000 0. 1. 9."),
     ],
 )
 def test_every_convention_for_a_logarithmic_axis_gives_the_same_wavelengths(cards):
@@ -107,10 +132,76 @@ def test_a_spectrum_from_red_to_blue_is_turned_round():
     np.testing.assert_array_equal(exposure.flux, FLUX)
 
 
-def test_pixels_of_bad_quality_are_missing():
-    quality = (np.arange(WAVE.size) == 7).astype(np.int32)
-    flux = read_spectrum(table_bytes({"WAVE": WAVE, "FLUX": FLUX, "QUAL": quality})).flux
-    assert np.flatnonzero(np.isnan(flux)).tolist() == [7]
+BAD = np.arange(WAVE.size) == 7
+COUNTS = FLUX.astype(np.int16)
+
+
+def gaps_in(content):
+    return np.flatnonzero(np.isnan(read_spectrum(content).flux)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "gaps"),
+    [
+        ("QUAL", 4 * BAD.astype(np.int32), [7]),
+        ("DQ", BAD.astype(np.int16), [7]),
+        ("IVAR", np.where(BAD, 0.0, 2.0), [7]),
+        ("ERR", np.where(BAD, np.inf, 1.0), [7]),
+        ("SIGMA", np.where(BAD, -1.0, 1.0), [7]),
+        ("MASK", BAD.astype(np.int16), [7]),
+        ("MASK", (~BAD).astype(np.int16), [7]),
+        ("ERR", np.full(WAVE.size, np.nan), []),
+    ],
+)
+def test_a_column_or_an_extension_marks_bad_pixels(name, values, gaps):
+    assert gaps_in(table_bytes({"WAVE": WAVE, "FLUX": FLUX, name: values})) == gaps
+    images = fits.PrimaryHDU(), extension(name, values), extension("", FLUX)
+    assert gaps_in(hdus_bytes(*images)) == gaps
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        image_bytes(np.where(BAD, np.int16(-1), COUNTS), LINEAR | {"BLANK": -1}),
+        image_bytes(np.where(BAD, np.float32(-9999), FLUX), LINEAR),
+        table_bytes({"WAVE": WAVE, "FLUX": np.where(BAD, np.int16(0), COUNTS)}, {"TNULL2": 0}),
+        table_bytes({"WAVE": WAVE, "FLUX": FLUX, "MASK": BAD}, one_row=False),
+    ],
+    ids=["BLANK", "placeholder", "TNULL", "logical"],
+)
+def test_a_null_value_is_a_gap(content):
+    assert gaps_in(content) == [7]
+
+
+def test_the_extension_named_flux_is_the_spectrum_wherever_it_lies():
+    images = extension("RMS", np.sqrt(FLUX), {}), extension("FLUX", FLUX, {})
+    exposure = read_spectrum(hdus_bytes(fits.PrimaryHDU(), *images, extension("WAVE", WAVE, {})))
+    np.testing.assert_array_equal(exposure.flux, FLUX)
+    np.testing.assert_array_equal(exposure.wavelength_air, WAVE)
+
+
+def test_a_tile_compressed_image_is_listed_and_read_with_its_blanks(tmp_path):
+    counts = np.where(BAD, np.int16(-32768), COUNTS)
+    packed = fits.CompImageHDU(counts, fits.Header(LINEAR))
+    packed.header["BLANK"] = -32768
+    (tmp_path / "a.fits.fz").write_bytes(hdus_bytes(fits.PrimaryHDU(), packed))
+    (listed,) = list_sources([str(tmp_path)]).files
+    np.testing.assert_array_equal(read_spectrum(listed.source).flux, np.where(BAD, np.nan, COUNTS))
+
+
+@pytest.mark.parametrize(
+    ("cards", "named"),
+    [
+        (LINEAR | {"CTYPE1": "WAVE-GRI"}, "WAVE-GRI"),
+        (LINEAR | {"CTYPE1": "WAVE-F2W"}, "WAVE-F2W"),
+        (LINEAR | {"CTYPE1": "WAVN"}, "WAVN"),
+        (LINEAR | {"DC-FLAG": 2}, "DC-FLAG"),
+        (multispec("1 1 2 4000. 0.5 2000 0. 1. 9. 1. 0. 3 1 1. 2000. 1 2 3 4"), "spline"),
+    ],
+)
+def test_an_axis_that_is_not_understood_is_refused_by_name(cards, named):
+    with pytest.raises(UnusableSpectrumError, match=f"no wavelengths: .*{named}"):
+        read_spectrum(image_bytes(FLUX, cards))
 
 
 def test_a_gzipped_file_reads_like_the_plain_one(tmp_path):
@@ -175,7 +266,9 @@ UNREADABLE = {
     ),
     "no axis": (image_bytes(FLUX, {}), "no wavelengths"),
     "another table": (table_bytes({"TIME": WAVE, "FLUX": FLUX}), "no spectrum"),
-    "a billion pixels": (with_card(IMAGE, "NAXIS1", f"NAXIS1  = {10**9:20}"), "too large"),
+    "ten billion pixels": (with_card(IMAGE, "NAXIS1", f"NAXIS1  = {10**10:20}"), "too large"),
+    "only errors": (hdus_bytes(fits.PrimaryHDU(), extension("ERR", FLUX)), "no spectrum"),
+    "an array beyond the heap": (with_bad_descriptor(), "damaged"),
 }
 
 
@@ -186,9 +279,11 @@ def test_a_file_without_a_spectrum_is_refused_with_its_cause(name):
 
 
 def test_a_file_past_the_size_limit_is_refused_packed_or_not(tmp_path):
-    assert cause_of(gzip.compress(bytes(2**20), 1) * 10_000) == "too large"
+    announced = gzip.compress(UNREADABLE["ten billion pixels"][0])
+    assert cause_of(announced + gzip.compress(bytes(2**20), 1) * 10_000) == "too large"
     with (tmp_path / "sparse.fits").open("wb") as stream:
-        stream.truncate(100 * MAX_BYTES)
+        stream.write(IMAGE)
+        stream.truncate(MAX_FILE_BYTES + 1)
     assert cause_of(tmp_path / "sparse.fits") == "too large"
 
 

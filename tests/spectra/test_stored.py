@@ -13,6 +13,7 @@ from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID
 from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
+from tests.survey_files import VACUUM, dwarf
 
 WAVE = np.arange(3780, 6915, 0.01)
 
@@ -155,3 +156,46 @@ def test_velocities_of_real_fgk_stars_are_within_2_kms_of_the_manifest(test_data
         assert measured.rv_kms == pytest.approx(float(row["shift_kms_vs_sun"]), abs=2), row["path"]
         assert not measured.double_lined
         assert SPEED_OF_LIGHT_KMS / 115_000 < measured.line_fwhm_kms < 20
+
+
+@pytest.mark.parametrize(
+    ("pixel", "power", "step"),
+    [
+        (0.9, 2200, 0.75),
+        (0.8, None, 0.75),
+        (0.25, 5000, 0.21),
+        (0.05, 2000, 0.21),
+        (0.2, 5000, 0.03),
+    ],
+)
+def test_a_spectrum_is_stored_near_its_own_resolution_with_its_lines_no_wider(pixel, power, step):
+    wavelength = np.arange(3700, 7000, pixel)
+    centres, sigma = np.arange(4000.3, 6800, 40), 5500 / (power or 2000) / 2.355
+    depth = 0.5 * np.exp(-0.5 * (((wavelength - centres[0] + 20) % 40 - 20) / sigma) ** 2)
+    ripple = 1e-4 * (-1) ** np.arange(wavelength.size)  # so that the continuum is not a gap
+    ripple *= np.random.default_rng(0).uniform(0.5, 1, wavelength.size)
+    stored = to_stored(Exposure(wavelength, 1 - depth + ripple, power))
+    assert stored.grid.step == step
+    offset = (stored.grid.centres - centres[0] + 20) % 40 - 20
+    near = np.abs(offset) < 5 * sigma
+    variance = np.average(offset[near] ** 2, weights=1 - stored.flux[near])
+    assert np.sqrt(variance) == pytest.approx(sigma, rel=0.012)
+
+
+def test_a_zero_in_a_coarse_spectrum_is_a_gap():
+    flux = dwarf()
+    flux[2000] = 0
+    stored = to_stored(Exposure(VACUUM, flux, 1800))
+    gap = stored.grid.centres[np.isnan(stored.flux)]
+    assert gap.size
+    assert np.abs(gap - VACUUM[2000]).max() < 1.5
+
+
+def test_a_coarse_spectrum_with_only_hydrogen_has_a_velocity_and_noise_has_none():
+    noise = np.random.default_rng(0).normal(1, 0.03, VACUUM.size)
+    rest = VACUUM / (1 + 200 / 299_792)
+    depth = sum(0.5 / (1 + ((rest - line) / 2.5) ** 2) for line in (4861.35, 6562.79))
+    assert to_stored(Exposure(VACUUM, noise - depth, 1800)).measured.rv_kms == pytest.approx(
+        200, abs=25
+    )
+    assert to_stored(Exposure(VACUUM, noise, 1800)).measured.rv_kms is None

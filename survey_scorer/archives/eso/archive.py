@@ -8,6 +8,7 @@ from survey_scorer.archives.archive import Archive, T
 from survey_scorer.archives.eso import products
 from survey_scorer.archives.eso.access import Access
 from survey_scorer.archives.source import Listing, SourceFile
+from survey_scorer.spectra.content import Content
 
 if TYPE_CHECKING:
     from survey_scorer.archives.eso.portal import Portal
@@ -53,7 +54,7 @@ class EsoArchive(Archive):
 
         return LONGEST_SECONDS
 
-    def read(self, file: SourceFile, parse: Callable[[bytes], T], *, limit: int) -> T:
+    def read(self, file: SourceFile, parse: Callable[[Content], T], *, limit: int) -> T:
         return self._portal.read(products.product_id(file.source), parse, limit=limit)
 
     @cached_property

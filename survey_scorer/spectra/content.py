@@ -1,0 +1,122 @@
+"""The bytes of a file, held whole or fetched in ranges, and unpacked if they are gzipped."""
+
+import contextlib
+import gzip
+import io
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from survey_scorer.errors import UnusableSpectrumError
+
+#: The most of a file that is held at once. A HARPS Phase 3 file has 5 MB, and ESPRESSO's up to 70.
+MAX_BYTES = 128 * 2**20
+#: The largest file that is read in ranges, packed or unpacked: about 19,000 spectra of DESI.
+MAX_FILE_BYTES = 8 * 2**30
+_UNPACK_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """A file that is too large to hold. It is sliced as bytes are, and each slice is fetched."""
+
+    size: int
+    fetch: Callable[[int, int], bytes]
+    """Takes the start and the end of a range that lies within the file."""
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, part: slice) -> bytes:
+        start, end, _ = part.indices(self.size)
+        return self.fetch(start, end) if start < end else b""
+
+
+Content = bytes | Ranges
+#: Gives the bytes from a start to an end, or fewer if the file stops before that.
+Reader = Callable[[int, int], bytes | memoryview]
+
+
+def local_content(path: Path) -> Content:
+    """The content of a file on this machine."""
+
+    def fetch(start: int, end: int) -> bytes:
+        with path.open("rb") as stream:
+            stream.seek(start)
+            return stream.read(end - start)
+
+    size = path.stat().st_size
+    return Ranges(size, fetch) if size > MAX_BYTES else path.read_bytes()
+
+
+@contextlib.contextmanager
+def unpacked(content: Content) -> Iterator[Reader]:
+    """Open content for reading. A gzip that unpacks to much goes through a temporary file."""
+    check_size(len(content), MAX_BYTES if isinstance(content, bytes) else MAX_FILE_BYTES)
+    if content[:2] != b"\x1f\x8b":
+        yield _slicing(content)
+        return
+    if isinstance(content, bytes):
+        stream = gzip.GzipFile(fileobj=io.BytesIO(content))
+    else:  # gzip asks for a few kB at a time, which is too little for a request to a server
+        stream = gzip.GzipFile(fileobj=io.BufferedReader(_Stream(content), _UNPACK_BYTES))
+    start = _gunzip(stream)
+    if len(start) < _UNPACK_BYTES:
+        yield _slicing(start)
+        return
+    with tempfile.SpooledTemporaryFile(MAX_BYTES) as kept:
+        kept.write(start)
+        yield _unpacking(stream, kept)
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise UnusableSpectrumError(
+            "too large", f"{size:,} bytes; the limit is {limit // 2**20:,} MiB"
+        )
+
+
+def _slicing(content: Content) -> Reader:
+    whole = memoryview(content) if isinstance(content, bytes) else content
+    return lambda start, end: whole[start:end]
+
+
+def _unpacking(stream: gzip.GzipFile, kept: IO[bytes]) -> Reader:
+    """Unpack only as far as is asked for, and keep it, since a gzip cannot be read backwards."""
+
+    def read(start: int, end: int) -> bytes:
+        kept.seek(0, io.SEEK_END)
+        while kept.tell() < end and (more := _gunzip(stream)):
+            kept.write(more)
+        kept.seek(start)
+        return kept.read(end - start)
+
+    return read
+
+
+def _gunzip(stream: gzip.GzipFile) -> bytes:
+    try:
+        return stream.read(_UNPACK_BYTES)
+    except EOFError:
+        raise UnusableSpectrumError("cut short", "the gzip stream ends early") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise UnusableSpectrumError("damaged", f"gzip: {error}") from None
+
+
+class _Stream(io.RawIOBase):
+    """Ranges as a stream that is read from start to end."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        self._ranges, self._position = ranges, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        found = self._ranges[self._position : self._position + len(buffer)]
+        buffer[: len(found)] = found
+        self._position += len(found)
+        return len(found)

@@ -1,0 +1,167 @@
+"""What the usual cards of a header say about an observation."""
+
+import contextlib
+import math
+import re
+import warnings
+from datetime import UTC, datetime, timedelta
+
+from survey_scorer.spectra.exposure import Observation
+from survey_scorer.spectra.header import Header
+from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
+
+MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
+JD_OF_MJD_ZERO = 2_400_000.5
+
+#: Each list of cards is in order of preference. GALAH has OBJ_NAME, and its OBJECT is the field.
+_NAME_CARDS = (
+    "OBJ_NAME",
+    "OBJECT",
+    "ESO OBS TARG NAME",
+    "TNG OBS TARG NAME",
+    "OHP TARG NAME",
+    "TARGNAME",
+    "OBJNAME",
+    "TARGET",
+)
+_POSITION_CARDS = (
+    ("RA", "DEC"),
+    ("ALPHA", "DELTA"),
+    ("RA_TARG", "DEC_TARG"),
+    ("OBJCTRA", "OBJCTDEC"),
+    ("OBJRA", "OBJDEC"),
+    ("RA_OBS", "DEC_OBS"),
+    ("RA_DEG", "DEC_DEG"),
+)
+_DAY_CARDS = ("DATE-OBS", "DATE_OBS", "DATE-BEG", "UTDATE", "DATE-AVG")
+_CLOCK_CARDS = ("TIME-OBS", "UT", "UTSTART", "UT-START", "UTC-OBS", "UTC")
+_JULIAN_CARDS = (
+    *("MJD-BEG", "MJD_OBS", "MJDOBS", "UTMJD_S", "MJD", "MJD-AVG"),
+    *("JD", "JD-OBS", "JD_OBS", "HJD", "BJD"),
+)
+#: What pipelines write in OBJECT in the star's place: a kind of frame, or a kind of product.
+_NOT_A_STAR = re.compile(
+    r"(OBJECT|STAR|STD)(,.*)?"
+    r"|(RED|SCI|FLUXCAL|MERGED?|RESAMPLED|WCALIB|ERRORBAR|S[12]D)(_[A-Z]+([12]D)?)+(_\d)?"
+)
+#: An EPOCH card is the old name of EQUINOX, but these values are the dates of Gaia's positions.
+_GAIA_EPOCHS = (2015.0, 2015.5, 2016.0)
+
+
+def read_observation(header: Header) -> Observation:
+    instrument = header.upper("INSTRUME") or None
+    barycentric: bool | None
+    if frame := header.upper("SPECSYS"):
+        barycentric = frame.startswith(("BARY", "HELIO"))
+    else:  # the HARPS pipeline corrects its merged spectra without saying so
+        barycentric = True if instrument in ("HARPS", "HARPN") else None
+    ra, dec = _position(header)
+    return Observation(
+        star=_star(header),
+        ra=ra,
+        dec=dec,
+        mjd=_mjd(header),
+        instrument=instrument,
+        barycentric=barycentric,
+        simulated=header.text("SIMULATD") == "True",
+    )
+
+
+def read_resolving_power(header: Header) -> float | None:
+    if (stated := header.number("SPEC_RES")) and stated > 0:
+        return stated
+    if header.text("TPLLIB") and (fwhm := header.number("FWHM")):  # a template library, in A
+        return REFERENCE_WAVELENGTH / fwhm
+    instrument = header.upper("INSTRUME")
+    if instrument in ("HARPS", "ESPRESSO") and (mode := header.upper("ESO INS MODE")):
+        return RESOLVING_POWER.get(mode) or RESOLVING_POWER[instrument]
+    return RESOLVING_POWER.get(instrument)
+
+
+def mjd_of(date: str | None) -> float | None:
+    """The Modified Julian Date of a date in ISO form. It is in UTC unless it says otherwise."""
+    try:
+        moment = datetime.fromisoformat(date or "")
+    except ValueError:
+        return None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - MJD_ZERO) / timedelta(days=1)
+
+
+def _star(header: Header) -> str | None:
+    """A name that many stars share would make one star of them all, so it is passed over."""
+    product = header.upper("ESO PRO CATG")
+    for keyword in _NAME_CARDS:
+        name = header.upper(keyword)
+        if name and name != product and not _NOT_A_STAR.fullmatch(name):
+            return header.text(keyword)
+    return None
+
+
+def _position(header: Header) -> tuple[float | None, float | None]:
+    """Right ascension and declination in degrees, for the equinox J2000."""
+    given = (cards for cards in _POSITION_CARDS if header.text(cards[0]))
+    ra_card, dec_card = next(given, _POSITION_CARDS[0])
+    ra = _degrees(header, ra_card, sexagesimal_unit="hourangle", limits=(0, 360))
+    dec = _degrees(header, dec_card, sexagesimal_unit="deg", limits=(-90, 90))
+    return (ra, dec) if ra is None or dec is None else _to_j2000(header, ra, dec)
+
+
+def _degrees(
+    header: Header, keyword: str, *, sexagesimal_unit: str, limits: tuple[int, int]
+) -> float | None:
+    degrees, comment = header.number(keyword), header.comment(keyword).lower()
+    if degrees is not None and re.search(r"radian|\[rad\]", comment):  # as in HARPS-N
+        degrees = math.degrees(degrees)
+    elif degrees is not None and sexagesimal_unit == "hourangle" and degrees <= 24:
+        in_hours = re.search(r"[\[(]h[])]|\b(hrs?|hours?)\b", comment) and "deg" not in comment
+        degrees *= 15 if in_hours else 1
+    if degrees is None and (text := header.text(keyword)):
+        from astropy.coordinates import Angle  # slow to import, and seldom needed
+
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError):
+            degrees = float(Angle(text, unit=sexagesimal_unit).deg)
+    return degrees if degrees is not None and limits[0] <= degrees <= limits[1] else None
+
+
+def _to_j2000(header: Header, ra: float, dec: float) -> tuple[float, float]:
+    system = header.upper("RADESYS") or header.upper("RADECSYS")
+    epoch = "" if header.number("EPOCH") in _GAIA_EPOCHS else header.upper("EPOCH")
+    stated = re.fullmatch(r"([BJ]?)([\d.E+]+)", header.upper("EQUINOX") or epoch)
+    letter, year = "", 1950.0 if system.startswith("FK4") else 2000.0
+    if stated:
+        with contextlib.suppress(ValueError):
+            letter, year = stated[1], float(stated[2])
+    if system == "ICRS" or year == 2000 or not 1800 < year < 2100 or ra == dec == 0:
+        return ra, dec
+    from astropy.coordinates import SkyCoord
+
+    # The FITS standard: where no system is named, an equinox before 1984 is Besselian.
+    besselian = letter == "B" or system.startswith("FK4") or (not letter + system and year < 1984)
+    frame, equinox = ("fk4", f"B{year}") if besselian else ("fk5", f"J{year}")
+    with warnings.catch_warnings(action="ignore"):
+        position = SkyCoord(ra, dec, unit="deg", frame=frame, equinox=equinox).icrs
+    return float(position.ra.deg), float(position.dec.deg)
+
+
+def _mjd(header: Header) -> float | None:
+    """The start of the exposure. A date with no time of day is the last resort."""
+    if mjd := _julian(header, "MJD-OBS"):
+        return mjd
+    clock = next((text for text in map(header.upper, _CLOCK_CARDS) if ":" in text), None)
+    days = [_iso_day(day) for day in map(header.upper, _DAY_CARDS) if day]
+    timed = [mjd_of(day if ":" in day else f"{day}T{clock}") for day in days]
+    julian = [_julian(header, keyword) for keyword in _JULIAN_CARDS]
+    found = [mjd for mjd in (*timed, *julian, *map(mjd_of, days)) if mjd]
+    return next((mjd for mjd in found if mjd % 1), found[0] if found else None)
+
+
+def _julian(header: Header, keyword: str) -> float | None:
+    """A card that holds a Julian date, modified or not, whichever its name says."""
+    days = header.number(keyword) or 0
+    mjd = days - JD_OF_MJD_ZERO if days > JD_OF_MJD_ZERO else days
+    return mjd if 15_000 < mjd < 90_000 else None  # 1900 to 2105
+
+
+def _iso_day(day: str) -> str:
+    """FITS wrote dates as DD/MM/YY until 1999, and some instruments write YYYY/MM/DD."""
+    return re.sub(r"^(\d\d)/(\d\d)/(\d\d)$", r"19\3-\2-\1", day).replace("/", "-")
