@@ -67,7 +67,7 @@ def unpacked(content: Content) -> Iterator[Reader]:
     if len(start) < _UNPACK_BYTES:
         yield _slicing(start)
         return
-    with tempfile.SpooledTemporaryFile(MAX_BYTES) as kept:
+    with tempfile.SpooledTemporaryFile(4 * _UNPACK_BYTES) as kept:
         kept.write(start)
         yield _unpacking(stream, kept)
 

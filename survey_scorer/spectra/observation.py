@@ -49,20 +49,14 @@ _GAIA_EPOCHS = (2015.0, 2015.5, 2016.0)
 
 
 def read_observation(header: Header) -> Observation:
-    instrument = header.upper("INSTRUME") or None
-    barycentric: bool | None
-    if frame := header.upper("SPECSYS"):
-        barycentric = frame.startswith(("BARY", "HELIO"))
-    else:  # the HARPS pipeline corrects its merged spectra without saying so
-        barycentric = True if instrument in ("HARPS", "HARPN") else None
     ra, dec = _position(header)
     return Observation(
         star=_star(header),
         ra=ra,
         dec=dec,
         mjd=_mjd(header),
-        instrument=instrument,
-        barycentric=barycentric,
+        instrument=header.upper("INSTRUME") or None,
+        barycentric=_is_barycentric(header),
         simulated=header.text("SIMULATD") == "True",
     )
 
@@ -95,6 +89,16 @@ def _star(header: Header) -> str | None:
         if name and name != product and not _NOT_A_STAR.fullmatch(name):
             return header.text(keyword)
     return None
+
+
+def _is_barycentric(header: Header) -> bool | None:
+    if header.text("DOPCOR01") or header.text("DOPCOR"):  # IRAF has shifted it, usually to rest
+        return False
+    frame = header.upper("SPECSYS")
+    if frame:
+        return frame.startswith(("BARY", "HELIO"))
+    # The HARPS pipeline corrects its merged spectra without saying so.
+    return True if header.upper("INSTRUME") in ("HARPS", "HARPN") else None
 
 
 def _position(header: Header) -> tuple[float | None, float | None]:

@@ -1,5 +1,9 @@
 """Files of many spectra, through a run and the other commands."""
 
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +11,12 @@ import zarr
 
 import survey_scorer
 from survey_scorer.archives import folders
-from survey_scorer.errors import UsageError
+from survey_scorer.archives.fetching import Fetcher
+from survey_scorer.archives.listing import locate
+from survey_scorer.errors import FetchError, UsageError
 from survey_scorer.labels.reading import read_labels
 from survey_scorer.labels.sample import settle_labels
+from survey_scorer.labels.unlabelled import choose_unlabelled, list_unlabelled
 from survey_scorer.runs import file_reading, plan, tasks
 from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.spectra.grid import Grid
@@ -112,6 +119,19 @@ def test_a_manifest_names_a_lone_star_and_a_star_at_rest_has_no_velocity(
     assert pd.isna(velocity["DESI 7"])
 
 
+def test_a_large_file_on_a_server_that_sends_no_ranges_is_not_misread(coadd):
+    pytest.importorskip("aiohttp")
+    handler = partial(SimpleHTTPRequestHandler, directory=coadd.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            file = locate(f"http://127.0.0.1:{server.server_port}/{coadd.name}")
+            with pytest.raises(FetchError, match="download it first"):
+                Fetcher().read(file, read_spectrum, limit=10_000)
+        finally:
+            server.shutdown()
+
+
 def test_large_files_share_no_batch():
     sizes = [10, 10, 300 * 10**6, 500 * 10**6, 10, 10, 10, 10]
     rows = [plan.FileRow("a", f"{size}:0", None, None, None) for size in sizes]
@@ -142,8 +162,12 @@ def test_labels_of_a_survey_have_members_that_training_follows(coadd, tmp_path, 
     assert settle_labels(labels, inputs).rows["star"].tolist() == NAMES[4:0:-1]
     expected = normalise(to_stored(read_spectrum(coadd, 4)), COARSE).flux
     np.testing.assert_array_equal(zarr.open_array(matrix)[0], expected)
-    unlabelled = prepare_inputs(sources[:1], COARSE, matrix, client, expand=True)
-    assert unlabelled["member"].tolist() == [1, 2, 3, 4, 5]
+
+    (tmp_path / "others.fits").write_bytes(files.desi(30, first_seed=100))
+    listed = list_unlabelled(str(settle(tmp_path / "others.fits")), None)
+    found = prepare_inputs(listed["source"].tolist(), COARSE, matrix, client, expand=True)
+    chosen = choose_unlabelled(matrix, listed, found, settle_labels(labels, inputs), seed=0)
+    assert sorted([*chosen.fit, *chosen.validation]) == [0, *range(5, 30)]
 
 
 def test_evaluate_follows_members_and_drops_a_label_that_names_none(coadd, client, model):

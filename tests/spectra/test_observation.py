@@ -83,3 +83,11 @@ def test_a_day_alone_is_a_date_and_the_day_of_writing_is_not():
 )
 def test_a_product_or_a_field_is_not_taken_for_the_star(cards, star):
     assert observed(cards).star == star
+
+
+@pytest.mark.parametrize(
+    ("cards", "barycentric"),
+    [({}, True), ({"SPECSYS": "SOURCE"}, False), ({"DOPCOR01": "17.1 all"}, False)],
+)
+def test_a_spectrum_that_was_shifted_to_rest_is_not_barycentric(cards, barycentric):
+    assert observed({"INSTRUME": "HARPS"} | cards).barycentric is barycentric

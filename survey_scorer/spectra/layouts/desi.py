@@ -37,7 +37,9 @@ def recognises(file: FitsFile) -> bool:
 def read(file: FitsFile) -> Iterator[Exposure]:
     fibermap = file["FIBERMAP"]
     # The store's range lies in the first two arms. DESI's own software joins all three as BRZ.
-    arms = ["BRZ"] if file.get("BRZ_FLUX") else ["B", "R", *["Z"] * bool(file.get("Z_FLUX"))]
+    arms = ["B", "R", "Z"] if file.get("Z_FLUX") else ["B", "R"]
+    if file.get("BRZ_FLUX"):
+        arms = ["BRZ"]
     axes = {arm: file[f"{arm}_WAVELENGTH"].image().astype(np.float64).round(3) for arm in arms}
     for arm, axis in axes.items():
         if file[f"{arm}_FLUX"].shape != (fibermap.shape[0], axis.size):

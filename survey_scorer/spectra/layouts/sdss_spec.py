@@ -37,7 +37,7 @@ def read(file: FitsFile) -> Iterator[Exposure]:
     ra, dec = header.number("PLUG_RA"), header.number("PLUG_DEC")
     if ra is None:
         ra, dec = told("plug_ra"), told("plug_dec")
-    object_class = pipeline_class(told("class") or "", told("subclass") or "")
+    object_class = pipeline_class(str(told("class")), str(told("subclass")))
     yield Exposure(
         wavelength,
         # The masks also note harmless things, in up to every pixel, so only the weights count.

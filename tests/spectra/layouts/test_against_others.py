@@ -20,7 +20,7 @@ def assert_same(exposure, theirs, pixels=slice(None)):
     """Theirs is in vacuum, and may hold a row for each member."""
     flux = theirs.flux.value[exposure.member] if theirs.flux.ndim == 2 else theirs.flux.value
     air = vac_to_air(u.Quantity(theirs.spectral_axis, dtype=float)).to_value(u.AA)
-    header = theirs.meta["header"]
+    header = theirs.meta.get("header", {})
     if header.get("NAXIS") == 2:
         # specutils puts an image's axis a pixel to the red of what SDSS's cards say it is.
         vacuum = 10 ** (header["CRVAL1"] + header["CD1_1"] * np.arange(air.size))
