@@ -51,4 +51,4 @@ def test_the_docs_list_every_flag(heading, flags):
 def test_every_flag_that_a_spectrum_can_get_is_described():
     worst = Measurements(snr=0, resolving_power=1, double_lined=True, line_fwhm_kms=999)
     flags = quality_flags(worst, model_power=48_000, coverage=0, out_of_domain=True)
-    assert [*flags, "sun"] == [*SPECTRUM_FLAGS]
+    assert [*flags, "sun", "unranked_class"] == [*SPECTRUM_FLAGS]
