@@ -34,6 +34,13 @@ from survey_scorer.training.tasks import BinTasks
 from training.starter import miles
 from training.starter.stars import WORK, read_stars
 
+#: The resolution and the pixels of MILES.
+MILES_PIXELS = Preprocessing(
+    grid=Grid(start=4000.85, step=0.9, pixels=3100),
+    bins=4,
+    resolving_power=2200,
+    continuum="gaussian",
+)
 PLAIN = {
     "targets": (),
     "augmentation": False,
@@ -105,7 +112,7 @@ def main(source: str, downloads: str | Path = WORK) -> None:
             stars[["path", "star", "host", "teff", "logg", "feh"]].to_csv(
                 folder / "labels.csv", index=False
             )
-            compare(folder, miles.MILES_PREPROCESSING.model_copy(update={"bins": 4}), client)
+            compare(folder, MILES_PIXELS, client)
 
 
 if __name__ == "__main__":

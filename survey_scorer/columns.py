@@ -30,6 +30,7 @@ _ARROW_TYPES = {
     list[str]: pa.list_(pa.string()),
     list[int]: pa.list_(pa.int32()),
     list[float]: pa.list_(pa.float32()),
+    list[float | None]: pa.list_(pa.float32()),
 }
 
 

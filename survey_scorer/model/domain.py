@@ -8,14 +8,13 @@ more extreme), or if they leave too much of it unexplained (something else altog
 import io
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from survey_scorer.errors import UsageError
 
-FORMAT_VERSION = 1
 MAX_FEATURES = 3200
 MAX_SPECTRA = 2000
 COMPONENTS = 8
@@ -28,6 +27,8 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Domain:
+    FORMAT_VERSION: ClassVar[int] = 1
+
     mean: Floats
     components: Floats
     """Orthonormal rows."""
@@ -36,22 +37,26 @@ class Domain:
     limits: Floats
     """The largest distances inside the domain: along the components, and away from them."""
 
+    def examine(self, flux: ArrayLike) -> tuple[Floats, Floats | None]:
+        """The `distances`, and each spectrum's noise if this kind of domain measures it."""
+        return self._measure(_binned(flux)) / self.limits, None
+
     def distances(self, flux: ArrayLike) -> Floats:
         """Both distances of each spectrum, (spectra, 2), as multiples of their limits."""
-        return self._measure(_binned(flux)) / self.limits
+        return self.examine(flux)[0]
 
     def outside(self, flux: ArrayLike) -> NDArray[np.bool_]:
         """Which of the model's inputs, (spectra, pixels), are unlike its training set."""
-        return np.logical_not(self.distances(flux).max(axis=1) <= 1)  # NaN is outside
+        return beyond_limits(self.distances(flux))
 
     def save(self, path: Path) -> None:
-        np.savez(path, format_version=FORMAT_VERSION, **vars(self))
+        np.savez(path, format_version=self.FORMAT_VERSION, **vars(self))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
             arrays = dict(archive)
-        if arrays.pop("format_version") > FORMAT_VERSION:
+        if arrays.pop("format_version") > cls.FORMAT_VERSION:
             raise UsageError("the bundle was made by a later survey-scorer; upgrade to read it")
         return cls(**arrays)
 
@@ -62,6 +67,11 @@ class Domain:
         return np.sqrt(
             np.column_stack([np.mean((along / self.spreads) ** 2, 1), np.mean(away**2, 1)])
         )
+
+
+def beyond_limits(distances: Floats) -> NDArray[np.bool_]:
+    """Which rows of `Domain.distances` are outside the domain. A NaN is outside."""
+    return np.logical_not(distances.max(axis=1) <= 1)
 
 
 def fit_domain(
@@ -93,13 +103,18 @@ def fit_domain(
 
 
 def _fit(features: Floats) -> Domain:
+    return Domain(*principal_components(features), np.ones(2, np.float32))
+
+
+def principal_components(features: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean of the rows, their leading components, and their spread along each."""
     from scipy.sparse.linalg import svds  # slow to import, and scoring does not need it
 
     mean = features.mean(axis=0)
     count = min(COMPONENTS, max(len(features) // 4, 1))
     _, singular, components = svds(features - mean, count, v0=np.cos(range(min(features.shape))))
     spreads = np.maximum(singular / len(features) ** 0.5, 1e-6)
-    return Domain(mean, components, spreads, np.ones(2, np.float32))
+    return mean, components, spreads
 
 
 def _binned(flux: ArrayLike) -> Floats:

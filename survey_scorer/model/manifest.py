@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from survey_scorer.settings import Settings
+from survey_scorer.spectra.flags import FlagLimits
 from survey_scorer.spectra.preprocessing import Preprocessing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Parameter = Literal["teff", "logg", "feh"]
 
@@ -19,16 +20,26 @@ Parameter = Literal["teff", "logg", "feh"]
 SOLAR_OCCURRENCE = 0.03
 #: By how many dex that share rises for each dex of [Fe/H].
 OCCURRENCE_SLOPE = 2
-#: The law was fitted up to this [Fe/H], and is held flat beyond it.
+#: Hardly a searched star is richer than this, so every law is held flat beyond it.
 OCCURRENCE_MAX_FEH = 0.5
 
 
-def occurrence(feh: Any, *, ops: ModuleType = np) -> Any:
+class Logistic(Settings):
+    """A law of occurrence: ``logit(share) = intercept + slope * [Fe/H]``."""
+
+    intercept: float
+    slope: PositiveFloat
+
+
+def occurrence(feh: Any, logistic: Logistic | None = None, *, ops: ModuleType = np) -> Any:
     """The share of stars with a given [Fe/H] that host a giant planet.
 
-    `ops` supplies `exp` and `minimum`: NumPy for arrays, or `keras.ops` for a network's tensors.
+    The law is `logistic`, or without one Fischer & Valenti's. `ops` supplies `exp` and `minimum`:
+    NumPy for arrays, or `keras.ops` for a network's tensors.
     """
     held = ops.minimum(feh, OCCURRENCE_MAX_FEH)
+    if logistic:
+        return 1 / (1 + ops.exp(-logistic.intercept - logistic.slope * held))
     return SOLAR_OCCURRENCE * ops.exp(OCCURRENCE_SLOPE * math.log(10) * held)
 
 
@@ -48,14 +59,26 @@ class Calibration(Settings):
 
 
 class OccurrenceLaw(Settings):
-    """The occurrence of giant planets at a given [Fe/H], after Fischer & Valenti 2005."""
+    """The occurrence of giant planets at a given [Fe/H]."""
 
     kind: Literal["occurrence"] = "occurrence"
     feh_error: float
-    """The model's own 1-sigma error in [Fe/H], in dex, from stars it did not train on."""
+    """The model's own 1-sigma error in [Fe/H], in dex, from stars it did not train on.
+
+    If the graph gives `errors`, this is the part that they miss; see `whole_error`."""
+    logistic: Logistic | None = None
+    """Without one, as in every bundle of version 1, the law is Fischer & Valenti's (2005)."""
 
     def __call__(self, feh: ArrayLike) -> NDArray[np.float64]:
-        return occurrence(np.asarray(feh, dtype=np.float64))
+        return occurrence(np.asarray(feh, dtype=np.float64), self.logistic)
+
+    def whole_error(self, own_error: ArrayLike, voting: ArrayLike) -> NDArray[np.float64]:
+        """A spectrum's error in [Fe/H], from the graph's and from the share of voters that vote.
+
+        The model's own error is that of a mean over all the bins, so it grows as they abstain.
+        """
+        with np.errstate(divide="ignore"):
+            return np.hypot(own_error, self.feh_error / np.sqrt(voting))
 
 
 class TrainingStar(Settings):
@@ -69,7 +92,8 @@ class Manifest(Settings):
 
     The graph takes `flux`, float32 of shape (batch, pixels). It gives `votes` (batch, voters),
     `probability` (batch,) where the score is calibrated, and `parameters` (batch, parameters)
-    where there are any, in K and dex.
+    where there are any, in K and dex. If its voters can abstain, it also gives the parameters'
+    1-sigma `errors`, and the vote of one that abstains is NaN.
     """
 
     format_version: int = FORMAT_VERSION
@@ -90,6 +114,7 @@ class Manifest(Settings):
     """The share of hosts among the stars that the score was calibrated on."""
     parameter_limits: dict[Parameter, tuple[float, float]] = Field(default_factory=dict)
     """A spectrum whose parameters fall outside these is flagged `out_of_domain`."""
+    flag_limits: FlagLimits = FlagLimits()
     training_stars: tuple[TrainingStar, ...] = ()
     files: dict[Annotated[str, Field(pattern=r"^\w+\.\w+$")], str] = Field(default_factory=dict)
     """SHA-256 of each file that scoring reads. `seal_bundle` fills it in."""

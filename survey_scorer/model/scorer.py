@@ -1,6 +1,7 @@
 """Scoring with a bundle: from stored spectra to scores, parameters and flags."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.model.bundle import DOMAIN_FILE, Bundle
-from survey_scorer.model.domain import Domain
+from survey_scorer.model.domain import Domain, beyond_limits
 from survey_scorer.model.half import HALF_SUFFIX, HalfPrecision, to_half
-from survey_scorer.model.manifest import OccurrenceLaw
+from survey_scorer.model.manifest import Manifest, OccurrenceLaw
+from survey_scorer.model.noisy_domain import NoisyDomain
 from survey_scorer.model.session import CUDA, Device, Outputs, open_session
 from survey_scorer.model.verdict import Verdict
 from survey_scorer.spectra.flags import quality_flags
@@ -24,7 +26,9 @@ class Prediction:
 
     score: NDArray[np.float64]
     votes: NDArray[np.float32]
+    """NaN where a voter abstains."""
     parameters: dict[str, NDArray[np.float32]]
+    feh_error: NDArray[np.float64] | None = None
 
 
 class Scorer:
@@ -41,7 +45,8 @@ class Scorer:
         if half and self._session.provider == CUDA:
             self._half = HalfPrecision(self._session, open_session(to_half(bundle.graph), "cuda"))
         domain = bundle.files.get(DOMAIN_FILE)
-        self._domain = Domain.from_bytes(domain) if domain else None
+        kind = Domain if self.manifest.flag_limits.noise is None else NoisyDomain
+        self._domain = kind.from_bytes(domain) if domain else None
 
     @property
     def provider(self) -> str:
@@ -58,7 +63,14 @@ class Scorer:
         parameters = {name: outputs["parameters"][:, i] for i, name in enumerate(names)}
         to_score = self.manifest.score
         raw = parameters["feh"] if isinstance(to_score, OccurrenceLaw) else outputs["probability"]
-        return Prediction(to_score(raw), outputs["votes"], parameters)
+        feh_error = None
+        if "errors" in outputs and "feh" in names:
+            feh_error = outputs["errors"][:, names.index("feh")].astype(np.float64)
+            if isinstance(to_score, OccurrenceLaw):
+                feh_error = to_score.whole_error(
+                    feh_error, np.isfinite(outputs["votes"]).mean(axis=1)
+                )
+        return Prediction(to_score(raw), outputs["votes"], parameters, feh_error)
 
     def judge(self, spectra: Sequence[StoredSpectrum]) -> list[Verdict | UnusableSpectrumError]:
         """Normalise, score and flag. A spectrum that the model cannot take gets the reason."""
@@ -77,23 +89,32 @@ class Scorer:
         if coverage:
             flux = flux[: len(coverage)]
             prediction = self.predict(flux)
-            outside = self._outside(flux, prediction)
+            outside, noise = check_domain(flux, prediction.parameters, self._domain, self.manifest)
             for row, (index, covered) in enumerate(coverage.items()):
                 flags = quality_flags(
                     spectra[index].measured,
                     model_power=preprocessing.resolving_power,
                     coverage=covered,
                     out_of_domain=outside[row],
+                    noise=None if noise is None else noise[row],
+                    limits=self.manifest.flag_limits,
                 )
                 results[index] = _verdict(prediction, row, flags, covered)
         return [results[index] for index in range(len(spectra))]
 
-    def _outside(self, flux: NDArray[np.float32], prediction: Prediction) -> NDArray[np.bool_]:
-        outside = self._domain.outside(flux) if self._domain else np.zeros(len(flux), dtype=bool)
-        for name, (lowest, highest) in self.manifest.parameter_limits.items():
-            values = prediction.parameters[name]
-            outside = outside | (values < lowest) | (values > highest)
-        return outside
+
+def check_domain(
+    flux: NDArray[np.float32],
+    parameters: Mapping[str, NDArray[np.float32]],
+    domain: Domain | None,
+    manifest: Manifest,
+) -> tuple[NDArray[np.bool_], NDArray[np.float32] | None]:
+    """Which inputs are outside the domain or the parameter limits, and any measure of noise."""
+    distances, noise = domain.examine(flux) if domain else (np.zeros((len(flux), 2), "f4"), None)
+    outside = beyond_limits(distances)
+    for name, (lowest, highest) in manifest.parameter_limits.items():
+        outside = outside | (parameters[name] < lowest) | (parameters[name] > highest)
+    return outside, noise
 
 
 def _verdict(
@@ -101,10 +122,13 @@ def _verdict(
 ) -> Verdict | UnusableSpectrumError:
     if not np.isfinite(prediction.score[row]):
         return UnusableSpectrumError("no score", "the model gives no number for this spectrum")
+    if np.isnan(prediction.votes[row]).all():
+        return UnusableSpectrumError("too little coverage", "every bin lacks half of its pixels")
     return Verdict(
         score=float(prediction.score[row]),
-        votes=prediction.votes[row].tolist(),
+        votes=[None if math.isnan(vote) else vote for vote in prediction.votes[row].tolist()],
         quality_flags=flags,
         coverage=coverage,
+        feh_error=None if prediction.feh_error is None else float(prediction.feh_error[row]),
         **{name: float(values[row]) for name, values in prediction.parameters.items()},
     )

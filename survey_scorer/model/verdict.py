@@ -23,11 +23,18 @@ class Verdict:
     ]
     score: Annotated[float, Column("The model's probability of a giant planet", "stat.probability")]
     votes: Annotated[
-        list[float], Column("Vote of each of the model's bins, blue to red", "stat.probability")
+        list[float | None],
+        Column("Vote of each bin, blue to red; null where one abstains", "stat.probability"),
     ]
     teff: Annotated[float | None, TEFF] = None
     logg: Annotated[float | None, LOGG] = None
     feh: Annotated[float | None, FEH] = None
+    feh_error: Annotated[
+        float | None,
+        Column(
+            "1-sigma error of [Fe/H], if the model gives one", "stat.error;phys.abund.Fe", "dex"
+        ),
+    ] = None
     quality_flags: Annotated[list[str], Column("Reasons to doubt the score", "meta.code.qual")] = (
         field(default_factory=list)
     )

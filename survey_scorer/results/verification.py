@@ -175,5 +175,7 @@ def _agrees(kept: dict, verdict: object) -> bool:
         return False
     if kept["provider"].endswith(half.HALF_SUFFIX):
         return abs(verdict.score - kept["score"]) <= half.TOLERANCE
-    again, before = [verdict.score, *verdict.votes], [kept["score"], *kept["votes"]]
-    return np.allclose(again, before, rtol=0, atol=TOLERANCE)
+    # The vote of a bin that abstains is None, which becomes NaN.
+    again = np.array([verdict.score, *verdict.votes], dtype=float)
+    before = np.array([kept["score"], *kept["votes"]], dtype=float)
+    return np.allclose(again, before, rtol=0, atol=TOLERANCE, equal_nan=True)

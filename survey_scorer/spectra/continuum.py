@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.spectra import kernels
-from survey_scorer.spectra.grid import Flux
+from survey_scorer.spectra.grid import Flux, Grid
 
 CONTINUUM_QUANTILE = 0.9
 #: 6 A of the store's grid.
 SPIKE_WINDOW = 200
+#: In Angstrom. Anything wider is a line in emission, which the domain test must see.
+WIDEST_SPIKE = 6.0
 
 
 def mean_continuum(flux: Flux, width: int) -> Flux:
@@ -35,7 +37,7 @@ def divide(flux: Flux, continuum: Flux) -> Flux:
     return np.divide(flux, np.where(continuum > 0, continuum, np.float32(np.nan)))
 
 
-def mask_spikes(flux: Flux) -> Flux:
+def mask_spikes(flux: Flux, grid: Grid) -> Flux:
     """Bridge with a straight line what stands far above the pixels around it, or far below zero.
 
     "Far" follows the local scatter, from noise and from lines alike, so that neither is clipped:
@@ -46,6 +48,8 @@ def mask_spikes(flux: Flux) -> Flux:
     highest = _spread(top + margin, SPIKE_WINDOW, flux.size)
     lowest = _spread(-margin, SPIKE_WINDOW, flux.size)
     (spikes,) = np.nonzero((flux > highest) | (flux < lowest))
+    run = np.cumsum(np.diff(spikes, prepend=-2) > 1)
+    spikes = spikes[np.bincount(run)[run] * grid.step <= WIDEST_SPIKE]
     if not spikes.size:
         return flux
     beside = np.setdiff1d(np.clip(np.r_[spikes - 1, spikes + 1], 0, flux.size - 1), spikes)

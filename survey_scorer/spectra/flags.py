@@ -4,14 +4,16 @@ import math
 import re
 from pathlib import PurePosixPath
 
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from survey_scorer.settings import Settings
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
 from survey_scorer.spectra.measurements import Measurements
 
+#: A file is noisy under this S/N in a pixel.
 LOW_SNR = 20.0
-#: A gap has no lines, so it looks metal-poor: in the starter, 0.01 dex for 1% and 0.2 for 9%.
-FULL_COVERAGE = 0.99
-#: Lines are broad beyond both. Blends alone widen a cool dwarf's to 1.25 resolution elements.
-BROAD_LINES_ELEMENTS, BROAD_LINES_KMS = 1.35, 50.0
+#: Lines narrower than this are never broad.
+BROAD_LINES_KMS = 50.0
 
 #: The Sun, and the bodies that observers point at to get its light.
 SUNLIGHT = frozenset(
@@ -23,27 +25,54 @@ SUNLIGHT_WORDS = SUNLIGHT | {"io", "solar"}
 SUN = "sun"
 
 
+class FlagLimits(Settings):
+    """What a model can bear. The defaults suit one that was trained on good, whole spectra."""
+
+    snr: NonNegativeFloat = LOW_SNR
+    """The least S/N in a pixel of the file."""
+    noise: PositiveFloat | None = None
+    """The most noise in the model's input. A bundle that sets it has a `NoisyDomain`."""
+    coverage: float = Field(default=0.99, ge=0, le=1)
+    """The least share of the range. To a model that cannot abstain, a gap looks metal-poor."""
+    line_width: PositiveFloat = 1.35
+    """The widest lines, in the model's resolution elements. Blends alone widen a cool dwarf's to
+    1.25 of those of MILES."""
+
+
 def quality_flags(
-    measured: Measurements, *, model_power: float, coverage: float, out_of_domain: bool
+    measured: Measurements,
+    *,
+    model_power: float,
+    coverage: float,
+    out_of_domain: bool,
+    noise: float | None = None,
+    limits: FlagLimits | None = None,
 ) -> list[str]:
+    """The flags of a spectrum. `noise` is what the model's domain test left unexplained.
+
+    Too much of that is put down to noise if the file is noisy, and otherwise to the kind of star.
+    """
+    limits = limits or FlagLimits()
+    unexplained = noise is not None and limits.noise is not None and noise > limits.noise
+    noisy_file = measured.snr < LOW_SNR
     raised = {
-        "out_of_domain": out_of_domain,
-        "low_snr": measured.snr < LOW_SNR,
+        "out_of_domain": out_of_domain or (unexplained and not noisy_file),
+        "low_snr": measured.snr < limits.snr or (unexplained and noisy_file),
         "no_velocity": measured.rv_kms is None,
         "double_lined": measured.double_lined,
-        "broad_lines": _has_broad_lines(measured, model_power),
-        "partial_coverage": coverage < FULL_COVERAGE,
+        "broad_lines": _has_broad_lines(measured, model_power, limits.line_width),
+        "partial_coverage": coverage < limits.coverage,
     }
     return [name for name, is_raised in raised.items() if is_raised]
 
 
-def _has_broad_lines(measured: Measurements, model_power: float) -> bool:
+def _has_broad_lines(measured: Measurements, model_power: float, elements: float) -> bool:
     """From fast rotation, or a file coarser than it says. Shallower lines read as fewer metals."""
     if measured.line_fwhm_kms is None:
         return False
     element, own = (SPEED_OF_LIGHT_KMS / power for power in (model_power, measured.resolving_power))
     once_blurred = math.sqrt(measured.line_fwhm_kms**2 + max(element**2 - own**2, 0))
-    return once_blurred > max(BROAD_LINES_ELEMENTS * element, BROAD_LINES_KMS)
+    return once_blurred > max(elements * element, BROAD_LINES_KMS)
 
 
 def with_sun_flag(flags: list[str], star: str | None, source: str = "") -> list[str]:

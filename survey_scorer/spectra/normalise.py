@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra import continuum, kernels
+from survey_scorer.spectra.bridging import bridge_gaps
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.resolution import FWHM_PER_SIGMA, REFERENCE_WAVELENGTH, fwhm_angstrom
 from survey_scorer.spectra.stored import StoredSpectrum
 
-MIN_COVERAGE = 0.8
 #: The least resolving power that is scored, as a share of the model's.
 MIN_RESOLUTION = 0.8
 #: The paper's cubic is safely above zero at this share of the median flux.
@@ -25,7 +25,7 @@ FLUX_RANGE = (0.0, 3.0)
 @dataclass(frozen=True)
 class ModelInput:
     flux: Flux
-    """On the model's grid, near 1, and finite everywhere."""
+    """On the model's grid, near 1, and finite everywhere. A pixel with no data is exactly 1."""
     coverage: float
     """The share of the model's pixels, blanked ones aside, that the spectrum has."""
 
@@ -34,12 +34,12 @@ def normalise(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelIn
     """Raises `UnusableSpectrumError` if the spectrum is too short or too coarse for the model."""
     steps = _paper_steps if preprocessing.steps == "paper" else _default_steps
     normalised = steps(spectrum, preprocessing)
-    if normalised.coverage < MIN_COVERAGE:
+    if normalised.coverage < preprocessing.min_coverage:
         grid = preprocessing.grid
         raise UnusableSpectrumError(
             "too little coverage",
             f"{np.floor(100 * normalised.coverage):.0f}% of the model's range, "
-            f"{grid.start:.0f}-{grid.end:.0f} A; it needs {MIN_COVERAGE:.0%}",
+            f"{grid.start:.0f}-{grid.end:.0f} A; it needs {preprocessing.min_coverage:.0%}",
         )
     power = spectrum.measured.resolving_power
     if power < MIN_RESOLUTION * preprocessing.resolving_power:
@@ -54,7 +54,10 @@ def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> Mo
     grid = preprocessing.grid
     fine, margin = _fine_grid(preprocessing)
     doppler = 1 + (spectrum.measured.rv_kms or 0) / SPEED_OF_LIGHT_KMS
-    flux = kernels.rebin(spectrum.grid.centres, spectrum.despiked, fine.edges * doppler)
+    flux = spectrum.despiked
+    if preprocessing.bridge:
+        flux = bridge_gaps(flux, int(preprocessing.bridge / spectrum.grid.step))
+    flux = kernels.rebin(spectrum.grid.centres, flux, fine.edges * doppler)
     sigma = _blur_sigma(fine, spectrum.measured.resolving_power, preprocessing.resolving_power)
     flux = kernels.blur(flux, sigma)[margin:-margin]
     if flux.size > grid.pixels:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from survey_scorer.settings import Settings
 from survey_scorer.spectra.grid import PAPER_GRID, STORE_GRID, Grid
@@ -33,6 +33,10 @@ class Preprocessing(Settings):
     """The width of a window, or the sigma of the Gaussian, in Angstrom."""
     blank: tuple[tuple[float, float], ...] = BLANKED_BANDS
     """Ranges of rest wavelength that are set to 1 in every spectrum."""
+    bridge: NonNegativeFloat = 0.0
+    """A gap of up to this many Angstrom is bridged with a straight line, and counts as covered."""
+    min_coverage: float = Field(default=0.8, gt=0, le=1)
+    """A spectrum with a smaller share of the grid is not scored."""
 
     @model_validator(mode="before")
     @classmethod

@@ -31,7 +31,7 @@ class StoredSpectrum:
 
     @cached_property
     def despiked(self) -> Flux:
-        return mask_spikes(self.flux)
+        return mask_spikes(self.flux, self.grid)
 
 
 def to_stored(exposure: Exposure) -> StoredSpectrum:
@@ -54,7 +54,7 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
     if snr < LOWEST_SNR:
         raise UnusableSpectrumError("no signal", f"the S/N is {snr:.1f}")
 
-    despiked = mask_spikes(flux)
+    despiked = mask_spikes(flux, grid)
     stored = StoredSpectrum(flux, measure(exposure, grid, flux, despiked, snr), grid)
     vars(stored)["despiked"] = despiked  # fills the cache: it is a tenth of a spectrum's time
     return stored

@@ -10,6 +10,7 @@ from scipy.special import expit
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
 from survey_scorer.results.output import CANDIDATES, Output
 from survey_scorer.results.published import provenance, read_published
+from survey_scorer.spectra.flags import LOW_SNR
 from survey_scorer.stars import names
 from survey_scorer.stars.exposures import gather_exposures
 from survey_scorer.stars.matching import match_stars
@@ -21,6 +22,8 @@ _SIGMAS_OF_95 = 1.96
 _MEDIAN_ERROR = np.sqrt(np.pi / 2)
 #: Spectra of one star disagree if their standard deviation is above one of these.
 DISAGREEMENT = {"feh": 0.1, "teff": 150.0, "logit": 1.0}
+#: Those limits are for spectra with up to this `feh_error`, and grow in step with a larger one.
+DISAGREEMENT_ERROR = 0.05
 #: Beyond what a planet, or the offset between two spectrographs, does to a velocity.
 BINARY_RANGE_KMS = 1.5
 #: Coarser spectra have velocity errors of km/s, and lines whose width is the instrument's.
@@ -117,32 +120,55 @@ def _nights(spectra: pd.DataFrame) -> pd.Series:
 def _scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     """The score and its interval, taken on the scale where the model's error is Gaussian.
 
-    More nights shrink the scatter between spectra, but not the model's error on this star.
+    More nights shrink the scatter between spectra, but not the model's error on this star. Where
+    each spectrum has a `feh_error`, the better spectra count for more, and the model's error is
+    that of the best.
     """
     law = manifest.score
     score = used["score"].clip(1e-15, 1 - 1e-15)
     used = used.assign(logit=np.log(score / (1 - score)))
     star = used.groupby("group")
-    table = star[["teff", "logg", "feh", "logit"]].median()
-    scatter = star[list(DISAGREEMENT)].std().fillna(0)
+    columns = ["teff", "logg", "feh", "logit"]
+    own_errors = used["feh_error"].notna().all()
+    if own_errors:
+        weight = used["feh_error"] ** -2
+        table, scatter = _weighted_mean_and_scatter(used[columns], weight, used["group"])
+        typical_error = weight.groupby(used["group"]).mean() ** -0.5
+        allowance = (typical_error / DISAGREEMENT_ERROR).clip(lower=1)
+    else:
+        table, scatter, allowance = star[columns].median(), star[columns].std().fillna(0), 1
+    excess = (scatter[list(DISAGREEMENT)] / pd.Series(DISAGREEMENT)).max(axis=1)
     if isinstance(law, OccurrenceLaw):
-        scale, model_error = "feh", law.feh_error
+        scale, model_error = "feh", star["feh_error"].min() if own_errors else law.feh_error
     else:
         scale, model_error = "logit", np.inf if law.logit_error is None else law.logit_error
     to_score = law if isinstance(law, OccurrenceLaw) else expit
     nights = star["night"].nunique().clip(lower=1)
     error = _SIGMAS_OF_95 * np.hypot(model_error, _MEDIAN_ERROR * scatter[scale] / np.sqrt(nights))
-    best = used["snr"].fillna(0).groupby(used["group"]).idxmax()
+    quality = -used["feh_error"] if own_errors else used["snr"].fillna(0)
+    best = quality.groupby(used["group"]).idxmax()
     return table.assign(
         merit=table[scale],
         score=to_score(table[scale]),
         score_low=to_score(table[scale] - error),
         score_high=to_score(table[scale] + error),
-        spectra_disagree=(scatter > pd.Series(DISAGREEMENT)).any(axis=1),
+        spectra_disagree=excess > allowance,
         n_used=star.size(),
-        snr=star["snr"].max(),
+        snr=used["snr"][best].to_numpy(),
         best_row=used["row"][best].to_numpy(),
     )
+
+
+def _weighted_mean_and_scatter(
+    values: pd.DataFrame, weight: pd.Series, group: pd.Series
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Of each group. With equal weights they are its mean and its standard deviation."""
+    share = weight / weight.groupby(group).transform("sum")
+    mean = values.mul(share, axis=0).groupby(group).sum(min_count=1)
+    squares = (values - mean.loc[group].to_numpy()) ** 2
+    count = group.groupby(group).size()
+    correction = count / (count - 1).clip(lower=1)
+    return mean, squares.mul(share, axis=0).groupby(group).sum().mul(correction, axis=0) ** 0.5
 
 
 def _history(spectra: pd.DataFrame) -> pd.DataFrame:
@@ -172,7 +198,8 @@ def _motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
     """From flagged spectra too, since a binary's are often double-lined; noisy ones come last."""
     flags = spectra.loc[~spectra["clean"], "quality_flags"].explode()
     group = spectra["group"]
-    noisy = pd.Series(spectra.index.isin(flags.index[flags == "low_snr"]))
+    # A coarse model may bear more noise than a velocity does.
+    noisy = (spectra["snr"] < LOW_SNR) | spectra.index.isin(flags.index[flags == "low_snr"])
     good = ~noisy | noisy.groupby(group).transform("all")
     power = spectra["resolving_power"].where(good)
     sharp = power >= LOWEST_SHARP_POWER

@@ -89,6 +89,8 @@ def explanation_figure(explanation: "Explanation") -> Figure:
         f"({star['score_low']:.3f} to {star['score_high']:.3f}), {rank}{flags}"
     )
     source = printable(PurePosixPath(star["best_source"]).name)
+    if pd.notna(star["best_member"]):
+        source += f", spectrum {star['best_member']}"
     about = f"{source}, by the model {explanation.model_id}, against {explanation.against}."
     notes = " ".join([about, *manifest.caveats])
     head.text(0.06, 0.55, title, size=14, weight="bold")
@@ -166,14 +168,15 @@ def sky_map(candidates: pd.DataFrame) -> Figure:
 
 
 def _draw_spectrum(axes: Axes, flux: Flux, manifest: Manifest) -> None:
-    """Pixels are averaged down to what a page can show, and blanked bands are left empty."""
+    """Pixels are averaged down to what a page can show. Gaps and blanked bands are left empty."""
     preprocessing = manifest.preprocessing
     grid = preprocessing.grid
     step = max(grid.pixels // _DRAWN_POINTS, 1)
-    wavelength, shown = (
+    wavelength, shown, missing = (
         values[: grid.pixels // step * step].reshape(-1, step).mean(axis=1)
-        for values in (grid.centres, flux)
+        for values in (grid.centres, flux, flux == 1)
     )
+    shown[missing == 1] = np.nan
     for blue, red in preprocessing.blank if preprocessing.steps == "default" else ():
         shown[(wavelength > blue) & (wavelength < red)] = np.nan
     axes.plot(wavelength, shown, color=INK, linewidth=0.45)
@@ -187,7 +190,12 @@ def _draw_spectrum(axes: Axes, flux: Flux, manifest: Manifest) -> None:
 
 def _draw_votes(axes: Axes, votes: ArrayLike, manifest: Manifest) -> None:
     blue, red = np.array([manifest.preprocessing.bin_range(bin) for bin in manifest.voters]).T
-    axes.bar((blue + red) / 2, votes, 0.92 * (red - blue), color=BLUE)
+    middle, heights = (blue + red) / 2, np.asarray(votes, dtype=float)
+    voted = ~np.isnan(heights)
+    axes.bar(middle[voted], heights[voted], 0.92 * (red - blue)[voted], color=BLUE)
+    place = axes.get_xaxis_transform()
+    for at in middle[~voted]:
+        axes.text(at, 0.1, "no\ndata", transform=place, ha="center", size=6, color=MUTED)
     axes.set(ylabel="Vote", ylim=(0, None))
 
 

@@ -32,7 +32,12 @@ def blend_twin(scorer: Scorer, flux: Flux, others: Flux) -> Flux:
 
     It is a better baseline than the continuum, which is far from any spectrum that the model has
     seen: hiding a deep line with that moves the output whether or not the line tells stars apart.
+    The twin has the gaps of `flux` and no others, so that no gap is taken for a feature.
     """
+    present = others != 1
+    mean = (others * present).sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+    mean[~present.any(axis=0)] = flux[~present.any(axis=0)]
+    others = np.where(flux == 1, 1, np.where(present, others, mean)).astype(np.float32)
     mean, output = others.mean(axis=0), _output(scorer, others)[:, None]
     output -= output.mean()
     spread = (others - mean).astype(np.float64)

@@ -31,6 +31,9 @@ class Recipe(Settings):
     """Whether to fit the SVM and random-forest stacks of section 4.1.3."""
     targets: tuple[Parameter, ...] = ("teff", "logg", "feh")
     """What voters predict besides the label, where the label table gives it."""
+    abstain: bool = False
+    """Whether voters give each parameter's error too, and abstain where their bin has no data.
+    The meta-learner then weighs them by those errors. It suits spectra of uneven quality."""
     preprocessing: Preprocessing = Preprocessing()
     voter_pixel_angstrom: NonNegativeFloat = 0.12
     """Finer pixels are averaged up to this width, a resolution element, before a network sees
@@ -71,6 +74,8 @@ class Recipe(Settings):
     def _check(self) -> Self:
         if len(set(self.targets)) < len(self.targets):
             raise ValueError("targets: each may be named once")
+        if self.abstain and self.ensemble != "basic":
+            raise ValueError("abstain: only the basic ensemble's voters can")
         pools = self.voter.search.get("pool", [self.voter.pool])
         shrinking = max(map(int, pools)) ** 2 if self.ensemble == "basic" else 32
         if self.voter_pixels < shrinking:

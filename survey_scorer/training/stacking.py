@@ -21,6 +21,7 @@ from survey_scorer.training.learners import (
     train_meta_learner,
     train_voter,
 )
+from survey_scorer.training.networks.abstaining import Pool
 from survey_scorer.training.networks.architectures import Blueprint, with_averaging
 from survey_scorer.training.networks.ensemble import Ensemble
 from survey_scorer.training.networks.targets import Targets
@@ -35,8 +36,8 @@ class Stack:
     """The responsive voters, or the least unresponsive one, and their meta-learner."""
     has_skill: bool
     held_out: pd.DataFrame
-    """`probability` and parameters for each row. Under the `star` split, no row's networks saw
-    its star. On test rows they are the ensemble's."""
+    """`probability`, parameters and any errors (as `feh_error`) for each row. Under the `star`
+    split, no row's networks saw its star. On test rows they are the ensemble's."""
     p_values: NDArray[np.float64]
     """Of each bin; see `responsive.RULE`."""
     autoencoders: list[Fitted]
@@ -46,7 +47,14 @@ class Stack:
 
     @property
     def importance(self) -> dict[int, float]:
-        """By bin, the mean size of the meta-learner's first weights on a voter's outputs."""
+        """By bin, the mean size of the meta-learner's first weights on a voter's outputs.
+
+        Of voters that may abstain, it is the factor on the weight that their errors give them.
+        """
+        if self.ensemble.targets.errors:
+            (pool,) = (x for x in self.ensemble.meta.layers if isinstance(x, Pool))
+            factors = np.exp(pool.bias.numpy()[:, 0, pool.channels :]).mean(axis=1)
+            return dict(zip(self.ensemble.voters, factors.tolist(), strict=True))
         layers = [x for x in self.ensemble.meta.layers if isinstance(x, keras.layers.Dense)]
         kernel = np.abs(layers[0].kernel.numpy())
         if len(layers) == 1 and self.ensemble.targets.host:
@@ -72,9 +80,11 @@ def fit_stack(
     A call with the same arguments resumes, and knows the spectra by `rows["flux_digest"]`, if
     that is there, and the path of `inputs`.
     """
-    targets = Targets.of(rows[~splits.test], recipe.targets)
+    targets = Targets.of(rows[~splits.test], recipe.targets, errors=recipe.abstain)
     if not targets.host and "feh" not in targets.parameters:
         raise UsageError("without a `host` column, `feh` must be in the table and the targets")
+    if targets.errors and not targets.parameters:
+        raise UsageError("`abstain` needs a column of `teff`, `logg` or `feh` in the table")
     job = Job(str(inputs), rows, splits, recipe, targets, seed)
     bins = range(recipe.preprocessing.bins)
 
@@ -104,6 +114,9 @@ def fit_stack(
     with keras.device("cpu"):  # the GPUs are the workers'
         meta = train_meta_learner(job, opinions)
     held_out = pd.DataFrame(targets.physical(meta.outputs), rows.index, list(targets.parameters))
+    if targets.errors:
+        errors = [f"{name}_error" for name in targets.parameters]
+        held_out[errors] = np.asarray(targets.physical_errors(meta.outputs))
     if targets.host:
         held_out["probability"] = np.asarray(targets.opinions(meta.outputs))[:, 0]
 

@@ -1,11 +1,13 @@
+import hashlib
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from survey_scorer.errors import UsageError
 from survey_scorer.model.bundle import load_bundle
-from survey_scorer.model.manifest import Calibration, OccurrenceLaw
+from survey_scorer.model.manifest import Calibration, Logistic, OccurrenceLaw
 from tests.bundles import write_depth_bundle
 
 
@@ -31,7 +33,7 @@ def edit_manifest(**changes):
         (lambda folder: (folder / "ensemble.onnx").write_bytes(b"x"), "does not match its hash"),
         (lambda folder: (folder / "ensemble.onnx").unlink(), "is not a bundle"),
         (lambda folder: (folder / "manifest.json").write_text("{"), "is not a manifest"),
-        (edit_manifest(format_version=2), "later survey-scorer"),
+        (edit_manifest(format_version=3), "later survey-scorer"),
         (edit_manifest(files={"../secret": "0"}), "files"),
         (edit_manifest(name="../up"), "name"),
         (edit_manifest(voters=[25]), "bins from 0 to 24"),
@@ -46,6 +48,29 @@ def test_a_damaged_bundle_is_refused(tmp_path, depth_model, damage, message):
 def test_occurrence_follows_fischer_and_valenti_and_is_flat_above_half_a_dex():
     occurrence = OccurrenceLaw(feh_error=0.1)([-0.5, 0, 0.5, 0.9])
     assert occurrence == pytest.approx([0.003, 0.03, 0.3, 0.3])
+
+
+def test_a_logistic_law_has_the_odds_that_it_states_and_is_flat_above_half_a_dex():
+    law = OccurrenceLaw(feh_error=0.1, logistic=Logistic(intercept=-1, slope=4))
+    share = law([-0.5, 0.25, 0.5, 0.9])
+    assert np.log(share / (1 - share)) == pytest.approx([-3, 0, 1, 1])
+
+
+def test_a_manifest_of_version_1_keeps_its_law_its_limits_and_its_id(tmp_path, depth_model):
+    folder = shutil.copytree(depth_model, tmp_path / "bundle")
+    values = json.loads((folder / "manifest.json").read_text())
+    del values["flag_limits"], values["preprocessing"]["bridge"]
+    del values["preprocessing"]["min_coverage"]
+    values |= {"format_version": 1, "parameters": ["feh"]}
+    values["score"] = {"kind": "occurrence", "feh_error": 0.1}
+    (folder / "manifest.json").write_text(json.dumps(values))
+    bundle = load_bundle(folder)
+    manifest, limits = bundle.manifest, bundle.manifest.flag_limits
+    assert manifest.score([0.0]) == pytest.approx([0.03])
+    assert (manifest.preprocessing.bridge, manifest.preprocessing.min_coverage) == (0, 0.8)
+    assert (limits.snr, limits.coverage, limits.line_width, limits.noise) == (20, 0.99, 1.35, None)
+    digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+    assert bundle.model_id.endswith(digest[:12])
 
 
 def test_calibration_scales_the_odds():

@@ -5,6 +5,8 @@ import pytest
 
 from survey_scorer.errors import UnusableSpectrumError, UsageError
 from survey_scorer.simulation import Star, observe
+from survey_scorer.spectra.bridging import bridge_gaps
+from survey_scorer.spectra.continuum import mask_spikes
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.flags import quality_flags
 from survey_scorer.spectra.grid import PAPER_GRID, SPEED_OF_LIGHT_KMS, STORE_GRID, Grid
@@ -75,6 +77,44 @@ def test_a_gap_of_a_few_percent_is_flagged_and_the_gap_of_harps_is_not(preproces
         share = normalise(spectrum, preprocessing).coverage
         flags = quality_flags(whole.measured, model_power=1e5, coverage=share, out_of_domain=False)
         assert flags == expected
+
+
+def test_a_narrow_gap_is_bridged_only_if_the_preprocessing_says_so():
+    slope = 1 + 0.2 * np.sin(STORE_GRID.centres / 3)
+    holed = slope.copy()
+    holed[STORE_GRID.between(5000, 5002)] = holed[STORE_GRID.between(6000, 6008)] = np.nan
+    bridging = COARSE.model_copy(update={"bridge": 3.0})
+    whole = normalise(stored(slope), bridging).flux
+    plain, bridged = (normalise(stored(holed), each) for each in (COARSE, bridging))
+    narrow, wide = COARSE.grid.between(5000.5, 5001.5), COARSE.grid.between(6001, 6007)
+    assert (plain.flux[narrow] == 1).any()
+    assert bridged.flux[narrow] == pytest.approx(whole[narrow], abs=0.015)
+    assert (bridged.flux[wide] == 1).all()
+    assert plain.coverage < bridged.coverage < 1
+
+
+def test_a_bridge_continues_a_straight_line_and_leaves_the_ends_open():
+    line = np.linspace(1, 2, 60, dtype=np.float32)
+    holed = line.copy()
+    holed[:2] = holed[10] = holed[20:28] = holed[40:49] = holed[-1] = np.nan
+    expected = line.copy()
+    expected[:2] = expected[40:49] = expected[-1] = np.nan
+    np.testing.assert_allclose(bridge_gaps(holed, 8), expected, atol=1e-6)
+
+
+def test_the_least_coverage_is_the_preprocessings_own():
+    flux = np.where(STORE_GRID.centres < 5300, 1 + 0.1 * np.sin(STORE_GRID.centres), np.nan)
+    assert normalise(stored(flux), COARSE.model_copy(update={"min_coverage": 0.4})).coverage < 0.6
+    with pytest.raises(UnusableSpectrumError, match="it needs 60%"):
+        normalise(stored(flux), COARSE.model_copy(update={"min_coverage": 0.6}))
+
+
+def test_in_a_coarse_spectrum_a_cosmic_ray_is_masked_and_a_wide_emission_line_is_not():
+    grid = Grid(start=4000, step=0.75, pixels=2000)
+    line = 1 + 5 * np.exp(-0.5 * ((grid.centres - 5000) / 3) ** 2).astype(np.float32)
+    struck = line.copy()
+    struck[300:304] = 9
+    np.testing.assert_allclose(mask_spikes(struck, grid), line, atol=1e-6)
 
 
 def test_spikes_are_masked_and_leave_their_neighbours_alone():

@@ -76,6 +76,28 @@ def test_the_interval_holds_the_truth_for_95_percent_of_stars():
     assert 0.93 < np.mean(inside) < 0.97
 
 
+def test_a_spectrums_own_error_sets_the_interval():
+    spectra = [metal("HD 1", 0, feh_error=0.04), metal("HD 2", 0, feh_error=0.2)]
+    stars = stars_of(spectra, **STARTER_LIKE)
+    for name, error in ("HD 1", 0.04), ("HD 2", 0.2):
+        interval = stars[name]["score_low"], stars[name]["score_high"]
+        assert interval == pytest.approx(LAW([-1.96 * error, 1.96 * error]))
+
+
+def test_one_good_spectrum_outweighs_two_poor_ones_whatever_their_pixels_snr():
+    good = metal("HD 1", 0.0, feh_error=0.05, snr=30.0)
+    poor = [metal("HD 1", 0.3, feh_error=0.25, snr=90.0) for _ in range(2)]
+    star = only_star([good, *poor], **STARTER_LIKE)
+    assert star["feh"] == pytest.approx(0.3 * 2 / 27)
+    assert (star["best_source"], star["snr"], star["quality_flags"]) == (good["source"], 30, [])
+
+
+@pytest.mark.parametrize(("error", "flags"), [(0.05, ["spectra_disagree"]), (0.15, [])])
+def test_spectra_disagree_only_beyond_their_errors(error, flags):
+    spectra = [metal("HD 1", feh, feh_error=error) for feh in (-0.1, 0.15)]
+    assert only_star(spectra, **STARTER_LIKE)["quality_flags"] == flags
+
+
 def test_a_model_that_states_no_error_gives_the_widest_interval():
     star = only_star([spectrum()], score=Calibration())
     assert (star["score_low"], star["score_high"]) == (0, 1)
@@ -150,6 +172,7 @@ def test_a_night_that_spans_midnight_is_one_night():
         ({"rv_kms": 35.0, "barycentric": False}, False),
         ({"rv_kms": 17.0, "resolving_power": 2200.0}, False),
         ({"rv_kms": 17.0, "quality_flags": ["low_snr"]}, False),
+        ({"rv_kms": 17.0, "snr": 8.0}, False),
     ],
 )
 def test_only_precise_barycentric_velocities_show_a_binary(other, flagged):

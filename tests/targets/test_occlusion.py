@@ -60,5 +60,12 @@ def test_a_twin_copies_all_but_what_sets_the_star_apart(scorer):
     assert effects[500] > 50 * effects.drop(500).abs().max()
 
 
+def test_a_twin_has_the_gaps_of_its_star_and_not_those_of_the_others(scorer):
+    whole = 0.9 * FLUX
+    flux, others = whole.copy(), np.stack([whole] * 4)
+    flux[:1000] = others[0, 1500:] = others[:, 2900:] = 1
+    assert blend_twin(scorer, flux, others) == pytest.approx(flux)
+
+
 def test_a_twin_of_identical_stars_is_that_star(scorer):
     assert blend_twin(scorer, FLUX**2, np.stack([FLUX] * 4)) == pytest.approx(FLUX)

@@ -50,9 +50,9 @@ def test_a_written_spectrum_has_its_own_flux_name_position_and_resolution(wheel,
     assert third.resolving_power == 5500 / 2.5
 
 
-def test_the_models_pixels_are_pixels_of_miles():
-    pixel = (miles.MILES_PREPROCESSING.grid.centres - 3540.5) / 0.9
-    np.testing.assert_allclose(pixel, pixel.round(), atol=1e-6)
+def test_the_models_pixels_are_pairs_of_the_pixels_of_miles():
+    pixel = (miles.MILES_PREPROCESSING.grid.edges - (3540.5 - 0.45)) / 0.9
+    np.testing.assert_allclose(pixel, 512 + 2 * np.arange(pixel.size), atol=1e-6)
 
 
 def test_a_wheel_that_is_there_is_not_downloaded_again(wheel, monkeypatch):

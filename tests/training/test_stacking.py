@@ -10,8 +10,10 @@ from distributed import Client, LocalCluster
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.evaluation.metrics import roc_auc
 from survey_scorer.labels.splits import make_splits
+from survey_scorer.model.session import open_session
 from survey_scorer.runs.cluster import GPU, connect
 from survey_scorer.training import learners
+from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.checkpoints import Fitted
 from survey_scorer.training.networks.fitting import Trainer
 from survey_scorer.training.networks.targets import Targets
@@ -67,6 +69,37 @@ def stack_of(survey, client, work, recipe=RECIPE, seed=0, rows=None):
 def trained(survey, here, tmp_path_factory):
     work = tmp_path_factory.mktemp("work")
     return stack_of(survey, here, work), work
+
+
+def test_abstaining_voters_heed_noise_and_gaps_and_export_so(here, tmp_path):
+    """Every bin shows [Fe/H]. Half of the spectra are noisy, and a fifth lack the first bin."""
+    rng = np.random.default_rng(0)
+    feh, noisy, cut = rng.normal(0, 0.3, 3000), rng.random(3000) < 0.5, rng.random(3000) < 0.2
+    flux = 0.9 + 0.03 * feh[:, None] * np.sin(np.arange(96))
+    flux += np.where(noisy, 0.05, 0.005)[:, None] * rng.standard_normal(flux.shape)
+    flux[cut, :20] = 1
+    flux = flux.astype(np.float32)
+    zarr.create_array(tmp_path / "inputs.zarr", data=flux, chunks=(3000, 32))
+    rows = pd.DataFrame({"group": range(3000), "feh": feh})
+    design = {"epochs": 10, "learning_rate": 0.02, "batch": 128, "dense_layers": 1}
+    settings = {"abstain": True, "folds": 2, "voter": design | {"pool": 2}, "meta": design}
+    recipe = Recipe.parse(SETTINGS | settings)
+    stack = stack_of((tmp_path / "inputs.zarr", rows), here, tmp_path, recipe)
+
+    said, error = stack.held_out, stack.held_out["feh"] - feh
+    assert error[~noisy].std() < 0.06
+    assert said["feh_error"][noisy].median() > 2.5 * said["feh_error"][~noisy].median()
+    assert said["feh_error"][noisy & cut].mean() > said["feh_error"][noisy & ~cut].mean()
+    assert (error.abs() < 1.96 * said["feh_error"]).mean() == pytest.approx(0.95, abs=0.04)
+    assert np.polyfit(feh[noisy], said["feh"][noisy], 1)[0] < 0.8  # it leans to the mean
+    assert stack.importance.keys() == {0, 1, 2}
+
+    export_ensemble(stack.ensemble, tmp_path, flux)
+    session = open_session((tmp_path / "ensemble.onnx").read_bytes(), "cpu")
+    outputs = session.run(flux[:64])
+    assert (np.isnan(outputs["votes"]) == np.outer(cut[:64], [True, False, False])).all()
+    spoilt = np.where(flux[:64] == 1, 1, flux[:64] + 0.3 * (np.arange(96) < 32)).astype("f4")
+    assert (session.run(spoilt)["parameters"] == outputs["parameters"])[cut[:64]].all()
 
 
 def test_only_the_bin_with_the_signal_responds_and_it_ranks_unseen_stars(survey, trained):

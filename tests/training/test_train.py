@@ -54,6 +54,13 @@ def trained(sim, training):
     return training(sim / "model")
 
 
+def test_a_bundle_whose_voters_may_abstain_gives_each_spectrum_an_error(sim, training, client):
+    (sim / "abstain.toml").write_text("abstain = true\ncontrols = false\n" + RECIPE)
+    training(sim / "abstaining", recipe=sim / "abstain.toml")
+    run(sim / "spectra", sim / "abstained", model=sim / "abstaining", client=client)
+    assert (read_scores(sim / "abstained")["feh_error"] > 0).all()
+
+
 def test_a_run_gives_the_test_stars_the_scores_that_were_reported(sim, trained, client, tmp_path):
     assessment = trained.assessment
     sources = assessment.rows["source"][assessment.splits.test].tolist()

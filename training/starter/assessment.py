@@ -1,26 +1,30 @@
-"""How well the starter does on stars that it has not seen, beside a ridge regression."""
+"""How well the starter does on MILES stars that it has not seen, beside a ridge regression.
 
-from pathlib import Path
+`said` has a row for each spectrum of `sample.make_sample`: its `group` and `kind`, and the
+parameters, `feh_error`, `outside` and share of voters `voting` that networks fitted without its
+star give it.
+"""
+
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy.stats import bootstrap, median_abs_deviation
 from sklearn.linear_model import RidgeCV
 
-from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.evaluation.metrics import auc_interval
-from survey_scorer.model.bundle import Bundle
-from survey_scorer.model.scorer import Scorer
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.spectra.normalise import normalise
-from survey_scorer.spectra.reading import read_spectrum
-from survey_scorer.spectra.stored import to_stored
-from survey_scorer.tables import read_table
-from training.starter.miles import is_fgk_dwarf
+from training.starter.labels import PARAMETERS
+from training.starter.sample import BLENDED, OWN, SIMULATED
+from training.starter.stars import REFERENCES
 
-PARAMETERS = ["teff", "logg", "feh"]
+SIGMAS_OF_95 = 1.96
+
+
+def scatter(error: ArrayLike, axis: int = 0) -> Any:
+    """1.48 times the median absolute deviation, which for a Gaussian is its sigma."""
+    return median_abs_deviation(error, axis=axis, scale="normal")
 
 
 def fit_ridge(flux: Flux, stars: pd.DataFrame) -> RidgeCV:
@@ -29,77 +33,101 @@ def fit_ridge(flux: Flux, stars: pd.DataFrame) -> RidgeCV:
     return ridge.fit(flux.astype(float), stars[PARAMETERS].to_numpy())
 
 
-def assess(
-    stars: pd.DataFrame, starter: pd.DataFrame, ridge: pd.DataFrame, outside: NDArray[np.bool_]
-) -> dict[str, Any]:
-    """The content of metrics.json, from held-out parameters and flags for every star."""
-    dwarf = is_fgk_dwarf(stars)
-    dwarfs, teff = stars[dwarf], stars["teff"]
+def own_spectra(said: pd.DataFrame, stars: pd.DataFrame) -> pd.DataFrame:
+    """What was said of each star's MILES spectrum, indexed as `stars` is."""
+    own = said[said["kind"] == OWN].set_index("group")
+    return own.loc[stars["group"]].set_axis(stars.index)
+
+
+def shared_error(stars: pd.DataFrame, said: pd.DataFrame) -> float:
+    """`OccurrenceLaw.feh_error`: what the networks' errors miss, such as the labels' own.
+
+    It is the least that puts 95% of the scale-setting stars' exposures within their 95% range of
+    the reference [Fe/H].
+    """
+    reference = said["group"].map(stars[stars["sets_scale"]].set_index("group")["reference_feh"])
+    needed = ((said["feh"] - reference) / SIGMAS_OF_95) ** 2 - said["feh_error"] ** 2
+    needed *= said["voting"]
+    return float(np.sqrt(max(needed[said["kind"] == SIMULATED].quantile(0.95), 0)))
+
+
+def assess(stars: pd.DataFrame, said: pd.DataFrame, ridge: pd.DataFrame) -> dict[str, Any]:
+    """The figures of the card. `ridge` has the baseline's held-out parameters for each star."""
+    dwarf, teff, own = stars["dwarf"], stars["teff"], own_spectra(said, stars)
+    dwarfs = stars[dwarf]
     kinds = {
         "FGK dwarfs": dwarf,
         "Giants: log g under 3, 4000-6800 K": (stars["logg"] < 3) & teff.between(4000, 6800),
         "Cool stars: under 4000 K": teff < 4000,
         "Hot stars: over 7500 K": teff > 7500,
     }
+    simulated = said[said["kind"] == SIMULATED]
     return {
-        "format_version": 1,
+        "format_version": 2,
         "split": "star",
         "n_stars": len(dwarfs),
         "n_hosts": int(dwarfs["host"].sum()),
-        "n_reference": int(dwarfs["reference_feh"].count()),
-        "test": _measure(dwarfs, starter[dwarf]) | _scatters(dwarfs, starter[dwarf]),
+        "n_reference": {name: int(_unused(dwarfs, name).count()) for name in REFERENCES},
+        "test": _measure(dwarfs, own[dwarf]) | _scatters(dwarfs, own[dwarf]),
         "ridge": _measure(dwarfs, ridge[dwarf]) | _scatters(dwarfs, ridge[dwarf]),
         "published": _measure(dwarfs, dwarfs),
+        "trials": _trials(dwarfs, said),
         "out_of_domain": {
-            kind: {"stars": int(rows.sum()), "flagged": int(outside[rows].sum())}
+            kind: {
+                "stars": int(rows.sum()),
+                "own": float(own["outside"][rows].mean()),
+                "simulated": float(
+                    simulated["outside"][simulated["group"].isin(stars["group"][rows])].mean()
+                ),
+            }
             for kind, rows in kinds.items()
         },
     }
 
 
-def score_others(table: Path, bundle: Bundle, ridge: RidgeCV) -> list[dict[str, Any]]:
-    """What the finished bundle and the baseline make of each usable spectrum in a table."""
-    scorer, results = Scorer(bundle, "cpu"), []
-    for row in read_table(table, ["path"]).dropna(subset="star").to_dict("records"):
-        try:
-            spectrum = to_stored(read_spectrum(table.parent / row["path"]))
-            flux = normalise(spectrum, bundle.manifest.preprocessing).flux
-        except UnusableSpectrumError:
-            continue
-        (verdict,) = scorer.judge([spectrum])
-        results.append(
-            {
-                "star": row["star"],
-                "file": Path(row["path"]).name,
-                **{name: getattr(verdict, name) for name in (*PARAMETERS, "quality_flags")},
-                "ridge_feh": float(ridge.predict(flux[None])[0, PARAMETERS.index("feh")]),
-            }
-        )
-    return sorted(results, key=lambda result: (bool(result["quality_flags"]), result["star"]))
+def _unused(dwarfs: pd.DataFrame, reference: str) -> pd.Series:
+    """A reference [Fe/H], for the stars that had no part in setting the scale."""
+    return dwarfs[reference].mask(dwarfs["sets_scale"])
 
 
 def _measure(dwarfs: pd.DataFrame, said: pd.DataFrame) -> dict[str, Any]:
-    """Against what no model was trained on: other catalogues' [Fe/H], and the known giants."""
-    error = (said["feh"] - dwarfs["reference_feh"]).dropna()
+    """Against what no model was trained on: unused reference values, and the known giants."""
     auc, *interval = auc_interval(dwarfs, said["feh"])
-    return {
-        "reference_rms": float(np.sqrt((error**2).mean())),
-        "reference_offset": float(error.mean()),
-        "roc_auc": auc,
-        "roc_auc_interval": interval,
-    }
+    figures = {"roc_auc": auc, "roc_auc_interval": interval}
+    for name in REFERENCES:
+        error = (said["feh"] - _unused(dwarfs, name)).dropna()
+        figures |= {f"{name}_offset": error.median(), f"{name}_scatter": scatter(error)}
+    return figures
 
 
 def _scatters(dwarfs: pd.DataFrame, said: pd.DataFrame) -> dict[str, Any]:
-    """1.48 times the median absolute deviation from the published values, and its interval."""
-
-    def scatter(error: NDArray[np.float64], axis: int = 0) -> Any:
-        return median_abs_deviation(error, axis=axis, scale="normal")
-
+    """The scatter about the published values, and its interval."""
     figures: dict[str, Any] = {}
     for name in PARAMETERS:
         error = (said[name] - dwarfs[name]).to_numpy(float)
         draws = bootstrap([error], scatter, n_resamples=1000, method="percentile", rng=0)
         figures[f"{name}_scatter"] = float(scatter(error))
         figures[f"{name}_scatter_interval"] = [float(end) for end in draws.confidence_interval]
+    return figures
+
+
+def _trials(dwarfs: pd.DataFrame, said: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """What each fault does to the dwarfs' [Fe/H], against that of their own spectra."""
+    by_group = dwarfs["group"].to_numpy()
+    own = own_spectra(said, dwarfs)["feh"].set_axis(by_group)
+    reference = _unused(dwarfs, "reference_feh").set_axis(by_group)
+    of_dwarfs = said[said["group"].isin(by_group) & (said["kind"] != BLENDED)]
+    figures = {}
+    for kind, rows in of_dwarfs.groupby("kind", sort=False):
+        before = rows["group"].map(own)
+        moved = rows["feh"] - before
+        sigmas = ((rows["feh"] - rows["group"].map(reference)) / rows["feh_error"]).dropna()
+        figures[str(kind)] = {
+            "shift": float(moved.mean()),
+            "scatter": float(scatter(moved)),
+            "richest_shift": float(moved[before >= own.quantile(0.9)].mean()),
+            "in_top": float((rows["feh"] > own.quantile(0.95)).mean()),
+            "feh_error": float(rows["feh_error"].median()),
+            "within_range": float((sigmas.abs() < SIGMAS_OF_95).mean()),
+        }
     return figures

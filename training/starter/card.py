@@ -1,4 +1,4 @@
-"""The starter's model card: README.md, its picture and metrics.json."""
+"""The starter's model card: README.md, its pictures and metrics.json."""
 
 import json
 from collections.abc import Iterable
@@ -6,87 +6,193 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from survey_scorer.model.bundle import Bundle
-from survey_scorer.model.manifest import OCCURRENCE_MAX_FEH, OCCURRENCE_SLOPE, SOLAR_OCCURRENCE
+from survey_scorer.model.manifest import OCCURRENCE_MAX_FEH, OccurrenceLaw
+from training.starter.card_figures import held_out_figure, lamost_figure
+from training.starter.real_spectra import PIPELINE_ERROR, compare_echelle, compare_lamost
+from training.starter.stars import REFERENCES
 
-CARD = """\
+HEAD = """\
 # Model card: {model_id}
 
-**The starter ranks stars by metallicity. It is not the paper's model, and it has never been told
-which stars have planets.** It estimates Teff, log g and [Fe/H] from a spectrum. Its score is the
-share of stars with that [Fe/H] that host a giant planet, {law}, held flat above
-{max_feh:+g} (Fischer & Valenti 2005).
+**The starter ranks stars by metallicity. It is not the paper's model, and its networks have never
+been told which stars have planets.** It estimates Teff, log g and [Fe/H] from a spectrum, and the
+error of that [Fe/H]. Its score is the share of stars with that [Fe/H] in which long surveys have
+found a giant planet.
 
-It is {voters} convolutional voters and a meta-learner, on {blue:.0f}-{red:.0f} A at a resolution
-of 2.5 A. It was trained on {trained} stars of MILES (Sanchez-Blazquez et al. 2006; Falcon-Barroso
-et al. 2011) and their published parameters (Cenarro et al. 2007).
+It is {voters} convolutional voters and a meta-learner, on {blue:.0f}-{red:.0f} A at a resolving
+power of {power:,.0f}. It was trained on {trained} stars of MILES (Sanchez-Blazquez et al. 2006;
+Falcon-Barroso et al. 2011) and their published parameters (Cenarro et al. 2007).
 `python -m training.starter.rebuild` writes the bundle and this card.
 
-## On stars that it has not seen
+A scatter here is 1.48 x the median absolute deviation, unless it is said to be another. An FGK
+dwarf has 4300-6800 K, a log g of at least 3.5 and a [Fe/H] above -1.5.
+"""
+LAMOST = """
+## On LAMOST
 
-These are the {n_stars} MILES stars of 4300-6800 K with log g of at least 3.5 and [Fe/H] above -1.5.
-Each is predicted by networks fitted without it: by cross-validation or, for the stars of
-`examples/`, by the shipped model. The ridge regression has the same inputs and folds. Brackets
-hold 95% intervals from resampling stars.
+These are {files} low-resolution spectra of LAMOST DR10, scored by `survey-scorer run` and compared
+with the parameters of LAMOST's pipeline. {dwarfs} are of FGK dwarfs, and {good_dwarfs} of those have
+an `snr_g` of 30 or more. The figures for [Fe/H] include the dwarfs that are flagged.
+
+![The starter against LAMOST's pipeline](lamost.png)
+
+| | |
+| --- | --- |
+| Dwarfs ranked, at `snr_g` of 30 or more; under 30 | {ranked:.1%}; {noisy_ranked:.1%} |
+| Giants ranked, of {giants} with log g under 3 | {giants_ranked:.1%} |
+| [Fe/H] minus the pipeline's at `snr_g` of 30 or more, median | {offset:+.3f} |
+| Their rank correlation | {rank_correlation:.3f} |
+| Scatter at `snr_g` over 50 | {scatter_over_50:.3f} |
+| Scatter at `snr_g` of 20-50 | {scatter_20_to_50:.3f} |
+| Scatter at `snr_g` under 20 | {scatter_under_20:.3f} |
+| Pipeline's values within the 95% range, allowing {allowance} dex for their own error | {within_range:.1%} |
+
+No weight, scale or error was fitted to these files. Their results were seen while the design was
+settled, and the limit for `broad_lines` was set knowing the widths of their lines.
+"""  # noqa: E501
+MILES = """
+## On MILES stars that it has not seen
+
+Each of the {n_stars} FGK dwarfs is predicted by networks fitted without it: by cross-validation or,
+for the stars of `examples/`, by the shipped model. The ridge regression has the same inputs and
+folds, and is fitted to the published values. Brackets hold 95% intervals from resampling stars.
 
 {figures}
 
 ![Predicted against published parameters](held_out.png)
 
-- The scatter is 1.48 x the median absolute deviation from the MILES values, so it includes their
-  own errors. The [Fe/H] scatter is the error that a star's score interval carries.
-- The recipe was chosen by cross-validation on these same stars, which flatters it a little.
+- [Fe/H] is moved from the scale of MILES to that of Brewer and Adibekyan by adding {offset:+.3f} dex
+  at the Sun's temperature, and {per_1000_k:+.3f} for each 1000 K above it. That line is fitted on
+  {n_scale} dwarfs, and the rows for those two catalogues are measured on the others.
+- The scatter about the values of MILES includes their own errors. It is a little optimistic: the
+  recipe was chosen on these stars, and each star's published values help to smooth the labels of
+  the others.
 - A host has a planet of 0.3-13 Jupiter masses in the NASA Exoplanet Archive. A non-host is a star
   with no giant detected; some were never searched.
 
-## What it declines to rank
+### With noise and gaps
+
+The same dwarfs, against the [Fe/H] of their own MILES spectra. An S/N is for white noise in an
+Angstrom. The simulated exposures have all the faults that the starter is trained on. "In the top"
+is the share of spectra that would rank among the best twentieth of the MILES spectra. The last
+column is the share within the 95% range of Brewer's or Adibekyan's value, for the stars that did
+not set the scale. Each `feh_error` includes {shared:.3f} dex or more, fitted on those that did.
+
+{trials}
+
+### What it declines to rank
 
 A spectrum is flagged `out_of_domain` if it is unlike the FGK dwarfs of MILES, or if its
-parameters fall outside these limits: {limits}. On held-out MILES stars:
+parameters fall outside these limits: {limits}.
 
 {flagged}
-"""
+
+## The law of occurrence
+
+    logit(score) = {intercept:.3f} + {slope:.3f} [Fe/H]        (held flat above {max_feh:+g})
+
+It is fitted on {searched} searched FGK dwarfs, of which {found} have a known planet of 0.3-13
+Jupiter masses, by a model-labelled cross-match. Fitted on one survey alone, it predicts the other's
+hosts as below. The law of Fischer & Valenti (2005) counts only periods under 4 years.
+
+{surveys}
+"""  # noqa: E501
 ECHELLE = """
 ## On echelle spectra
 
-None of these spectra was trained on.
-
-{}
+None of these spectra was trained on, but they are a check and not a blind test. The simulated
+kinks between orders were modelled on faults seen in them, and their results were seen before the
+scale was given its slope with temperature.
+{comparison}
+{table}
+"""
+SWEETCAT = """
+The reference is SWEET-Cat (Sousa et al. 2021), and 0 for the Sun. Over the {stars} unflagged stars
+that have one, the starter's [Fe/H] differs by {offset:+.3f} on average, with a standard deviation
+of {scatter:.3f}.
 """
 
 
 def write_card(
-    folder: Path, bundle: Bundle, metrics: dict[str, Any], dwarfs: pd.DataFrame, said: pd.DataFrame
+    folder: Path,
+    bundle: Bundle,
+    metrics: dict[str, Any],
+    dwarfs: pd.DataFrame,
+    said: pd.DataFrame,
+    lamost: pd.DataFrame | None = None,
+    echelle: pd.DataFrame | None = None,
 ) -> None:
-    """`said` holds the held-out parameters of `dwarfs`."""
-    manifest = bundle.manifest
-    limits = manifest.parameter_limits.items()
-    text = CARD.format(
+    """`said` holds the held-out parameters of `dwarfs`; the last two are from `real_spectra`."""
+    manifest, metrics = bundle.manifest, dict(metrics)
+    text = HEAD.format(
         model_id=bundle.model_id,
-        law=f"{SOLAR_OCCURRENCE:g} x 10^({OCCURRENCE_SLOPE:g} [Fe/H])",
-        max_feh=OCCURRENCE_MAX_FEH,
         voters=len(manifest.voters),
         blue=manifest.preprocessing.grid.start,
         red=manifest.preprocessing.grid.end,
+        power=manifest.preprocessing.resolving_power,
         trained=len(manifest.training_stars),
-        n_stars=metrics["n_stars"],
-        figures=_figures(metrics),
-        limits=", ".join(f"`{name}` {low:g} to {high:g}" for name, (low, high) in limits),
-        flagged=_table(
-            ["Published kind", "Stars", "Flagged"],
-            (
-                [kind, n["stars"], f"{n['flagged']} ({n['flagged'] / n['stars']:.1%})"]
-                for kind, n in metrics["out_of_domain"].items()
-            ),
-        ),
     )
-    if "echelle" in metrics:
-        text += ECHELLE.format(_echelle(metrics["echelle"]))
+    (folder / "lamost.png").unlink(missing_ok=True)
+    if lamost is not None:
+        metrics["lamost"] = compare_lamost(lamost)
+        text += LAMOST.format(allowance=PIPELINE_ERROR, **metrics["lamost"])
+        lamost_figure(lamost).savefig(folder / "lamost.png", dpi=80)
+    text += _on_miles(bundle, metrics)
+    if echelle is not None:
+        compared = compare_echelle(echelle)
+        comparison = SWEETCAT.format(**compared) if compared["stars"] > 1 else ""
+        text += ECHELLE.format(comparison=comparison, table=_echelle(echelle))
+        metrics["echelle"] = json.loads(echelle.to_json(orient="records", double_precision=4))
+        metrics["echelle_against_reference"] = compared if comparison else None
     (folder / "README.md").write_text(text, encoding="utf-8")
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")
-    _draw(dwarfs, said).savefig(folder / "held_out.png", dpi=80)
+    held_out_figure(dwarfs, said).savefig(folder / "held_out.png", dpi=80)
+
+
+def _on_miles(bundle: Bundle, metrics: dict[str, Any]) -> str:
+    law, limits = bundle.manifest.score, bundle.manifest.parameter_limits.items()
+    assert isinstance(law, OccurrenceLaw)
+    occurrence = metrics["occurrence"]
+    return MILES.format(
+        n_stars=metrics["n_stars"],
+        figures=_figures(metrics),
+        n_scale=metrics["n_scale"],
+        **metrics["scale"],
+        shared=law.feh_error,
+        trials=_rows(
+            "Spectrum",
+            metrics["trials"],
+            shift=("Mean shift", "+.3f"),
+            scatter=("Scatter", ".3f"),
+            richest_shift=("Shift of the richest tenth", "+.3f"),
+            in_top=("In the top", ".1%"),
+            feh_error=("Median `feh_error`", ".3f"),
+            within_range=("Within range", ".0%"),
+        ),
+        limits=", ".join(f"`{name}` {low:g} to {high:g}" for name, (low, high) in limits),
+        flagged=_rows(
+            "Published kind",
+            metrics["out_of_domain"],
+            stars=("Stars", "d"),
+            own=("Flagged", ".1%"),
+            simulated=("Simulated exposures flagged", ".1%"),
+        ),
+        **occurrence["law"],
+        max_feh=OCCURRENCE_MAX_FEH,
+        searched=f"{occurrence['stars']:,}",
+        found=occurrence["hosts"],
+        surveys=_rows(
+            "Survey",
+            {f"{name} ({row['credit']})": row for name, row in occurrence["surveys"].items()},
+            stars=("Stars", ",d"),
+            hosts=("Hosts", "d"),
+            predicted=("Predicted by the other", ".0f"),
+            predicted_without_shared=("Without the stars in both", ".0f"),
+            fischer_valenti=("By Fischer & Valenti", ".0f"),
+        ),
+    )
 
 
 def _figures(metrics: dict[str, Any]) -> str:
@@ -96,17 +202,18 @@ def _figures(metrics: dict[str, Any]) -> str:
         interval = "-".join(format(end, style) for end in figures.get(f"{key}_interval", ()))
         return format(figures[key], style) + (f" ({interval})" if interval else "")
 
-    reference = f"[Fe/H] against SWEET-Cat and HARPS ({metrics['n_reference']} stars)"
-    rows = [
-        ("[Fe/H] scatter, dex", "feh_scatter", ".3f"),
-        ("Teff scatter, K", "teff_scatter", ".0f"),
-        ("log g scatter, dex", "logg_scatter", ".2f"),
-        (f"{reference}, rms", "reference_rms", ".3f"),
-        ("The same, mean difference", "reference_offset", "+.3f"),
+    rows = []
+    for name, credit in REFERENCES.items():
+        label = f"[Fe/H] minus {credit} ({metrics['n_reference'][name]} stars), median"
+        rows += [(label, f"{name}_offset", "+.3f"), ("Its scatter", f"{name}_scatter", ".3f")]
+    rows += [
+        ("Scatter about MILES: [Fe/H], dex", "feh_scatter", ".3f"),
+        ("Scatter about MILES: Teff, K", "teff_scatter", ".0f"),
+        ("Scatter about MILES: log g, dex", "logg_scatter", ".2f"),
         (f"ROC AUC on giant hosts ({metrics['n_hosts']} hosts)", "roc_auc", ".3f"),
     ]
     return _table(
-        ["", "Starter", "Ridge", "Published [Fe/H]"],
+        ["", "Starter", "Ridge", "[Fe/H] of MILES"],
         (
             [label, *(cell(metrics[model], key, style) for model in ("test", "ridge", "published"))]
             for label, key, style in rows
@@ -114,15 +221,28 @@ def _figures(metrics: dict[str, Any]) -> str:
     )
 
 
-def _echelle(results: list[dict[str, Any]]) -> str:
+def _echelle(spectra: pd.DataFrame) -> str:
     return _table(
-        ["Star", "File", "Teff", "log g", "[Fe/H]", "Ridge [Fe/H]", "Flags"],
+        ["Star", "File", "Coverage", "Teff", "log g", "[Fe/H]", "Error", "Reference", "Flags"],
         (
             [
-                *(row["star"], f"`{row['file']}`", f"{row['teff']:.0f}", f"{row['logg']:.2f}"),
-                *(f"{row['feh']:+.2f}", f"{row['ridge_feh']:+.2f}", " ".join(row["quality_flags"])),
+                *(row.star, f"`{row.file}`", f"{row.coverage:.0%}", f"{row.teff:.0f}"),
+                *(f"{row.logg:.2f}", f"{row.feh:+.2f}", f"{row.feh_error:.2f}"),
+                "" if pd.isna(row.reference_feh) else f"{row.reference_feh:+.2f}",
+                " ".join(row.quality_flags),
             ]
-            for row in results
+            for row in spectra.itertuples()
+        ),
+    )
+
+
+def _rows(title: str, rows: dict[str, dict[str, Any]], **columns: tuple[str, str]) -> str:
+    """A table with a line for each of `rows`. Each of `columns` is a heading and a format."""
+    return _table(
+        [title, *(heading for heading, _ in columns.values())],
+        (
+            [name, *(format(row[key], style) for key, (_, style) in columns.items())]
+            for name, row in rows.items()
         ),
     )
 
@@ -130,16 +250,3 @@ def _echelle(results: list[dict[str, Any]]) -> str:
 def _table(header: list[str], rows: Iterable[list[Any]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
-def _draw(dwarfs: pd.DataFrame, said: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(12, 4), layout="constrained")
-    labels = {"feh": "[Fe/H]", "teff": "Teff (K)", "logg": "log g"}
-    host = dwarfs["host"]
-    for axes, (name, label) in zip(figure.subplots(1, 3), labels.items(), strict=True):
-        axes.axline((dwarfs[name].mean(),) * 2, slope=1, color="0.7", zorder=0)
-        axes.scatter(dwarfs[name][~host], said[name][~host], s=9, label="no giant detected")
-        axes.scatter(dwarfs[name][host], said[name][host], s=24, marker="^", label="giant host")
-        axes.set(xlabel=f"Published {label}", ylabel=f"Held-out {label}")
-    figure.axes[0].legend()
-    return figure

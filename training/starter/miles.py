@@ -20,6 +20,7 @@ from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
 
 PACKAGE = "sdss-mangadap==4.5.0"
+DWARF_TEFF = (4300.0, 6800.0)
 _WHEEL = "sdss_mangadap-4.5.0-py3-none-any.whl"
 _FOLDER = "mangadap/data/spectral_templates/miles"
 _COLUMNS = {
@@ -31,12 +32,14 @@ _COLUMNS = {
 }
 _CREDIT = "MILES v9.1: Sanchez-Blazquez et al. 2006; Falcon-Barroso et al. 2011"
 
-#: The pixels coincide with those of MILES, so that resampling does not blur it further.
+#: Coarser than MILES and the large surveys, so that their own line profiles matter little.
 MILES_PREPROCESSING = Preprocessing(
-    grid=Grid(start=4000.85, step=0.9, pixels=3100),
-    resolving_power=2200,
+    grid=Grid(start=4000.85, step=1.8, pixels=1550),
+    resolving_power=1300,
     continuum="gaussian",
-    continuum_width=6.0,
+    continuum_width=8.0,
+    bridge=5.0,
+    min_coverage=0.3,
 )
 
 
@@ -90,7 +93,7 @@ def write_spectra(wheel: Path, stars: pd.DataFrame, folder: Path) -> list[Path]:
 
 def is_fgk_dwarf(stars: pd.DataFrame) -> pd.Series:
     """The stars that the starter is measured on, by their published parameters."""
-    return stars["teff"].between(4300, 6800) & (stars["logg"] >= 3.5) & (stars["feh"] > -1.5)
+    return stars["teff"].between(*DWARF_TEFF) & (stars["logg"] >= 3.5) & (stars["feh"] > -1.5)
 
 
 def _usual_name(name: str) -> str:

@@ -9,6 +9,8 @@ from survey_scorer.labels.splits import Splits, star_folds
 from training.starter.miles import is_fgk_dwarf, read_parameters
 
 CATALOGUED = Path(__file__).with_name("catalogued.csv")
+#: Its columns of [Fe/H] on the scale of the searched stars, and whose they are.
+REFERENCES = {"brewer_feh": "Brewer et al. 2016", "adibekyan_feh": "Adibekyan et al. 2012"}
 WORK = Path("build/starter")
 
 #: Kept out of training, for `examples/`. The last three are there to be flagged.
@@ -22,39 +24,48 @@ EXAMPLES = tuple(
     for number in numbers
 )
 
-#: Beyond this range of temperature a voter need only see that a star is too cool or too hot.
-TEFF_RANGE = (3500.0, 8000.0)
-#: Outside this one, published metallicities say little about the lines.
-FEH_TEFF_RANGE = (3900.0, 7500.0)
-
 
 def read_stars(wheel: Path) -> pd.DataFrame:
     """The stars with a published temperature, and the columns of `catalogued.csv`."""
     stars = read_parameters(wheel).dropna(subset="teff")
     stars = stars.merge(pd.read_csv(CATALOGUED, comment="#"), on="star", how="left")
-    return stars.assign(host=stars["host"] == 1, group=range(len(stars)))
+    return give_parts(stars.assign(host=stars["host"] == 1))
 
 
-def training_rows(stars: pd.DataFrame) -> pd.DataFrame:
-    """All that the networks are told. It holds no planet and no other catalogue's [Fe/H]."""
-    return stars[["group", "logg", "flux_digest"]].assign(
-        teff=stars["teff"].clip(*TEFF_RANGE),
-        feh=stars["feh"].where(stars["teff"].between(*FEH_TEFF_RANGE)),
-    )
+def give_parts(stars: pd.DataFrame) -> pd.DataFrame:
+    """Add `group`, `dwarf`, `example`, `reference_feh` and `sets_scale`.
 
-
-def split_stars(stars: pd.DataFrame, folds: int, seed: int) -> Splits:
-    """Every star but the examples teaches the voters, and the FGK dwarfs count for most.
-
-    The meta-learner sees the dwarfs and their near neighbours.
+    Of the dwarfs with a reference [Fe/H], two in three set the starter's scale, taken in order of
+    temperature. The rest, and the examples, are left to measure it.
     """
-    example = stars["star"].isin(EXAMPLES).to_numpy()
-    near = stars["teff"].between(4000, 7300) & (stars["logg"] >= 2.8) & (stars["feh"] > -2)
-    weight = np.select([is_fgk_dwarf(stars), stars["teff"].between(*FEH_TEFF_RANGE)], [1, 0.4], 0.1)
-    rest = np.flatnonzero(~example)
+    stars = stars.assign(
+        group=range(len(stars)),
+        dwarf=is_fgk_dwarf(stars),
+        example=stars["star"].isin(EXAMPLES),
+        reference_feh=stars[list(REFERENCES)].mean(axis=1),
+    )
+    eligible = stars[stars["dwarf"] & ~stars["example"] & stars["reference_feh"].notna()]
+    by_teff = eligible.sort_values("teff", kind="stable").index
+    return stars.assign(sets_scale=stars.index.isin(by_teff.difference(by_teff[1::3])))
+
+
+def with_folds(stars: pd.DataFrame, folds: int, seed: int) -> pd.DataFrame:
+    """Add the `fold` in which each star is held out. That of the examples is -1."""
+    rest, fold = np.flatnonzero(~stars["example"]), np.full(len(stars), -1)
+    for number, (_, held) in enumerate(star_folds(stars[["group"]].iloc[rest], folds, seed)):
+        fold[rest[held]] = number
+    return stars.assign(fold=fold)
+
+
+def split_rows(rows: pd.DataFrame, stars: pd.DataFrame) -> Splits:
+    """Split spectra by the fold of their star, `group`. Those of the examples are never fitted."""
+    fold = stars["fold"].to_numpy()[rows["group"]]
     return Splits(
         "star",
-        np.select([example, near], ["test", "out_of_fold"], "voters"),
-        [(rest[a], rest[b]) for a, b in star_folds(stars[["group"]].iloc[rest], folds, seed)],
-        weight / weight.mean(),
+        np.where(fold < 0, "test", "out_of_fold"),
+        [
+            (np.flatnonzero((fold != number) & (fold >= 0)), np.flatnonzero(fold == number))
+            for number in range(fold.max() + 1)
+        ],
+        (rows["weight"] / rows["weight"].mean()).to_numpy(),
     )

@@ -45,7 +45,8 @@ def export_ensemble(ensemble: Ensemble, folder: Path, flux: NDArray[np.float32])
         piece = flux[:, ensemble.preprocessing.bin_slice(index)]
         opinions.append(export_network(voter, "flux", piece, folder / f"voters/{index:02d}.onnx"))
     export_network(ensemble.meta, "opinions", np.hstack(opinions), folder / "meta.onnx")
-    _export(ensemble, "flux", flux, folder / ENSEMBLE_FILE, {"parameters": targets.scale}, errors)
+    units = dict.fromkeys(("parameters", "errors"), targets.scale)
+    _export(ensemble, "flux", flux, folder / ENSEMBLE_FILE, units, errors)
     return max(errors)
 
 
@@ -69,7 +70,11 @@ def _export(
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     for size in BATCH_SIZES:
         for key, got in zip(expected, session.run(list(expected), {name: x[:size]}), strict=True):
-            error = float(np.max(np.abs(got - expected[key][:size]) / units.get(key, 1)))
+            wanted = expected[key][:size]
+            both_abstain = np.isnan(got) & np.isnan(wanted)
+            error = float(
+                np.max(np.abs(np.where(both_abstain, 0, got - wanted)) / units.get(key, 1))
+            )
             if not error <= TOLERANCE:
                 raise SurveyScorerError(
                     f"{path.name}: ONNX and Keras differ by {error:.2g} in `{key}` at a batch of "

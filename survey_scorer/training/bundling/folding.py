@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
+from survey_scorer.training.networks.abstaining import Inspect, Pool
 from survey_scorer.training.networks.architectures import Projection, Standardise
 
 
@@ -28,12 +29,16 @@ def run_folded(network: keras.Model, x: tf.Tensor) -> tf.Tensor:
     values = {network.inputs[0].name: x}
     for layer in network.layers[1:]:
         inputs = [values[tensor.name] for tensor in keras.tree.flatten(layer.input)]
+        if isinstance(layer, Inspect | Pool):
+            names = [tensor.name for tensor in layer.output]
+            values.update(zip(names, layer.compute(*inputs, *_weights(layer)), strict=True))
+            continue
         normalisation = normalisations.get(layer.output.name)
         values[layer.output.name] = _operation(layer, normalisation, *inputs)
     return values[network.outputs[0].name]
 
 
-def _operation(layer: Any, normalisation: Any, x: tf.Tensor, other: Any = None) -> tf.Tensor:
+def _operation(layer: Any, normalisation: Any, x: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
     match layer:
         case layers.Conv1D():
             kernel, bias = folded_weights(layer, normalisation)
@@ -57,7 +62,9 @@ def _operation(layer: Any, normalisation: Any, x: tf.Tensor, other: Any = None) 
             mean, scale = _weights(layer)
             return (x - mean) * (1 / scale)
         case layers.Add():
-            return x + other
+            return x + others[0]
+        case layers.Concatenate():
+            return tf.concat([x, *others], axis=1)
         case layers.ReLU():
             return tf.nn.relu(x)
         case layers.Activation():

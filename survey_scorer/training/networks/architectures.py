@@ -15,10 +15,12 @@ from survey_scorer.training.designs import (
     MetaLearner,
     PretrainedVoter,
 )
+from survey_scorer.training.networks.abstaining import Inspect, Pool
 from survey_scorer.training.networks.targets import Targets
 
 KERNEL = 5  # section 5.2.2
 ENCODER_BLOCKS = 4
+POOLS_PER_TARGET = 3
 KEPT_BLOCKS = 3  # section 5.2.3 drops the fourth block and the latent one
 
 
@@ -72,6 +74,11 @@ class Blueprint:
     def build(self, weights: list[NDArray[np.float32]] | None = None) -> keras.Model:
         outputs = len(self.targets)
         match self.design, self.encoder:
+            case BasicVoter() as design, _ if self.targets.errors:
+                network = abstaining_voter(design, self.inputs, self.targets)
+            case MetaLearner() as design, _ if self.targets.errors:
+                voters = self.inputs // self.targets.outputs
+                network = pooling_meta_learner(design, voters, self.targets)
             case BasicVoter() as design, _:
                 network = basic_voter(design, self.inputs, outputs)
             case Autoencoder() as design, _:
@@ -87,7 +94,20 @@ class Blueprint:
 
 def basic_voter(design: BasicVoter, pixels: int, targets: int) -> keras.Model:
     flux = keras.Input((pixels,))
-    x = layers.Reshape((pixels, 1))(Standardise(each=False)(flux) if design.compact else flux)
+    x = _packs(Standardise(each=False)(flux) if design.compact else flux, design)
+    return keras.Model(flux, layers.Dense(targets)(_dense_layers(x, design)))
+
+
+def abstaining_voter(design: BasicVoter, pixels: int, targets: Targets) -> keras.Model:
+    """A basic voter whose dense layers are also told its bin's noise and gaps."""
+    flux = keras.Input((pixels,))
+    centred, condition, votes = Inspect()(flux)
+    x = _dense_layers(layers.Concatenate()([_packs(centred, design), condition]), design)
+    return keras.Model(flux, layers.Concatenate()([layers.Dense(targets.outputs - 1)(x), votes]))
+
+
+def _packs(flux: KerasTensor, design: BasicVoter) -> KerasTensor:
+    x = layers.Reshape((flux.shape[1], 1))(flux)
     for filters in (design.filters_1, design.filters_2):
         for _ in range(design.convolutions - 1):
             x = _convolution(x, filters, design.kernel)
@@ -98,10 +118,13 @@ def basic_voter(design: BasicVoter, pixels: int, targets: int) -> keras.Model:
         else:
             x = _dropout(_convolution(x, filters, design.kernel), design.dropout)
             x = layers.MaxPooling1D(design.pool)(x)
-    x = _flatten(x)
+    return _flatten(x)
+
+
+def _dense_layers(x: KerasTensor, design: BasicVoter) -> KerasTensor:
     for units in _halving(design):
         x = layers.ReLU()(_normalise(layers.Dense(units, use_bias=False)(x)))
-    return keras.Model(flux, layers.Dense(targets)(x))
+    return x
 
 
 def autoencoder(design: Autoencoder, pixels: int) -> keras.Model:
@@ -175,6 +198,22 @@ def meta_learner(design: MetaLearner, voters: int, targets: int) -> keras.Model:
         return keras.Model(opinions, layers.Dense(targets)(x))
     linear = layers.Dense(targets, kernel_initializer="zeros", kernel_regularizer=penalty)
     return keras.Model(opinions, linear(x))
+
+
+def pooling_meta_learner(design: MetaLearner, voters: int, targets: Targets) -> keras.Model:
+    """Weighted means of the voters that vote, and dense layers that correct them."""
+    penalty = _penalty(design.l1, design.l2)
+    opinions = keras.Input((voters * targets.outputs,))
+    channels = POOLS_PER_TARGET * len(targets)
+    means, log_errors, votes = Pool(voters, len(targets), channels, penalty)(opinions)
+    x = layers.Concatenate()([means, log_errors])
+    features = [x]
+    for units in _halving(design):
+        x = layers.Activation(design.activation)(layers.Dense(units, kernel_regularizer=penalty)(x))
+        features.append(x)
+    linear = layers.Dense(targets.outputs - 1, kernel_initializer="zeros")
+    said = linear(layers.Concatenate()(features))
+    return keras.Model(opinions, layers.Concatenate()([said, votes]))
 
 
 def _base(x: KerasTensor, filters: int, penalty: Any) -> KerasTensor:

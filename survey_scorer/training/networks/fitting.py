@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.training.designs import Autoencoder
+from survey_scorer.training.networks.abstaining import Inspect
 from survey_scorer.training.networks.architectures import Blueprint, Standardise, encoder_base
 
 Array = NDArray[np.float32]
@@ -58,7 +59,7 @@ class Trainer:
         variables = [*self.network.variables, *self._optimizer.variables]
         self._start = [(variable, variable.numpy()) for variable in variables]
 
-        x, truth = tf.TensorSpec((None, blueprint.inputs)), tf.TensorSpec(self.network.output_shape)
+        x, truth = tf.TensorSpec((None, blueprint.inputs)), tf.TensorSpec((None, None))
         epoch = (x, truth, tf.TensorSpec((None,)), tf.TensorSpec((None,), tf.int32))
         self._traced_epoch = tf.function(self._epoch, epoch, autograph=False)
         self._traced_network = tf.function(lambda x: self.network(x), (x,), autograph=False)
@@ -121,7 +122,7 @@ class Trainer:
                 layer.kernel.assign(type(initializer)(seed)(layer.kernel.shape))
             elif isinstance(layer, keras.layers.Dropout):
                 layer.seed_generator.state.assign([seed, 0])
-            elif isinstance(layer, Standardise):
+            elif isinstance(layer, Standardise | Inspect):
                 layer.adapt(examples.x)
         if base:
             encoder_base(self.network).set_weights(base)

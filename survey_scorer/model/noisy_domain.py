@@ -1,0 +1,68 @@
+"""The domain test of a model that takes noisy spectra, and spectra with gaps.
+
+A spectrum is fitted, on the pixels that it has, with the principal components of clean training
+spectra. The typical size of what is left is its noise. That is measured at the model's resolution,
+so it means the same for every spectrograph, which the S/N in a pixel of a file does not.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from survey_scorer.model.domain import MARGIN, QUANTILE, Domain, Floats, principal_components
+
+#: The noise is measured in stretches of this many pixels, since it varies with wavelength.
+STRETCH = 62
+#: A residual counts as a feature by what it has beyond this many times the noise around it.
+NOISE_SIGMAS = 4.0
+#: The largest rms of such features. An emission line as high as the continuum passes it.
+FEATURE_LIMIT = 0.015
+#: The fit takes each pixel to be this uncertain, which keeps it steady on a short range.
+_PIXEL_ERROR = 0.03
+_SIGMA_PER_MEDIAN = 1.4826
+
+
+@dataclass(frozen=True)
+class NoisyDomain(Domain):
+    """Its second distance is the rms of the features that stand out from the noise."""
+
+    FORMAT_VERSION: ClassVar[int] = 2
+
+    def examine(self, flux: ArrayLike) -> tuple[Floats, Floats | None]:
+        flux = np.asarray(flux, dtype=np.float32)
+        present = flux != 1
+        centred = present * (flux - self.mean)
+        gram = (present[:, None] * self.components) @ self.components.T
+        gram += np.diag((_PIXEL_ERROR / self.spreads) ** 2)
+        along = np.linalg.solve(gram, (centred @ self.components.T)[..., None])[..., 0]
+        residual = np.where(present, np.abs(centred - along @ self.components), np.nan)
+
+        spare = -flux.shape[1] % STRETCH
+        padded = np.pad(residual, [(0, 0), (0, spare)], constant_values=np.nan)
+        stretches = padded.reshape(len(flux), -1, STRETCH)
+        noise = _SIGMA_PER_MEDIAN * _median_of_known(stretches)
+        features = np.fmax(stretches - NOISE_SIGMAS * noise[..., None], 0)
+        away = (features**2).sum(axis=(1, 2)) / np.maximum(present.sum(axis=1), 1)
+        distances = np.sqrt(np.column_stack([np.mean((along / self.spreads) ** 2, axis=1), away]))
+        return (distances / self.limits).astype(np.float32), _median_of_known(noise)
+
+
+def fit_noisy_domain(clean: Floats, exposures: Floats) -> NoisyDomain:
+    """Describe the model inputs `clean`, and set the limit along the components by `exposures`.
+
+    Those are of the same kind of star, with all the faults that the model was trained to bear.
+    """
+    limits = np.array([1, FEATURE_LIMIT], np.float32)
+    domain = NoisyDomain(*principal_components(clean), limits)
+    parts = np.array_split(exposures, -(-len(exposures) // 256))
+    along = np.concatenate([domain.distances(part)[:, 0] for part in parts])
+    limit = MARGIN * np.quantile(along, QUANTILE)
+    return replace(domain, limits=np.array([limit, FEATURE_LIMIT], np.float32))
+
+
+def _median_of_known(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The upper median along the last axis, NaN aside. It is far faster than `np.nanmedian`."""
+    middle = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True) // 2
+    return np.take_along_axis(np.sort(values, axis=-1), middle, axis=-1)[..., 0]

@@ -1,0 +1,32 @@
+"""Filling the gaps that are too narrow for a model to see."""
+
+import numpy as np
+
+from survey_scorer.spectra.grid import Flux
+from survey_scorer.spectra.kernels import kernel
+
+
+@kernel
+def bridge_gaps(flux: Flux, widest: int) -> Flux:
+    """Draw a straight line across each run of at most `widest` NaNs that has flux on both sides.
+
+    Each end of the line is the mean of a stretch a quarter as long as the gap, since in a sharp
+    spectrum the one pixel beside a gap may lie in the core of a line.
+    """
+    bridged = flux.copy()
+    end = 0
+    while end < flux.size:
+        if not np.isnan(flux[end]):
+            end += 1
+            continue
+        start = end
+        while end < flux.size and np.isnan(flux[end]):
+            end += 1
+        length = end - start
+        if start > 0 and end < flux.size and length <= widest:
+            reach = max(length // 4, 1)
+            blue = np.nanmean(flux[max(start - reach, 0) : start])
+            red = np.nanmean(flux[end : end + reach])
+            for i in range(length):
+                bridged[start + i] = blue + (red - blue) * (i + (reach + 1) / 2) / (length + reach)
+    return bridged

@@ -1,0 +1,71 @@
+"""Fit the starter's law of occurrence, `occurrence.json`, to stars that long surveys have searched.
+
+python -m training.starter.occurrence SEARCHED_STARS.csv
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import typer
+from sklearn.linear_model import LogisticRegression
+
+from survey_scorer.model.manifest import OCCURRENCE_MAX_FEH, Logistic, occurrence
+from survey_scorer.tables import read_table
+from training.starter.miles import is_fgk_dwarf
+
+OCCURRENCE = Path(__file__).with_name("occurrence.json")
+#: The table's Keck stars are left out: three in five are the California Legacy Survey's again.
+SURVEYS = {"HARPS GTO": "Adibekyan et al. 2012", "California Legacy": "Rosenthal et al. 2021"}
+
+
+def fit_law(stars: pd.DataFrame) -> Logistic:
+    """The most likely logistic law, for rows of `feh` and `host`."""
+    feh = stars[["feh"]].clip(upper=OCCURRENCE_MAX_FEH).to_numpy()
+    fitted = LogisticRegression(C=np.inf, tol=1e-8).fit(feh, stars["host"])
+    return Logistic(intercept=round(fitted.intercept_[0], 3), slope=round(fitted.coef_[0, 0], 3))
+
+
+def measure_occurrence(searched: pd.DataFrame) -> dict[str, Any]:
+    """The law of the FGK dwarfs of both surveys, and how well each survey predicts the other.
+
+    A star that both searched counts once in the law. Each prediction is also made without them.
+    """
+    dwarfs = searched[searched["survey"].isin(SURVEYS) & is_fgk_dwarf(searched)]
+    checks = {}
+    for survey, credit in SURVEYS.items():
+        own = dwarfs[dwarfs["survey"] == survey]
+        other = dwarfs[dwarfs["survey"] != survey]
+        laws = {
+            "predicted": fit_law(other),
+            "predicted_without_shared": fit_law(other[~other["star"].isin(own["star"])]),
+            "fischer_valenti": None,
+        }
+        checks[survey] = {
+            "credit": credit,
+            "stars": len(own),
+            "hosts": int(own["host"].sum()),
+            **{key: round(occurrence(own["feh"], law).sum(), 1) for key, law in laws.items()},
+        }
+    pooled = dwarfs.drop_duplicates("star")
+    counts = {"stars": len(pooled), "hosts": int(pooled["host"].sum())}
+    return {"law": fit_law(pooled).model_dump(), **counts, "surveys": checks}
+
+
+def read_occurrence() -> dict[str, Any]:
+    """What `measure_occurrence` last gave."""
+    return json.loads(OCCURRENCE.read_bytes())
+
+
+def refit(searched: Path) -> None:
+    """Read a table of `survey`, `star`, `teff`, `logg`, `feh` and `host`, and write the law."""
+    table = read_table(searched, ["survey", "star", "teff", "logg", "feh", "host"])
+    text = json.dumps(measure_occurrence(table), indent=1) + "\n"
+    OCCURRENCE.write_text(text, encoding="utf-8")
+    typer.echo(text)
+
+
+if __name__ == "__main__":
+    typer.run(refit)

@@ -1,0 +1,88 @@
+"""The finished starter on real spectra from other instruments, scored by a real run."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from distributed import Client
+
+from survey_scorer import read_candidates, read_scores
+from survey_scorer.runs.pipeline import run
+from survey_scorer.spectra.flags import SUN
+from survey_scorer.tables import read_table
+from training.starter.assessment import SIGMAS_OF_95, scatter
+from training.starter.crossmatch import look_up, read_sweetcat
+from training.starter.labels import PARAMETERS
+from training.starter.miles import is_fgk_dwarf
+
+#: The error that is allowed for in the [Fe/H] of LAMOST's own pipeline, in dex.
+PIPELINE_ERROR = 0.05
+_SAID = [*PARAMETERS, "feh_error", "coverage", "quality_flags"]
+
+
+def score_listed(listed: pd.DataFrame, folder: Path, bundle: Path, client: Client) -> pd.DataFrame:
+    """The verdict on each `path`, which is relative to `folder`, and whether it is `ranked`."""
+    paths = [str((folder / path).resolve()) for path in listed["path"]]
+    with tempfile.TemporaryDirectory() as scratch:
+        manifest, out = Path(scratch, "files.csv"), Path(scratch, "out")
+        pd.DataFrame({"path": paths}).to_csv(manifest, index=False)
+        run(manifest, out, model=bundle, client=client)
+        scores, candidates = read_scores(out), read_candidates(out)
+    said = scores.set_index("source")[_SAID].reindex(paths)
+    said["ranked"] = said.index.isin(candidates["best_source"][candidates["rank"].notna()])
+    return said.set_axis(listed.index)
+
+
+def score_lamost(table: Path, bundle: Path, client: Client) -> pd.DataFrame:
+    """A table's rows that have the pipeline's parameters, with the starter's as `*_starter`."""
+    listed = read_table(table, ["path"])[["path", *PARAMETERS, "snr_g"]].dropna()
+    said = score_listed(listed, table.parent, bundle, client)
+    return listed.join(said.rename(columns={name: f"{name}_starter" for name in PARAMETERS}))
+
+
+def compare_lamost(stars: pd.DataFrame) -> dict[str, Any]:
+    """The figures of the card, from `score_lamost`. Flagged dwarfs count in them too."""
+    dwarfs = stars[is_fgk_dwarf(stars)]
+    scored = dwarfs.dropna(subset="feh_starter")
+    error, snr = scored["feh_starter"] - scored["feh"], scored["snr_g"]
+    allowed = SIGMAS_OF_95 * np.hypot(scored["feh_error"], PIPELINE_ERROR)
+    giants, good = stars[stars["logg"] < 3], scored[snr >= 30]
+    return {
+        "files": len(stars),
+        "dwarfs": len(dwarfs),
+        "good_dwarfs": int((dwarfs["snr_g"] >= 30).sum()),
+        "giants": len(giants),
+        "ranked": float(dwarfs["ranked"][dwarfs["snr_g"] >= 30].mean()),
+        "noisy_ranked": float(dwarfs["ranked"][dwarfs["snr_g"] < 30].mean()),
+        "giants_ranked": float(giants["ranked"].mean()),
+        "offset": float(error[good.index].median()),
+        "scatter_over_50": float(scatter(error[snr > 50])),
+        "scatter_20_to_50": float(scatter(error[snr.between(20, 50)])),
+        "scatter_under_20": float(scatter(error[snr < 20])),
+        "rank_correlation": float(good["feh"].corr(good["feh_starter"], method="spearman")),
+        "within_range": float((error.abs() < allowed).mean()),
+    }
+
+
+def score_echelle(table: Path, sweetcat: Path | None, bundle: Path, client: Client) -> pd.DataFrame:
+    """Each usable spectrum in a table of `path` and `star`, with SWEET-Cat's [Fe/H] if it has one.
+
+    The Sun's is 0.
+    """
+    listed = read_table(table, ["path"]).dropna(subset="star")[["star", "path"]]
+    said = listed.join(score_listed(listed, table.parent, bundle, client)).dropna(subset="feh")
+    said["reference_feh"] = look_up(said, read_sweetcat(sweetcat))["fe_h"] if sweetcat else np.nan
+    said.loc[said["star"].str.lower() == SUN, "reference_feh"] = 0.0
+    said["file"] = [Path(path).name for path in said.pop("path")]
+    said["quality_flags"] = [sorted(set(flags) - {SUN}) for flags in said["quality_flags"]]
+    said["flagged"] = said["quality_flags"].map(bool)
+    return said.drop(columns="ranked").sort_values(["flagged", "star", "file"])
+
+
+def compare_echelle(spectra: pd.DataFrame) -> dict[str, Any]:
+    """The offset and standard deviation over the unflagged stars that have a reference value."""
+    known = spectra[~spectra["flagged"]].dropna(subset="reference_feh")
+    error = (known["feh"] - known["reference_feh"]).groupby(known["star"]).mean()
+    return {"stars": len(error), "offset": float(error.mean()), "scatter": float(error.std())}

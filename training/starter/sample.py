@@ -1,0 +1,108 @@
+"""The spectra that the starter is trained and measured on: many exposures of each MILES star."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import zarr
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.results.store import flux_digest
+from survey_scorer.spectra.grid import Flux
+from survey_scorer.spectra.normalise import normalise
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.spectra.stored import StoredSpectrum
+from training.starter.exposures import cut_to, flatten, observe_again, with_noise
+from training.starter.labels import FEH_TEFF_RANGE, PARAMETERS
+
+#: The simulated exposures of an FGK dwarf, of another star with a [Fe/H], and of any other.
+EXPOSURES = (128, 40, 12)
+OWN, SIMULATED, BLENDED = "MILES itself", "Simulated exposures", "Exposures of blends"
+#: One fault at a time. These measure the model, and have no weight in its training.
+TRIALS: dict[str, Callable[[StoredSpectrum, np.random.Generator], StoredSpectrum]] = {
+    "S/N 30": lambda spectrum, rng: with_noise(spectrum, 30, rng),
+    "S/N 15": lambda spectrum, rng: with_noise(spectrum, 15, rng),
+    "S/N 10": lambda spectrum, rng: with_noise(spectrum, 10, rng),
+    "Blue half": lambda spectrum, _: cut_to(spectrum, 4000, 5400),
+    "Red half": lambda spectrum, _: cut_to(spectrum, 5400, 6800),
+}
+#: One exposure in so many is of the star itself. The others are of a blend with a similar star,
+#: so that the networks learn how spectra change with the parameters, and not each star by heart.
+UNBLENDED_EVERY = 6
+#: The other star's share in a blend. Below 0, the blend lies beyond the star, away from the other.
+BLEND_SHARE = (-1.0, 0.5)
+#: A blend is with one of so many nearest stars, within these differences of the parameters.
+NEIGHBOURS, NEIGHBOURHOOD = 6, (750.0, 1.5, 0.9)
+_CHUNK_ROWS = 8192
+
+Label = NDArray[np.float64]
+
+
+def make_sample(
+    stars: pd.DataFrame,
+    labels: pd.DataFrame,
+    spectra: Sequence[StoredSpectrum],
+    preprocessing: Preprocessing,
+    seed: int,
+) -> tuple[pd.DataFrame, Flux]:
+    """The networks' table, with a row for each spectrum, and their inputs.
+
+    A row has `group`, `kind`, `weight`, `flux_digest` and the labels. It tells of no planet.
+    """
+    counts = np.select(
+        [stars["dwarf"], stars["teff"].between(*FEH_TEFF_RANGE)], EXPOSURES[:2], EXPOSURES[2]
+    )
+    values, flat = labels[PARAMETERS].to_numpy(), [flatten(spectrum) for spectrum in spectra]
+    rows, inputs = [], []
+    for star, near in enumerate(find_neighbours(values, stars["fold"].to_numpy())):
+        group, others = stars["group"].iloc[star], [(flat[i], values[i]) for i in near]
+        rng = np.random.default_rng([seed, group])
+        for kind, spectrum, label in _versions(
+            spectra[star], values[star], others, counts[star], rng
+        ):
+            with contextlib.suppress(UnusableSpectrumError):  # its gaps left too little
+                inputs.append(normalise(spectrum, preprocessing).flux)
+                weight = float(kind not in TRIALS)
+                rows.append((group, kind, weight, flux_digest(inputs[-1]), *label))
+    columns = ["group", "kind", "weight", "flux_digest", *PARAMETERS]
+    return pd.DataFrame(rows, columns=columns), np.array(inputs)
+
+
+def find_neighbours(labels: NDArray[np.float64], fold: NDArray[np.int_]) -> list[NDArray[np.intp]]:
+    """The stars that each may be blended with. They share its fold, so none leaks into another."""
+    distance = cdist(labels / NEIGHBOURHOOD, labels / NEIGHBOURHOOD)
+    distance[(fold[:, None] != fold) | np.eye(len(fold), dtype=bool) | np.isnan(distance)] = np.inf
+    nearest = np.argsort(distance, axis=1, kind="stable")[:, :NEIGHBOURS]
+    return [near[row[near] < 1] for row, near in zip(distance, nearest, strict=True)]
+
+
+def write_matrix(flux: Flux, preprocessing: Preprocessing, path: Path) -> None:
+    """Write the inputs as `fit_stack` reads them, a bin at a time."""
+    chunks = (_CHUNK_ROWS, preprocessing.bin_pixels)
+    zarr.create_array(path, data=flux, chunks=chunks, compressors=None, overwrite=True)
+
+
+def _versions(
+    spectrum: StoredSpectrum,
+    label: Label,
+    neighbours: Sequence[tuple[StoredSpectrum, Label]],
+    count: int,
+    rng: np.random.Generator,
+) -> Iterator[tuple[str, StoredSpectrum, Label]]:
+    yield OWN, spectrum, label
+    for kind, trial in TRIALS.items():
+        yield kind, trial(spectrum, rng), label
+    flat = flatten(spectrum)
+    for number in range(count):
+        if number % UNBLENDED_EVERY == 0 or not neighbours:
+            yield SIMULATED, observe_again(flat, rng), label
+            continue
+        other, other_label = neighbours[int(rng.integers(len(neighbours)))]
+        share = rng.uniform(*BLEND_SHARE)
+        blend = replace(flat, flux=flat.flux + share * (other.flux - flat.flux))
+        yield BLENDED, observe_again(blend, rng), label + share * (other_label - label)
