@@ -16,16 +16,7 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.output import RUNS, Output
 
 FORMAT_VERSION = 2
-PACKAGES = (
-    "survey-scorer",
-    "distributed",
-    "duckdb",
-    "zarr",
-    "numba",
-    "numpy",
-    "pyarrow",
-    "rustfits",
-)
+PACKAGES = ("survey-scorer", "distributed", "duckdb", "zarr", "numba", "numpy", "pyarrow")
 UNFINISHED = "the run is still going, or it was killed"
 _NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z\.json")
 

@@ -15,6 +15,7 @@ from survey_scorer.errors import FileError
 from survey_scorer.results.ledger import Result
 from survey_scorer.results.rows import nameless
 from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.spectra import reading
 
 #: Looking at a file is mostly waiting for its disk or its server.
 THREADS = 16
@@ -88,10 +89,17 @@ def follow_read(ledger: LedgerWriter, listed: Result) -> int:
         return 0
     # A file that was rejected before it gave a header has only its name to be known by.
     no_content = f"CASE WHEN content IS NULL AND status = 'rejected' THEN cause || {_NAME} END"
+    # Another version of the reader may have stored other flux for the same file. Its name, date
+    # and S/N together still tell it from any other.
+    likeness = f"""{_NAME} || (
+        SELECT any_value(concat_ws(' ', mjd, printf('%.6g', snr))) FROM spectra
+        WHERE spectra.content = files.content AND array_name IS NOT NULL HAVING count(*) = 1
+    )"""
     keys = [
         (f"content || {_NAME}", f"content || {_NAME}"),
         ("content", "content"),
         (f"CASE WHEN header_unknown THEN {nameless('content')} END", nameless("content")),
+        (f"CASE WHEN reader_version != {reading.reader_version()} THEN {likeness} END", likeness),
         (no_content, no_content),
     ]
     moved = 0

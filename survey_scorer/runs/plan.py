@@ -32,7 +32,10 @@ _TO_RETRY = f"""
             SELECT content FROM scores WHERE model_id = $model_id AND cause = '{DAMAGED_IN_STORE}'
         )
         OR reader_version != $reader_version AND (
-            status = 'rejected' OR content IN (SELECT content FROM spectra WHERE cause IS NOT NULL)
+            status = 'rejected'
+            OR content IN (SELECT content FROM spectra WHERE cause IS NOT NULL)
+            -- A model's rejection may come of a misreading, such as a wrong resolving power.
+            OR content IN (SELECT content FROM scores WHERE status = 'rejected')
         )
     )
 """

@@ -14,10 +14,11 @@ from survey_scorer.archives.listing import list_sources, locate
 from survey_scorer.archives.probes import probe_content
 from survey_scorer.errors import FetchError, NotAvailableError, UnusableSpectrumError
 from survey_scorer.locations import write_file
+from survey_scorer.spectra.content import Ranges
 
 
 def fetch(file, limit=100):
-    return Fetcher().read(file, bytes, limit=limit)
+    return Fetcher().read(file, lambda content: content[:], limit=limit)
 
 
 def refuse(content):
@@ -31,9 +32,10 @@ def source(request, tmp_path):
     return source
 
 
-@pytest.mark.parametrize(("limit", "content"), [(100, b"content"), (3, b"con")])
-def test_a_file_is_read_up_to_the_limit(source, limit, content):
-    assert fetch(locate(source), limit=limit) == content
+@pytest.mark.parametrize(("limit", "kind"), [(100, bytes), (3, Ranges)])
+def test_a_file_over_the_limit_is_fetched_in_ranges(source, limit, kind):
+    content = Fetcher().read(locate(source), lambda content: content, limit=limit)
+    assert (type(content), content[2:5], content[:]) == (kind, b"nte", b"content")
 
 
 def test_a_file_that_has_grown_since_the_listing_is_deferred(source):

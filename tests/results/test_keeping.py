@@ -158,7 +158,11 @@ def test_a_rejection_lasts_as_long_as_its_reader(nightly, archive, client_here, 
 def test_a_file_may_hold_many_spectra(nightly, archive, out, client_here, monkeypatch):
     exposures = [reading.read_spectrum(archive / f"{number}.fits") for number in range(4)]
     exposures[1] = replace(exposures[1], flux=np.ones_like(exposures[1].flux))
-    monkeypatch.setattr(reading, "read_exposures", lambda content: exposures)
+    monkeypatch.setattr(
+        reading,
+        "read_exposures",
+        lambda content: (replace(one, member=member) for member, one in enumerate(exposures)),
+    )
 
     def night():
         nightly(archive / "0.fits", client=client_here)

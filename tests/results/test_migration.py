@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zarr
+from astropy.io import fits
 
 import survey_scorer
 from survey_scorer.archives.listing import locate
@@ -130,6 +131,22 @@ def test_its_rows_follow_a_plain_move_with_no_read(night, out, tmp_path):
     edit_ledger(out, "2.fits", fingerprint=locate(str(moved)).fingerprint)
     record = night(moved)
     assert (record.moved, record.read, by_file(out).loc["2.fits", "source"]) == (1, 0, str(moved))
+
+
+@pytest.mark.parametrize(("number", "moved"), [(2, 1), (11, 0)])
+def test_its_rows_follow_a_file_whose_flux_is_now_stored_otherwise(
+    night, out, tmp_path, number, moved
+):
+    path = write_star(tmp_path / "new/2.fits", number)
+    fits.setval(path, "MJD-OBS", value=58002.0)
+    edit_ledger(out, "2.fits", flux_digest="0" * 16)
+    assert night(path).moved == moved
+
+
+def test_what_a_model_rejected_is_read_again_by_a_later_reader(night, out, tmp_path):
+    path = write_star(tmp_path / "short.fits", 5)
+    edit_ledger(out, "short.fits", source=str(path), fingerprint=locate(str(path)).fingerprint)
+    assert (night().read, night().read, stars(out)) == (1, 0, STARS | {"HD 1005"})
 
 
 def test_a_name_that_hid_the_headers_follows_its_file_and_can_be_blanked(night, out, tmp_path):
