@@ -59,9 +59,16 @@ class Output:
 
     def names(self, folder: str) -> list[str]:
         """What a folder holds, in order, without hidden files."""
-        with self.explaining("list", folder), contextlib.suppress(FileNotFoundError):
-            paths = self.fs.ls(self.path(folder), detail=False)
-            names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+        with (
+            self.explaining("list", folder),
+            contextlib.suppress(FileNotFoundError, NotADirectoryError),
+        ):
+            if self.is_local:
+                names = {path.name for path in Path(self.path(folder)).iterdir()}
+            else:  # some servers go on listing a folder whose objects have all been deleted
+                start = f"{self.path(folder)}/"
+                paths = [path for path in self.fs.find(self.path(folder)) if path.startswith(start)]
+                names = {path.removeprefix(start).partition("/")[0] for path in paths} - {""}
             return sorted(name for name in names if not name.startswith("."))
         return []
 

@@ -134,8 +134,7 @@ def test_a_folder_of_version_1_in_a_bucket_is_migrated_and_its_ledger_rebuilt(
     assert forget(out, "HD 1002").stars == 2
     s3.rm(f"{out}/ledger", recursive=True)
     assert run(f"{bucket}/in/*3.fits", out, client=s3_client).stars == 3
-    assert (forget(out, "HD 1002", undo=True).stars, verify(out).sound) == (3, True)
-    assert run(f"{bucket}/in/*3.fits", out, client=s3_client).stars == 4
+    assert (forget(out, "HD 1002", undo=True).stars, verify(out).sound) == (4, True)
 
 
 def test_a_bucket_that_does_not_exist_is_named(night):
