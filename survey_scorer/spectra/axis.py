@@ -13,7 +13,7 @@ from survey_scorer.spectra.multispec import multispec_axis
 ANGSTROMS_PER_UNIT = {"angstrom": 1.0, "nm": 10.0, "um": 1e4, "micron": 1e4, "m": 1e10}
 #: The FITS standard's axes that are not wavelengths, or are neither linear nor logarithmic in them.
 _OTHER_AXIS = re.compile(
-    r"(FREQ|ENER|WAVN|VRAD|VOPT|ZOPT|VELO|BETA).*|....-(GRA|GRI|TAB|[FWVA]2[FWVA])"
+    r"(FREQ|ENER|WAVN|VRAD|VOPT|ZOPT|VELO|BETA).*|[A-Z]{4}-(?!LOG|LIN|WAV$)[A-Z0-9]{3}(-.*)?"
 )
 
 
@@ -31,7 +31,7 @@ def image_axis(header: Header, pixels: int) -> Wavelengths:
     factors = [value for value in map(header.number, ("CDELT1", "PC1_1")) if value]
     if not step and factors:  # one that is absent counts as 1
         step = math.prod(factors)
-    if start is None or not step:
+    if start is None or not step or (start in (0, 1) and step == 1):  # those count pixels
         raise UnusableSpectrumError(
             "no wavelengths", "the image has no linear or logarithmic axis in CRVAL1 and CDELT1"
         )

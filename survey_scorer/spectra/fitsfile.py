@@ -155,7 +155,7 @@ class Hdu:
         self, stored: NDArray, scale_card: str, zero_card: str, null_card: str
     ) -> NDArray:
         scale, zero = self._own.number(scale_card) or 1, self._own.number(zero_card) or 0
-        null = self._own.number(null_card) if stored.dtype.kind in "iu" else None
+        null = self._own.number(null_card) if stored.dtype.kind in "iuf" else None
         values = stored.astype(stored.dtype.newbyteorder("="))
         if scale != 1 or zero:
             values = values.astype(np.float64) * scale + zero

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePosixPath
 
+from survey_scorer.spectra.observation import PLACEHOLDER
+
 # Each entry is the IAU abbreviation and the genitive.
 _CONSTELLATIONS = """
 And Andromedae; Ant Antliae; Aps Apodis; Aqr Aquarii; Aql Aquilae; Ara Arae; Ari Arietis;
@@ -45,10 +47,6 @@ _SAME_STAR = (
 #: As in ESO's `target_name`.
 _LONGEST_NAME = 256
 _PREFERENCE = ("HD", "Bayer", "Flamsteed", "variable", "GJ", "HIP", "HR")
-_PLACEHOLDER = re.compile(
-    r"(?i)\W*|(?:no.?name|none|null|nan|n/?a|unknown|undefined|object|star|target|science|test)"
-    r"(?:,.*)?"
-)
 _DECORATION = re.compile(
     r"(?i)^(?:V?\*+|NAME)\s+|(?:[\s_-](?:std|rv|standard|test))+$|'s(?: star)?$"
 )
@@ -161,7 +159,7 @@ def are_different_stars(first: Iterable[str], second: Iterable[str]) -> bool:
     """Whether two sets of keys cannot be names of one star, however close their positions."""
     return any(
         identity(one) != identity(other)
-        and not (_is_position(one) and _is_position(other))
+        and not (_may_have_twins(one) and _may_have_twins(other))
         and (
             catalogue(one) == catalogue(other)
             or catalogue(identity(one)) == catalogue(identity(other))
@@ -177,15 +175,16 @@ def is_companion(keys: Iterable[str]) -> bool:
     return any(component(key)[:1] not in ("", "A") for key in keys)
 
 
-def _is_position(key: str) -> bool:
-    return catalogue(key) in _BY_POSITION and is_designation(key)
+def _may_have_twins(key: str) -> bool:
+    """Whether a survey can give one star two names. DESI numbers it anew in some programmes."""
+    return catalogue(key) in (*_BY_POSITION, "DESI") and is_designation(key)
 
 
 @lru_cache(maxsize=2**16)
 def _keys(name: str) -> tuple[str, ...]:
     letters = unicodedata.normalize("NFKD", name[:_LONGEST_NAME])
     text = _DECORATION.sub("", "".join(map(_latin, letters)).strip())
-    if _PLACEHOLDER.fullmatch(text):
+    if PLACEHOLDER.fullmatch(text):
         return ()
     if keys := tuple(filter(None, map(_designation, _DESIGNATION.finditer(text)))):
         return keys

@@ -150,7 +150,14 @@ def gaps_in(content):
         ("SIGMA", np.where(BAD, -1.0, 1.0), [7]),
         ("MASK", BAD.astype(np.int16), [7]),
         ("MASK", (~BAD).astype(np.int16), [7]),
+        ("PIXMASK", 8 * BAD.astype(np.int16), [7]),
+        ("FLAGS", BAD.astype(np.int16), [7]),
+        ("WHT", np.where(BAD, 1e-20, 2.0), [7]),
+        ("ERRSPEC", np.where(BAD, 1e10, 1.0), [7]),
+        ("FLUX_VAR", np.where(BAD, np.nan, 1.0), [7]),
         ("ERR", np.full(WAVE.size, np.nan), []),
+        ("IVAR", np.zeros(WAVE.size), []),
+        ("QUAL", np.ones(WAVE.size, np.int16), []),
     ],
 )
 def test_a_column_or_an_extension_marks_bad_pixels(name, values, gaps):
@@ -164,13 +171,48 @@ def test_a_column_or_an_extension_marks_bad_pixels(name, values, gaps):
     [
         image_bytes(np.where(BAD, np.int16(-1), COUNTS), LINEAR | {"BLANK": -1}),
         image_bytes(np.where(BAD, np.float32(-9999), FLUX), LINEAR),
+        image_bytes(np.where(BAD, np.float32(-1e30), FLUX), LINEAR),
+        image_bytes(
+            np.stack([1.0 * ~BAD, FLUX])[:, None],
+            LINEAR | {"BANDID1": "sigma - fit", "BANDID2": "spectrum - fit"},
+        ),
         table_bytes({"WAVE": WAVE, "FLUX": np.where(BAD, np.int16(0), COUNTS)}, {"TNULL2": 0}),
         table_bytes({"WAVE": WAVE, "FLUX": FLUX, "MASK": BAD}, one_row=False),
     ],
-    ids=["BLANK", "placeholder", "TNULL", "logical"],
+    ids=["BLANK", "placeholder", "far value", "band", "TNULL", "logical"],
 )
 def test_a_null_value_is_a_gap(content):
     assert gaps_in(content) == [7]
+
+
+def test_a_mask_that_could_mean_either_is_refused():
+    mask = (np.arange(WAVE.size) > WAVE.size / 3).astype(np.int16)
+    assert cause_of(table_bytes({"WAVE": WAVE, "FLUX": FLUX, "MASK": mask})) == "unclear mask"
+
+
+@pytest.mark.parametrize(
+    "cards",
+    [
+        {"OBJECT": "ERRORBAR_SCI_POINT_REDL"},
+        {"OBJECT": "HD 1", "HIERARCH ESO PRO CATG": "SKY_SLIT_MERGE1D_UVB"},
+    ],
+)
+def test_a_pipelines_file_of_errors_or_sky_is_no_spectrum(cards):
+    assert cause_of(image_bytes(FLUX, LINEAR | cards)) == "no spectrum"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        image_bytes(FLUX, LINEAR | {"VACUUM": "yes"}),
+        image_bytes(FLUX, LINEAR | {"CUNIT1": "Angstrom (Vacuum)"}),
+        table_bytes({"WAVE_VAC": WAVE, "FLUX": FLUX}),
+        table_bytes({"loglam": np.log10(WAVE), "flux": FLUX}),
+    ],
+    ids=["card", "unit", "column", "loglam"],
+)
+def test_other_ways_to_say_vacuum_are_understood(content):
+    np.testing.assert_allclose(vacuum(read_spectrum(content).wavelength_air), WAVE, atol=0.01)
 
 
 def test_the_extension_named_flux_is_the_spectrum_wherever_it_lies():
@@ -194,6 +236,8 @@ def test_a_tile_compressed_image_is_listed_and_read_with_its_blanks(tmp_path):
     [
         (LINEAR | {"CTYPE1": "WAVE-GRI"}, "WAVE-GRI"),
         (LINEAR | {"CTYPE1": "WAVE-F2W"}, "WAVE-F2W"),
+        (LINEAR | {"CTYPE1": "WAVE-PLY"}, "WAVE-PLY"),
+        (LINEAR | {"CRVAL1": 1, "CDELT1": 1}, "no linear"),
         (LINEAR | {"CTYPE1": "WAVN"}, "WAVN"),
         (LINEAR | {"DC-FLAG": 2}, "DC-FLAG"),
         (multispec("1 1 2 4000. 0.5 2000 0. 1. 9. 1. 0. 3 1 1. 2000. 1 2 3 4"), "spline"),

@@ -29,7 +29,9 @@ def test_a_surveys_name_keeps_every_digit_and_its_sign(name, key):
 
 
 @pytest.mark.parametrize(
-    "names", [(FIRST, SECOND), (FIRST, "DESI 1"), (FIRST, None), (None, None)], ids=str
+    "names",
+    [(FIRST, SECOND), (FIRST, "DESI 1"), ("DESI 1", "DESI 2"), (FIRST, None), (None, None)],
+    ids=str,
 )
 @pytest.mark.parametrize("year", [2012, 2022])
 def test_survey_stars_are_one_at_1_arcsec_and_two_at_10_however_many_years_pass(names, year):

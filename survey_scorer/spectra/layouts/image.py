@@ -1,5 +1,6 @@
 """A 1-D image with its wavelengths in the header, as a HARPS s1d, or in another extension."""
 
+import re
 from collections.abc import Iterator
 
 from survey_scorer.errors import UnusableSpectrumError
@@ -7,6 +8,7 @@ from survey_scorer.spectra.axis import image_axis
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.layouts import plain
+from survey_scorer.spectra.layouts.gaps import marks_pixels, with_gaps
 
 
 def recognises(file: FitsFile) -> bool:
@@ -27,16 +29,21 @@ def read(file: FitsFile) -> Iterator[Exposure]:
         for other in file
         if other is not hdu and other.shape == shape and not other.is_table
     }
-    flux = hdu.image().ravel()[:pixels]
-    flux = plain.with_gaps(flux, beside, lambda name: beside[name].image().ravel()[:pixels])
+    bands = hdu.image().reshape(-1, pixels)
+    # A band's card begins with what it is: `spectrum - background fit, weights variance`.
+    kinds = [re.split(r"\W", header.upper(f"BANDID{n + 1}").lower())[0] for n in range(len(bands))]
+    own = next((n for n, kind in enumerate(kinds) if not (banded and marks_pixels(kind))), 0)
+    flux = with_gaps(bands[own], beside, lambda name: beside[name].image().reshape(-1, pixels)[own])
+    if banded:
+        flux = with_gaps(flux, kinds, lambda kind: bands[kinds.index(kind)])
 
-    # In the FITS standard WAVE is a vacuum wavelength and AWAV an air one.
-    vacuum = plain.is_vacuum(header, header.upper("CTYPE1").partition("-")[0] == "WAVE")
     listed = beside.get("wave") or beside.get("wavelength")
-    if listed and header.number("CRVAL1") is None:
+    if listed and header.number("CRVAL1") in (None, 0, 1):  # these count pixels
         axis, unit = listed.image().ravel()[:pixels], listed.header.text("BUNIT")
     else:
         axis, unit = image_axis(header, pixels), header.text("CUNIT1")
+    # In the FITS standard WAVE is a vacuum wavelength and AWAV an air one.
+    vacuum = plain.is_vacuum(header, unit, header.upper("CTYPE1").partition("-")[0] == "WAVE")
     yield plain.to_exposure(header, axis, flux, unit=unit, vacuum=vacuum)
 
 

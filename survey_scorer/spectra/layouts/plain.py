@@ -1,7 +1,6 @@
 """What the two general layouts, `table` and `image`, have in common."""
 
 import math
-from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,29 +10,24 @@ from survey_scorer.spectra.axis import to_air_angstrom
 from survey_scorer.spectra.exposure import Exposure, check_pixels, rising
 from survey_scorer.spectra.fitsfile import FitsFile, Hdu
 from survey_scorer.spectra.header import Header
-from survey_scorer.spectra.observation import read_observation, read_resolving_power
+from survey_scorer.spectra.layouts.gaps import marks_pixels
+from survey_scorer.spectra.observation import check_product, read_observation, read_resolving_power
 
 #: Names of columns and of extensions, in order of preference.
-WAVELENGTHS = ("wave_air", "wavelength_air", "wave", "wavelength", "lambda", "awav", "loglam")
+IN_AIR = ("wave_air", "wavelength_air", "awav")
+IN_VACUUM = ("wave_vac", "wavelength_vac", "loglam")
+WAVELENGTHS = (*IN_AIR, "wave", "wavelength", "lambda", *IN_VACUUM)
 FLUXES = ("flux", "flux_reduced", "flux_el")
-_WEIGHTS = ("ivar", "flux_ivar", "invvar", "weight", "weights")
-_ERRORS = (
-    *("err", "errs", "error", "errors", "flux_err", "flux_error", "err_flux", "e_flux"),
-    *("sigma", "noise", "uncert", "uncertainty", "var", "variance", "stat"),
-)
-_QUALITIES = ("qual", "quality", "dq")
-_MASKS = ("mask", "bpm", "badpix")
-#: Extensions that go with a spectrum, and are not one.
-_COMPANIONS = {*WAVELENGTHS, *_WEIGHTS, *_ERRORS, *_QUALITIES, *_MASKS}
-_COMPANIONS |= {"sky", "background", "blaze", "continuum", "telluric", "snr"}
-#: What programs write where they cannot write NaN.
-_PLACEHOLDERS = (-999, -9999, -99999)
+#: Names of the extension that holds the spectrum.
+_SPECTRA = (*FLUXES, "sci", "spectrum", "spec", "data")
+#: Extensions that go with a spectrum and are not one, beside its errors, weights and flags.
+_COMPANIONS = {*WAVELENGTHS, "sky", "background", "blaze", "continuum", "telluric", "snr"}
 
 
 def spectrum_hdu(file: FitsFile) -> Hdu | None:
     """The first HDU that can be the spectrum. One that is named as the flux goes before others."""
     found = [hdu for hdu in file if _may_be_spectrum(hdu)]
-    named = (hdu for hdu in found if hdu is file[0] or hdu.name.lower() in (*FLUXES, "sci"))
+    named = (hdu for hdu in found if hdu is file[0] or hdu.name.lower() in _SPECTRA)
     return next(named, found[0] if found else None)
 
 
@@ -49,31 +43,21 @@ def count_pixels(shape: tuple[int, ...]) -> int:
     return pixels
 
 
-def with_gaps(flux: NDArray, names: Iterable[str], load: Callable[[str], NDArray]) -> NDArray:
-    """The flux with NaN wherever one of the arrays beside it marks a pixel as bad.
-
-    `names` are those of the arrays in small letters, and `load` reads one.
-    """
-    bad = np.zeros(flux.shape, dtype=bool)
-    if (flux <= max(_PLACEHOLDERS)).any():
-        bad |= np.isin(flux, _PLACEHOLDERS)
-    for name in {*names} & {*_WEIGHTS, *_ERRORS, *_QUALITIES, *_MASKS}:
-        values = load(name)
-        if values.shape == flux.shape and values.dtype.kind in "fiub":
-            bad |= _marked(name, values, flux)
-    return np.where(bad, np.nan, flux) if bad.any() else flux
-
-
-def is_vacuum(header: Header, implied: bool) -> bool:
-    """A card that names the medium outright overrules what the axis implies."""
+def is_vacuum(header: Header, unit: str | None, implied: bool) -> bool:
+    """A card or a unit that names the medium outright overrules what the axis implies."""
+    if header.text("XSL_ID"):  # the X-shooter Spectral Library is in air, whatever its cards say
+        return False
     medium = header.upper("AIRORVAC") or header.upper("VACUUM")
-    return medium.startswith(("VAC", "TRUE")) if medium else implied
+    if medium:
+        return medium.startswith(("VAC", "T", "Y", "1"))
+    return "vacuum" in (unit or "").lower() or implied
 
 
 def to_exposure(
     header: Header, axis: NDArray, flux: NDArray, *, unit: str | None, vacuum: bool
 ) -> Exposure:
     """A spectrum, with what the usual cards say of it."""
+    check_product(header)
     axis, flux = rising(axis.astype(np.float64, copy=False), flux)
     return Exposure(
         wavelength_air=to_air_angstrom(axis, unit, vacuum=vacuum),
@@ -88,18 +72,6 @@ def _may_be_spectrum(hdu: Hdu) -> bool:
         return False
     if hdu.is_table:
         return bool(hdu.find_column(*WAVELENGTHS) and hdu.find_column(*FLUXES))
-    is_companion = hdu.header.upper("HDUCLAS2") in ("ERROR", "QUALITY")
-    return not is_companion and hdu.name.lower() not in _COMPANIONS
-
-
-def _marked(name: str, values: NDArray, flux: NDArray) -> NDArray[np.bool_]:
-    if name in _QUALITIES:
-        return values != 0
-    if name in _WEIGHTS:
-        return ~(values > 0)
-    bad = values != 0 if name in _MASKS else ~((values > 0) & (values < np.inf))
-    if np.count_nonzero(bad) > bad.size / 2:
-        # Some programs set a mask to 1 for the good pixels, and ESO fills unknown errors with NaN.
-        return ~bad if name in _MASKS and values.max() == 1 else np.zeros_like(bad)
-    # An error that is the root of the flux is 0 or NaN in a dark pixel, which may well be sound.
-    return bad if name in _MASKS else bad & (flux > 0)
+    name = hdu.name.lower()
+    is_companion = hdu.header.upper("HDUCLAS2") in ("ERROR", "QUALITY") or name in _COMPANIONS
+    return not is_companion and not marks_pixels(name)

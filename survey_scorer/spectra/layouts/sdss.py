@@ -20,10 +20,13 @@ _PIXEL = 1e-4 * math.log(10)
 
 
 def is_image_of_a_plate(file: FitsFile) -> bool:
-    """Whether the primary HDU is an image of calibrated spectra, of one fibre or of all."""
+    """Whether the primary HDU is an image of calibrated spectra, of one fibre or of all.
+
+    Its axis is the logarithm of the wavelength.
+    """
     header = file.header
     is_sdss = header.upper("TELESCOP").startswith("SDSS")
-    return is_sdss and len(file[0].shape) == 2 and header.number("CRVAL1") is not None
+    return is_sdss and len(file[0].shape) == 2 and 3 < (header.number("CRVAL1") or 0) < 5
 
 
 def resolving_power(wavelength: Wavelengths, dispersion: NDArray | None) -> float:

@@ -9,6 +9,7 @@ from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.layouts import plain
+from survey_scorer.spectra.layouts.gaps import with_gaps
 
 
 def recognises(file: FitsFile) -> bool:
@@ -29,7 +30,7 @@ def read(file: FitsFile, *, vacuum: bool = False) -> Iterator[Exposure]:
         return name, values.ravel()
 
     _, flux = column(plain.FLUXES)
-    flux = plain.with_gaps(flux, hdu.columns, lambda name: hdu.column(name).ravel())
+    flux = with_gaps(flux, hdu.columns, lambda name: hdu.column(name).ravel())
     name, axis = column(plain.WAVELENGTHS)
     if name == "loglam":
         with np.errstate(over="ignore"):
@@ -37,6 +38,7 @@ def read(file: FitsFile, *, vacuum: bool = False) -> Iterator[Exposure]:
     header, number = hdu.header, hdu.columns[name]
     # In a Phase 3 table `em.wl` alone is a vacuum wavelength, and `em.wl;obs.atmos` an air one.
     ucd = header.upper(f"TUCD{number}")
-    vacuum = plain.is_vacuum(header, "OBS.ATMOS" not in ucd if "EM.WL" in ucd else vacuum)
-    vacuum = vacuum and not name.endswith(("_air", "awav"))
-    yield plain.to_exposure(header, axis, flux, unit=header.text(f"TUNIT{number}"), vacuum=vacuum)
+    implied = "OBS.ATMOS" not in ucd if "EM.WL" in ucd else vacuum or name in plain.IN_VACUUM
+    unit = header.text(f"TUNIT{number}")
+    vacuum = plain.is_vacuum(header, unit, implied) and name not in plain.IN_AIR
+    yield plain.to_exposure(header, axis, flux, unit=unit, vacuum=vacuum)

@@ -1,0 +1,114 @@
+"""The ways in which a table or an image marks its bad pixels."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from survey_scorer.errors import UnusableSpectrumError
+
+Marks = NDArray[np.bool_]
+
+#: What programs write where they cannot write NaN.
+_PLACEHOLDERS = (-1, -99, -999, -9999, -99999, -32768)
+#: A flux or an error that is this many times the median stands for infinity.
+_FAR_FLUX, _FAR_ERROR = 1e10, 1e5
+#: A mask of 0 and 1 with more ones than this sets the good pixels to 1.
+_MOSTLY_ONES = 0.9
+
+
+def with_gaps(flux: NDArray, names: Iterable[str], load: Callable[[str], NDArray]) -> NDArray:
+    """The flux with NaN wherever it, or one of the arrays beside it, marks a pixel as bad.
+
+    `names` are those of the arrays in small letters, and `load` reads one.
+    """
+    bad = _placeholders(flux)
+    for name in names:
+        marked_by = _rule_for(name)
+        if marked_by is None:
+            continue
+        values = load(name)
+        # An array of one value throughout was never filled in.
+        if values.shape == flux.shape and values.dtype.kind in "fiub" and not _is_constant(values):
+            bad |= marked_by(values, flux)
+    return np.where(bad, np.nan, flux) if bad.any() else flux
+
+
+def marks_pixels(name: str) -> bool:
+    """Whether a name, in small letters, is that of an array of errors, weights or flags."""
+    return _rule_for(name) is not None
+
+
+def _placeholders(flux: NDArray) -> Marks:
+    bad = flux <= max(_PLACEHOLDERS)
+    if bad.any():
+        bad[bad] = np.isin(flux[bad], _PLACEHOLDERS)
+    with np.errstate(all="ignore"):
+        size = np.abs(flux)
+        far = size > _FAR_FLUX * _typical(size)
+    # Far values that differ are no placeholder, but a sign that the file is corrupt.
+    return bad | far if far.any() and np.unique(size[far]).size <= 2 else bad
+
+
+def _by_weight(weight: NDArray, flux: NDArray) -> Marks:
+    return ~(weight > _typical(weight, otherwise=0) / _FAR_ERROR**2)
+
+
+def _by_error(error: NDArray, flux: NDArray) -> Marks:
+    bad = ~((error > 0) & (error < _FAR_ERROR * _typical(error)))
+    if np.count_nonzero(bad) > bad.size / 2:
+        return np.zeros_like(bad)
+    # An error that is the root of the flux is 0 or NaN in a dark pixel, which may well be sound.
+    return bad & ((flux > 0) | (error < 0))
+
+
+def _by_quality(quality: NDArray, flux: NDArray) -> Marks:
+    return quality != 0
+
+
+def _by_mask(mask: NDArray, flux: NDArray) -> Marks:
+    """Most programs set a mask for the bad pixels, and some for the good ones."""
+    bad = mask != 0
+    share = np.count_nonzero(bad) / bad.size
+    if share <= 0.5:
+        return bad
+    if mask.max() != 1:  # its bits note harmless things too
+        return np.zeros_like(bad)
+    if share < _MOSTLY_ONES:
+        raise UnusableSpectrumError(
+            "unclear mask",
+            f"{share:.0%} of it is 1, which may mean good or bad; set the bad pixels to NaN",
+        )
+    return ~bad
+
+
+def _typical(values: NDArray, *, otherwise: float = np.inf) -> float:
+    """The median of the finite values above 0, from about 500 of them."""
+    sample = values[:: max(values.size // 500, 1)].astype(float)
+    sample = sample[(sample > 0) & (sample < np.inf)]
+    return float(np.median(sample)) if sample.size else otherwise
+
+
+def _is_constant(values: NDArray) -> bool:
+    first = values[0]
+    return bool((values == first).all() if first == first else np.isnan(values).all())
+
+
+def _named(words: str) -> re.Pattern[str]:
+    """One of some words, perhaps with what it is of: `err`, `flux_err`, `errspec`."""
+    of = "flux|spec|spectrum|pix|pixel|data"
+    return re.compile(f"(({of})_?)?({words})(_?({of}|reduced|el))?")
+
+
+_RULES = {
+    _named("ivar|ivariance|invvar|inverse_?variance|weights?|wht"): _by_weight,
+    _named("e_flux|errs?|errors?|sig|sigma|std|std_?d?ev|noise|rms"): _by_error,
+    _named("uncert|uncertainty|var|variance|stat"): _by_error,
+    _named("qual|quality|dq|qual_?flag"): _by_quality,
+    _named("mask|and_?mask|flags?|status|bpm|bad"): _by_mask,
+}
+
+
+def _rule_for(name: str) -> Callable[[NDArray, NDArray], Marks] | None:
+    return next((rule for pattern, rule in _RULES.items() if pattern.fullmatch(name)), None)
