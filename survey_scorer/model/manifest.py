@@ -58,6 +58,13 @@ class Calibration(Settings):
         return 0.5 + 0.5 * np.tanh(logit / 2)
 
 
+class Population(Settings):
+    """The [Fe/H] of the searched stars, which is all that is known of a star with no spectrum."""
+
+    mean: float
+    spread: PositiveFloat
+
+
 class OccurrenceLaw(Settings):
     """The occurrence of giant planets at a given [Fe/H]."""
 
@@ -68,6 +75,8 @@ class OccurrenceLaw(Settings):
     If the graph gives `errors`, this is the part that they miss; see `whole_error`."""
     logistic: Logistic | None = None
     """Without one, as in every bundle of version 1, the law is Fischer & Valenti's (2005)."""
+    population: Population | None = None
+    """What [Fe/H] leans to in a spectrum with more noise than `Manifest.flag_limits` allows."""
 
     def __call__(self, feh: ArrayLike) -> NDArray[np.float64]:
         return occurrence(np.asarray(feh, dtype=np.float64), self.logistic)

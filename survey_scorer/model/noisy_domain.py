@@ -1,8 +1,8 @@
 """The domain test of a model that takes noisy spectra, and spectra with gaps.
 
 A spectrum is fitted, on the pixels that it has, with the principal components of clean training
-spectra. The typical size of what is left is its noise. That is measured at the model's resolution,
-so it means the same for every spectrograph, which the S/N in a pixel of a file does not.
+spectra. The roughness of what is left is its noise. That is measured at the model's resolution, so
+it means the same for every spectrograph, which the S/N in a pixel of a file does not.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from survey_scorer.model.domain import MARGIN, QUANTILE, Domain, Floats, princip
 
 #: The noise is measured in stretches of this many pixels, since it varies with wavelength.
 STRETCH = 62
-#: A residual counts as a feature by what it has beyond this many times the noise around it.
+#: A residual counts as a feature by what it has beyond this many times the scatter around it.
 NOISE_SIGMAS = 4.0
 #: The largest rms of such features. An emission line as high as the continuum passes it.
 FEATURE_LIMIT = 0.015
@@ -37,16 +37,17 @@ class NoisyDomain(Domain):
         gram = (present[:, None] * self.components) @ self.components.T
         gram += np.diag((_PIXEL_ERROR / self.spreads) ** 2)
         along = np.linalg.solve(gram, (centred @ self.components.T)[..., None])[..., 0]
-        residual = np.where(present, np.abs(centred - along @ self.components), np.nan)
+        residual = np.where(present, centred - along @ self.components, np.nan)
 
-        spare = -flux.shape[1] % STRETCH
-        padded = np.pad(residual, [(0, 0), (0, spare)], constant_values=np.nan)
-        stretches = padded.reshape(len(flux), -1, STRETCH)
-        noise = _SIGMA_PER_MEDIAN * _median_of_known(stretches)
-        features = np.fmax(stretches - NOISE_SIGMAS * noise[..., None], 0)
+        sizes = _stretches(np.abs(residual))
+        usual = _SIGMA_PER_MEDIAN * _median_of_known(sizes)
+        features = np.fmax(sizes - NOISE_SIGMAS * usual[..., None], 0)
+        # From pixel to pixel, so that an echelle's blaze, which the voters bear, is not noise.
+        steps = _median_of_known(_stretches(np.abs(np.diff(residual, axis=1))))
+        noise = _SIGMA_PER_MEDIAN / 2**0.5 * _median_of_known(steps)
         away = (features**2).sum(axis=(1, 2)) / np.maximum(present.sum(axis=1), 1)
         distances = np.sqrt(np.column_stack([np.mean((along / self.spreads) ** 2, axis=1), away]))
-        return (distances / self.limits).astype(np.float32), _median_of_known(noise)
+        return (distances / self.limits).astype(np.float32), noise
 
 
 def fit_noisy_domain(clean: Floats, exposures: Floats) -> NoisyDomain:
@@ -60,6 +61,12 @@ def fit_noisy_domain(clean: Floats, exposures: Floats) -> NoisyDomain:
     along = np.concatenate([domain.distances(part)[:, 0] for part in parts])
     limit = MARGIN * np.quantile(along, QUANTILE)
     return replace(domain, limits=np.array([limit, FEATURE_LIMIT], np.float32))
+
+
+def _stretches(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From (spectra, pixels) to (spectra, stretches, `STRETCH`), with NaN to fill the last."""
+    padded = np.pad(values, [(0, 0), (0, -values.shape[1] % STRETCH)], constant_values=np.nan)
+    return padded.reshape(len(values), -1, STRETCH)
 
 
 def _median_of_known(values: NDArray[np.float32]) -> NDArray[np.float32]:

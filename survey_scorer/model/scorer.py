@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,8 @@ from survey_scorer.spectra.flags import quality_flags
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.stored import StoredSpectrum
 
+_SIGMAS_OF_5_PERCENT = 1.645
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -28,7 +30,8 @@ class Prediction:
     votes: NDArray[np.float32]
     """NaN where a voter abstains."""
     parameters: dict[str, NDArray[np.float32]]
-    feh_error: NDArray[np.float64] | None = None
+    errors: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    """Of each parameter, if the model gives them."""
 
 
 class Scorer:
@@ -63,14 +66,13 @@ class Scorer:
         parameters = {name: outputs["parameters"][:, i] for i, name in enumerate(names)}
         to_score = self.manifest.score
         raw = parameters["feh"] if isinstance(to_score, OccurrenceLaw) else outputs["probability"]
-        feh_error = None
-        if "errors" in outputs and "feh" in names:
-            feh_error = outputs["errors"][:, names.index("feh")].astype(np.float64)
+        errors = {}
+        if "errors" in outputs:
+            errors = dict(zip(names, outputs["errors"].T.astype(np.float64), strict=True))
             if isinstance(to_score, OccurrenceLaw):
-                feh_error = to_score.whole_error(
-                    feh_error, np.isfinite(outputs["votes"]).mean(axis=1)
-                )
-        return Prediction(to_score(raw), outputs["votes"], parameters, feh_error)
+                voting = np.isfinite(outputs["votes"]).mean(axis=1)
+                errors["feh"] = to_score.whole_error(errors["feh"], voting)
+        return Prediction(to_score(raw), outputs["votes"], parameters, errors)
 
     def judge(self, spectra: Sequence[StoredSpectrum]) -> list[Verdict | UnusableSpectrumError]:
         """Normalise, score and flag. A spectrum that the model cannot take gets the reason."""
@@ -90,6 +92,12 @@ class Scorer:
             flux = flux[: len(coverage)]
             prediction = self.predict(flux)
             outside, noise = check_domain(flux, prediction.parameters, self._domain, self.manifest)
+            if noise is not None:
+                prediction = _lean_to_population(prediction, noise, self.manifest)
+            least_logg = None
+            if "logg" in prediction.errors:
+                margin = _SIGMAS_OF_5_PERCENT * prediction.errors["logg"]
+                least_logg = prediction.parameters["logg"] - margin
             for row, (index, covered) in enumerate(coverage.items()):
                 flags = quality_flags(
                     spectra[index].measured,
@@ -97,6 +105,7 @@ class Scorer:
                     coverage=covered,
                     out_of_domain=outside[row],
                     noise=None if noise is None else noise[row],
+                    least_logg=None if least_logg is None else least_logg[row],
                     limits=self.manifest.flag_limits,
                 )
                 results[index] = _verdict(prediction, row, flags, covered)
@@ -117,6 +126,28 @@ def check_domain(
     return outside, noise
 
 
+def _lean_to_population(
+    prediction: Prediction, noise: NDArray[np.float32], manifest: Manifest
+) -> Prediction:
+    """Beyond the limit on noise, trust the networks only in proportion to the inverse variance.
+
+    Within it they lean to the mean by themselves. Beyond it they have seen nothing, and guess.
+    """
+    law, limit = manifest.score, manifest.flag_limits.noise
+    if not (isinstance(law, OccurrenceLaw) and law.population and limit and prediction.errors):
+        return prediction
+    doubt = 1 - (limit / np.fmax(noise, np.float32(limit))) ** 2
+    feh, error = prediction.parameters["feh"], prediction.errors["feh"]
+    feh = feh + doubt * (law.population.mean - feh)
+    error = np.maximum(error, np.sqrt((1 - doubt) * error**2 + doubt * law.population.spread**2))
+    return replace(
+        prediction,
+        score=law(feh),
+        parameters=prediction.parameters | {"feh": feh},
+        errors=prediction.errors | {"feh": error},
+    )
+
+
 def _verdict(
     prediction: Prediction, row: int, flags: list[str], coverage: float
 ) -> Verdict | UnusableSpectrumError:
@@ -129,6 +160,6 @@ def _verdict(
         votes=[None if math.isnan(vote) else vote for vote in prediction.votes[row].tolist()],
         quality_flags=flags,
         coverage=coverage,
-        feh_error=None if prediction.feh_error is None else float(prediction.feh_error[row]),
+        feh_error=float(prediction.errors["feh"][row]) if "feh" in prediction.errors else None,
         **{name: float(values[row]) for name, values in prediction.parameters.items()},
     )

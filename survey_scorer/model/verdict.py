@@ -14,6 +14,9 @@ TEFF = Column(
 )
 LOGG = Column("log10 of surface gravity in cm/s2, from the model", "phys.gravity", "dex", ".2f")
 FEH = Column("[Fe/H], from the model", "phys.abund.Fe", "dex", format="+z.2f", heading="[Fe/H]")
+FEH_ERROR = Column(
+    "1-sigma error of [Fe/H], if the model gives one", "stat.error;phys.abund.Fe", "dex", ".2f"
+)
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,7 @@ class Verdict:
     teff: Annotated[float | None, TEFF] = None
     logg: Annotated[float | None, LOGG] = None
     feh: Annotated[float | None, FEH] = None
-    feh_error: Annotated[
-        float | None,
-        Column(
-            "1-sigma error of [Fe/H], if the model gives one", "stat.error;phys.abund.Fe", "dex"
-        ),
-    ] = None
+    feh_error: Annotated[float | None, FEH_ERROR] = None
     quality_flags: Annotated[list[str], Column("Reasons to doubt the score", "meta.code.qual")] = (
         field(default_factory=list)
     )

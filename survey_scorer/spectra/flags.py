@@ -32,6 +32,8 @@ class FlagLimits(Settings):
     """The least S/N in a pixel of the file."""
     noise: PositiveFloat | None = None
     """The most noise in the model's input. A bundle that sets it has a `NoisyDomain`."""
+    logg: float | None = None
+    """A spectrum is too poor if its error leaves a chance of 5% that log g is under this."""
     coverage: float = Field(default=0.99, ge=0, le=1)
     """The least share of the range. To a model that cannot abstain, a gap looks metal-poor."""
     line_width: PositiveFloat = 1.35
@@ -46,18 +48,22 @@ def quality_flags(
     coverage: float,
     out_of_domain: bool,
     noise: float | None = None,
+    least_logg: float | None = None,
     limits: FlagLimits | None = None,
 ) -> list[str]:
     """The flags of a spectrum. `noise` is what the model's domain test left unexplained.
 
     Too much of that is put down to noise if the file is noisy, and otherwise to the kind of star.
+    `least_logg` is the 5th percentile of log g, from a model that gives its error.
     """
     limits = limits or FlagLimits()
     unexplained = noise is not None and limits.noise is not None and noise > limits.noise
     noisy_file = measured.snr < LOW_SNR
+    may_be_giant = least_logg is not None and limits.logg is not None and least_logg < limits.logg
+    too_poor = (unexplained and noisy_file) or (may_be_giant and not out_of_domain)
     raised = {
         "out_of_domain": out_of_domain or (unexplained and not noisy_file),
-        "low_snr": measured.snr < limits.snr or (unexplained and noisy_file),
+        "low_snr": measured.snr < limits.snr or too_poor,
         "no_velocity": measured.rv_kms is None,
         "double_lined": measured.double_lined,
         "broad_lines": _has_broad_lines(measured, model_power, limits.line_width),

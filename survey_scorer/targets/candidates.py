@@ -144,11 +144,13 @@ def _scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
         scale, model_error = "logit", np.inf if law.logit_error is None else law.logit_error
     to_score = law if isinstance(law, OccurrenceLaw) else expit
     nights = star["night"].nunique().clip(lower=1)
-    error = _SIGMAS_OF_95 * np.hypot(model_error, _MEDIAN_ERROR * scatter[scale] / np.sqrt(nights))
+    between_nights = _MEDIAN_ERROR * scatter.div(np.sqrt(nights), axis=0)
+    error = _SIGMAS_OF_95 * np.hypot(model_error, between_nights[scale])
     quality = -used["feh_error"] if own_errors else used["snr"].fillna(0)
     best = quality.groupby(used["group"]).idxmax()
     return table.assign(
         merit=table[scale],
+        feh_error=np.hypot(star["feh_error"].min(), between_nights["feh"]),
         score=to_score(table[scale]),
         score_low=to_score(table[scale] - error),
         score_high=to_score(table[scale] + error),

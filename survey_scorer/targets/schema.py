@@ -5,7 +5,7 @@ from datetime import date
 from typing import Annotated
 
 from survey_scorer.columns import Column, columns_of, published_schema
-from survey_scorer.model.verdict import FEH, LOGG, TEFF
+from survey_scorer.model.verdict import FEH, FEH_ERROR, LOGG, TEFF
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ class Candidate:
     teff: Annotated[float | None, TEFF]
     logg: Annotated[float | None, LOGG]
     feh: Annotated[float | None, FEH]
+    feh_error: Annotated[float | None, FEH_ERROR]
     n_spectra: Annotated[
         int, Column("Scored exposures, with copies counted once", "meta.number;obs")
     ]
@@ -186,7 +187,7 @@ COLUMNS = columns_of(Candidate) | columns_of(SelectionColumns)
 #: Why a spectrum gives its star no rank.
 SPECTRUM_FLAGS = {
     "out_of_domain": "It is unlike the spectra that the model trained on.",
-    "low_snr": "It is too noisy.",
+    "low_snr": "It is too noisy, or too poor to tell a dwarf from a giant.",
     "no_velocity": "No lines were recognised, so it could not be shifted to rest.",
     "double_lined": "It shows the lines of two stars.",
     "broad_lines": "Its lines are much wider than the model expects.",

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,16 @@ def test_an_emission_line_in_the_noise_and_an_extreme_star_are_outside(domain):
     emitting = stars(20, noise=0.04, seed=2) + np.exp(-0.5 * ((PIXELS - 300) / 1.5) ** 2)
     assert domain.outside(emitting).all()
     assert domain.outside(stars(20, spread=6, seed=3)).all()
+
+
+def test_a_spectrum_that_may_be_a_giants_is_too_poor_unless_it_is_known_to_be():
+    measured = Measurements(snr=30, resolving_power=1800, rv_kms=0)
+    flags = partial(
+        quality_flags, measured, model_power=1300, coverage=1, limits=FlagLimits(logg=3)
+    )
+    assert flags(least_logg=3.2, out_of_domain=False) == []
+    assert flags(least_logg=2.8, out_of_domain=False) == ["low_snr"]
+    assert flags(least_logg=1.8, out_of_domain=True) == ["out_of_domain"]
 
 
 def test_it_is_read_back_and_is_not_taken_for_the_plain_kind(domain, tmp_path):

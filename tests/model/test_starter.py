@@ -101,13 +101,16 @@ def test_of_the_examples_only_those_that_are_not_fgk_dwarfs_are_flagged(judge, e
     assert all("out_of_domain" in flags[star] for star in NOT_DWARFS)
 
 
-def test_a_blaze_left_in_the_spectrum_moves_the_metallicity_by_less_than_its_error(judge, examples):
-    moves = []
+def test_a_blaze_left_in_the_spectrum_moves_the_metallicity_little(judge, examples):
+    moves = {}
     for star in set(examples) - NOT_DWARFS:
         exposure = examples[star]
         blaze = 1 + 0.1 * np.cos(2 * np.pi * 612_000 / exposure.wavelength_air)  # HARPS's orders
-        moves.append(judge(replace(exposure, flux=exposure.flux * blaze)).feh - judge(exposure).feh)
-    assert np.abs(moves).max() < 0.1
+        verdict = judge(replace(exposure, flux=exposure.flux * blaze))
+        assert verdict.quality_flags == []
+        moves[star] = verdict.feh - judge(exposure).feh
+    assert abs(moves.pop("HD 103095")) < 0.15  # at -1.4, its lines are weak beside the blaze
+    assert np.abs([*moves.values()]).max() < 0.06
 
 
 def test_a_dwarf_with_strong_emission_is_out_of_the_domain(judge, examples):
@@ -128,6 +131,19 @@ def test_a_noisy_spectrum_of_a_rich_star_leans_to_the_mean(judge, examples):
     rich = examples["HD 145675"]
     spoilt = [judge(noisy(rich, 12, seed)).feh for seed in range(20)]
     assert np.mean(spoilt) < judge(rich).feh - 0.02
+
+
+def test_a_spectrum_that_is_mostly_noise_gets_the_mean_and_a_wide_error(judge, dwarfs):
+    for seed, exposure in enumerate(dwarfs):
+        verdict = judge(noisy(exposure, 2, seed))
+        assert verdict.feh == pytest.approx(read_occurrence()["population"]["mean"], abs=0.12)
+        assert 0.25 < verdict.feh_error < 0.7
+
+
+def test_a_giant_is_not_ranked_on_a_noisy_red_half(judge, examples):
+    giant = examples["HD 85503"]
+    red = [without(noisy(giant, 12, seed), giant.wavelength_air < 5396) for seed in range(30)]
+    assert all(judge(exposure).quality_flags for exposure in red)
 
 
 def test_low_snr_follows_the_noise_that_the_model_sees_and_not_that_of_a_pixel(judge, examples):

@@ -82,6 +82,8 @@ def test_a_spectrums_own_error_sets_the_interval():
     for name, error in ("HD 1", 0.04), ("HD 2", 0.2):
         interval = stars[name]["score_low"], stars[name]["score_high"]
         assert interval == pytest.approx(LAW([-1.96 * error, 1.96 * error]))
+        assert stars[name]["feh_error"] == pytest.approx(error)
+    assert only_star([metal("HD 1", 0)], **STARTER_LIKE)["feh_error"] is None
 
 
 def test_one_good_spectrum_outweighs_two_poor_ones_whatever_their_pixels_snr():

@@ -105,7 +105,7 @@ def test_the_sample_has_good_and_poor_exposures_of_the_star_and_trials_of_no_wei
     simulated = flux[rows["kind"] == SIMULATED]
     difference = np.ma.masked_where(simulated == 1, simulated - own)
     assert difference.std(axis=1).min() < 0.005 < 0.025 < difference.std(axis=1).max()
-    assert np.abs(difference.mean(axis=1)).max() < 0.003
+    assert abs(difference.mean()) < 0.001
     assert 0.05 < ((simulated == 1).mean(axis=1) > 0.3).mean() < 0.4
 
 
@@ -136,7 +136,7 @@ def test_the_figures_are_those_of_known_errors_on_the_dwarfs_alone(stars):
     noisy = truth + rng.normal(0, [80, 0.2, 0.1], (500, 3))
     noisy[400:] = 0
     own = noisy.assign(group=stars["group"], kind=OWN, feh_error=0.06, outside=stars.index >= 390)
-    simulated = own.assign(kind=SIMULATED, feh=own["feh"] - 0.02, voting=1.0)
+    simulated = own.assign(kind=SIMULATED, feh=own["feh"] - 0.02)
     said = pd.concat([own, simulated], ignore_index=True)
     metrics = assessment.assess(stars, said, truth + 0.25)
     assert metrics["n_stars"] == 400
@@ -148,7 +148,7 @@ def test_the_figures_are_those_of_known_errors_on_the_dwarfs_alone(stars):
     assert (ridge["feh_scatter"], ridge["brewer_feh_offset"]) == pytest.approx((0, 0.25), abs=1e-9)
     assert metrics["out_of_domain"]["FGK dwarfs"]["own"] == 10 / 400
     assert metrics["trials"][SIMULATED]["shift"] == pytest.approx(-0.02)
-    assert assessment.shared_error(stars, said) == pytest.approx(0.08, abs=0.02)
+    assert assessment.shared_error(stars, noisy) == pytest.approx(0.1, abs=0.02)
 
 
 def test_the_lamost_figures_are_those_of_known_errors(stars):

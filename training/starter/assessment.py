@@ -1,8 +1,7 @@
 """How well the starter does on MILES stars that it has not seen, beside a ridge regression.
 
 `said` has a row for each spectrum of `sample.make_sample`: its `group` and `kind`, and the
-parameters, `feh_error`, `outside` and share of voters `voting` that networks fitted without its
-star give it.
+parameters, `feh_error` and `outside` that networks fitted without its star give it.
 """
 
 from typing import Any
@@ -39,16 +38,12 @@ def own_spectra(said: pd.DataFrame, stars: pd.DataFrame) -> pd.DataFrame:
     return own.loc[stars["group"]].set_axis(stars.index)
 
 
-def shared_error(stars: pd.DataFrame, said: pd.DataFrame) -> float:
-    """`OccurrenceLaw.feh_error`: what the networks' errors miss, such as the labels' own.
+def shared_error(stars: pd.DataFrame, labels: pd.DataFrame) -> float:
+    """`OccurrenceLaw.feh_error`: the labels' own error, of which the networks know nothing.
 
-    It is the least that puts 95% of the scale-setting stars' exposures within their 95% range of
-    the reference [Fe/H].
+    It is their scatter about the reference [Fe/H] of the stars that set the scale.
     """
-    reference = said["group"].map(stars[stars["sets_scale"]].set_index("group")["reference_feh"])
-    needed = ((said["feh"] - reference) / SIGMAS_OF_95) ** 2 - said["feh_error"] ** 2
-    needed *= said["voting"]
-    return float(np.sqrt(max(needed[said["kind"] == SIMULATED].quantile(0.95), 0)))
+    return float(scatter((labels["feh"] - stars["reference_feh"])[stars["sets_scale"]]))
 
 
 def assess(stars: pd.DataFrame, said: pd.DataFrame, ridge: pd.DataFrame) -> dict[str, Any]:

@@ -50,7 +50,8 @@ an `snr_g` of 30 or more. The figures for [Fe/H] include the dwarfs that are fla
 | Pipeline's values within the 95% range, allowing {allowance} dex for their own error | {within_range:.1%} |
 
 No weight, scale or error was fitted to these files. Their results were seen while the design was
-settled, and the limit for `broad_lines` was set knowing the widths of their lines.
+settled, and the limit for `broad_lines` was set knowing the widths of their lines. The rule that a
+spectrum must tell a dwarf from a giant was added after noisy halves of their giants took a rank.
 """  # noqa: E501
 MILES = """
 ## On MILES stars that it has not seen
@@ -65,7 +66,8 @@ folds, and is fitted to the published values. Brackets hold 95% intervals from r
 
 - [Fe/H] is moved from the scale of MILES to that of Brewer and Adibekyan by adding {offset:+.3f} dex
   at the Sun's temperature, and {per_1000_k:+.3f} for each 1000 K above it. That line is fitted on
-  {n_scale} dwarfs, and the rows for those two catalogues are measured on the others.
+  {n_scale} dwarfs, and the rows for those two catalogues are measured on the others. Its form, and
+  the smoothing of the labels, were chosen with the values of all of them in view.
 - The scatter about the values of MILES includes their own errors. It is a little optimistic: the
   recipe was chosen on these stars, and each star's published values help to smooth the labels of
   the others.
@@ -78,7 +80,8 @@ The same dwarfs, against the [Fe/H] of their own MILES spectra. An S/N is for wh
 Angstrom. The simulated exposures have all the faults that the starter is trained on. "In the top"
 is the share of spectra that would rank among the best twentieth of the MILES spectra. The last
 column is the share within the 95% range of Brewer's or Adibekyan's value, for the stars that did
-not set the scale. Each `feh_error` includes {shared:.3f} dex or more, fitted on those that did.
+not set the scale. Each `feh_error` includes {shared:.3f} dex for the error of the labels, measured on
+those that did.
 
 {trials}
 
@@ -94,8 +97,9 @@ parameters fall outside these limits: {limits}.
     logit(score) = {intercept:.3f} + {slope:.3f} [Fe/H]        (held flat above {max_feh:+g})
 
 It is fitted on {searched} searched FGK dwarfs, of which {found} have a known planet of 0.3-13
-Jupiter masses, by a model-labelled cross-match. Fitted on one survey alone, it predicts the other's
-hosts as below. The law of Fischer & Valenti (2005) counts only periods under 4 years.
+Jupiter masses. The hosts are model-labelled: an AI model matched the surveys' stars to the tables of
+known planets. Fitted on one survey alone, the law predicts the other's hosts as below.
+The law of Fischer & Valenti (2005) counts only periods under 4 years.
 
 {surveys}
 """  # noqa: E501
@@ -104,14 +108,20 @@ ECHELLE = """
 
 None of these spectra was trained on, but they are a check and not a blind test. The simulated
 kinks between orders were modelled on faults seen in them, and their results were seen before the
-scale was given its slope with temperature.
+scale was given its slope with temperature, and while the recipe was settled.
 {comparison}
 {table}
 """
 SWEETCAT = """
-The reference is SWEET-Cat (Sousa et al. 2021), and 0 for the Sun. Over the {stars} unflagged stars
-that have one, the starter's [Fe/H] differs by {offset:+.3f} on average, with a standard deviation
-of {scatter:.3f}.
+The reference is SWEET-Cat (Sousa et al. 2021). For Procyon and alpha Cen B it is the Gaia benchmark
+stars (Soubiran et al. 2023), and for the Sun it is 0. Over the {stars} unflagged stars that have one,
+the starter's [Fe/H] differs by {offset:+.3f} on average, with a standard deviation of {scatter:.3f}.
+"""  # noqa: E501
+PREVIOUS = """
+An earlier bundle, {model_id}, leaves {files} of the files with a reference unflagged.
+They are of {stars} stars. So few cannot show that either model has the smaller scatter.
+
+{table}
 """
 
 
@@ -123,8 +133,12 @@ def write_card(
     said: pd.DataFrame,
     lamost: pd.DataFrame | None = None,
     echelle: pd.DataFrame | None = None,
+    previous: tuple[str, pd.DataFrame] | None = None,
 ) -> None:
-    """`said` holds the held-out parameters of `dwarfs`; the last two are from `real_spectra`."""
+    """`said` holds the held-out parameters of `dwarfs`; the other tables are from `real_spectra`.
+
+    `previous` is the id of another bundle, and what it makes of the echelle spectra.
+    """
     manifest, metrics = bundle.manifest, dict(metrics)
     text = HEAD.format(
         model_id=bundle.model_id,
@@ -143,6 +157,8 @@ def write_card(
     if echelle is not None:
         compared = compare_echelle(echelle)
         comparison = SWEETCAT.format(**compared) if compared["stars"] > 1 else ""
+        if previous:
+            comparison += _beside(echelle, *previous)
         text += ECHELLE.format(comparison=comparison, table=_echelle(echelle))
         metrics["echelle"] = json.loads(echelle.to_json(orient="records", double_precision=4))
         metrics["echelle_against_reference"] = compared if comparison else None
@@ -219,6 +235,23 @@ def _figures(metrics: dict[str, Any]) -> str:
             for label, key, style in rows
         ),
     )
+
+
+def _beside(ours: pd.DataFrame, model_id: str, theirs: pd.DataFrame) -> str:
+    shared = theirs[~theirs["flagged"]].dropna(subset="reference_feh").index
+    figures = {
+        "This starter": compare_echelle(ours[ours.index.isin(shared)]),
+        model_id: compare_echelle(theirs.loc[shared]),
+    }
+    table = _rows(
+        "On those files",
+        figures,
+        offset=("Mean difference", "+.3f"),
+        scatter=("Standard deviation", ".3f"),
+        robust_scatter=("Scatter", ".3f"),
+    )
+    stars = figures[model_id]["stars"]
+    return PREVIOUS.format(model_id=model_id, files=len(shared), stars=stars, table=table)
 
 
 def _echelle(spectra: pd.DataFrame) -> str:

@@ -18,7 +18,7 @@ from survey_scorer.spectra.stored import StoredSpectrum
 Curve = NDArray[np.float64]
 
 #: The others are a survey's.
-ECHELLE_SHARE = 0.3
+ECHELLE_SHARE = 0.35
 #: The S/N in an Angstrom at 5500 A is drawn evenly in its logarithm, between these.
 SURVEY_SNR, ECHELLE_SNR = (12.0, 250.0), (60.0, 1000.0)
 #: A survey states one of these resolving powers, and its lines are wider by one of these factors.
@@ -102,7 +102,7 @@ def _survey_fwhm(wavelength: Wavelengths, power: float, rng: np.random.Generator
 def _echelle_response(wavelength: Wavelengths, rng: np.random.Generator) -> Curve:
     """What is left of the blaze, and a kink where each order was joined to the next."""
     order = rng.uniform(2.2e5, 6.5e5) / wavelength + rng.random()
-    blaze = 0.15 * rng.random() ** 3 * np.cos(2 * np.pi * order)
+    blaze = 0.2 * rng.random() ** 2 * np.cos(2 * np.pi * order)
     number = np.round(order).astype(int)
     along = (order - number) * wavelength / order / rng.uniform(2, 10)
     size, phase = rng.random((2, number.max() + 1))[:, number]

@@ -51,7 +51,8 @@ def measure_occurrence(searched: pd.DataFrame) -> dict[str, Any]:
         }
     pooled = dwarfs.drop_duplicates("star")
     counts = {"stars": len(pooled), "hosts": int(pooled["host"].sum())}
-    return {"law": fit_law(pooled).model_dump(), **counts, "surveys": checks}
+    feh = {"mean": round(pooled["feh"].mean(), 3), "spread": round(pooled["feh"].std(), 3)}
+    return {"law": fit_law(pooled).model_dump(), "population": feh, **counts, "surveys": checks}
 
 
 def read_occurrence() -> dict[str, Any]:

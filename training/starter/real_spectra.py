@@ -19,6 +19,8 @@ from training.starter.miles import is_fgk_dwarf
 
 #: The error that is allowed for in the [Fe/H] of LAMOST's own pipeline, in dex.
 PIPELINE_ERROR = 0.05
+#: [Fe/H] of stars that SWEET-Cat lacks, from the Gaia benchmark stars (Soubiran et al. 2023).
+BENCHMARKS = {"Sun": 0.0, "Procyon": -0.02, "alpha Cen B": 0.24}
 _SAID = [*PARAMETERS, "feh_error", "coverage", "quality_flags"]
 
 
@@ -69,12 +71,12 @@ def compare_lamost(stars: pd.DataFrame) -> dict[str, Any]:
 def score_echelle(table: Path, sweetcat: Path | None, bundle: Path, client: Client) -> pd.DataFrame:
     """Each usable spectrum in a table of `path` and `star`, with SWEET-Cat's [Fe/H] if it has one.
 
-    The Sun's is 0.
+    The stars of `BENCHMARKS` take their value from there.
     """
     listed = read_table(table, ["path"]).dropna(subset="star")[["star", "path"]]
     said = listed.join(score_listed(listed, table.parent, bundle, client)).dropna(subset="feh")
     said["reference_feh"] = look_up(said, read_sweetcat(sweetcat))["fe_h"] if sweetcat else np.nan
-    said.loc[said["star"].str.lower() == SUN, "reference_feh"] = 0.0
+    said["reference_feh"] = said["star"].map(BENCHMARKS).fillna(said["reference_feh"])
     said["file"] = [Path(path).name for path in said.pop("path")]
     said["quality_flags"] = [sorted(set(flags) - {SUN}) for flags in said["quality_flags"]]
     said["flagged"] = said["quality_flags"].map(bool)
@@ -85,4 +87,9 @@ def compare_echelle(spectra: pd.DataFrame) -> dict[str, Any]:
     """The offset and standard deviation over the unflagged stars that have a reference value."""
     known = spectra[~spectra["flagged"]].dropna(subset="reference_feh")
     error = (known["feh"] - known["reference_feh"]).groupby(known["star"]).mean()
-    return {"stars": len(error), "offset": float(error.mean()), "scatter": float(error.std())}
+    return {
+        "stars": len(error),
+        "offset": float(error.mean()),
+        "scatter": float(error.std()),
+        "robust_scatter": float(scatter(error)),
+    }

@@ -15,7 +15,14 @@ import typer
 
 from survey_scorer.cli.progress import logger, show_logs
 from survey_scorer.labels.splits import Splits
-from survey_scorer.model.bundle import DOMAIN_FILE, ENSEMBLE_FILE, STARTER, Bundle, seal_bundle
+from survey_scorer.model.bundle import (
+    DOMAIN_FILE,
+    ENSEMBLE_FILE,
+    STARTER,
+    Bundle,
+    load_bundle,
+    seal_bundle,
+)
 from survey_scorer.model.manifest import Logistic, Manifest, OccurrenceLaw, Parameter, TrainingStar
 from survey_scorer.model.noisy_domain import NoisyDomain, fit_noisy_domain
 from survey_scorer.model.scorer import check_domain
@@ -50,7 +57,7 @@ PARAMETER_LIMITS: dict[Parameter, tuple[float, float]] = {
     "feh": (-1.8, 0.8),
 }
 #: The limit on noise is added once it is measured: that of the dwarfs in the trial `NOISIEST`.
-FLAG_LIMITS = FlagLimits(snr=5, coverage=0.45, line_width=1.25)
+FLAG_LIMITS = FlagLimits(snr=5, logg=3.0, coverage=0.45, line_width=1.25)
 NOISIEST = "S/N 10"
 
 
@@ -69,6 +76,9 @@ def rebuild(
     ] = None,
     sweetcat: Annotated[
         Path | None, typer.Option(help="SWEET-Cat, to compare the --echelle stars with.")
+    ] = None,
+    previous: Annotated[
+        Path | None, typer.Option(help="Another bundle, to compare on the --echelle spectra.")
     ] = None,
 ) -> None:
     """Train the starter on MILES. A killed run resumes."""
@@ -92,13 +102,14 @@ def rebuild(
         stack = fit_stack(matrix, rows, splits, recipe, tasks=tasks, seed=SEED)
         said = rows[["group", "kind"]].join(stack.held_out)
         said["dwarf"] = stars["dwarf"].to_numpy()[said["group"]]
-        said["voting"] = np.mean([voter.outputs[:, -1] for voter in stack.voters], axis=0)
+        voting = np.mean([voter.outputs[:, -1] for voter in stack.voters], axis=0)
         occurrence = read_occurrence()
         law = OccurrenceLaw(
-            feh_error=round(assessment.shared_error(stars, said), 3),
+            feh_error=round(assessment.shared_error(stars, labels), 3),
             logistic=Logistic(**occurrence["law"]),
+            population=occurrence["population"],
         )
-        said["feh_error"] = law.whole_error(said["feh_error"], said["voting"])
+        said["feh_error"] = law.whole_error(said["feh_error"], voting)
         domain = _fit_domain(flux, said[~splits.test])
         manifest = _describe(stack.ensemble, stars, law, _noise_limit(domain, flux, said))
         ensemble = replace(stack.ensemble, logistic=law.logistic)
@@ -110,8 +121,14 @@ def rebuild(
         metrics["n_scale"] = int(stars["sets_scale"].sum())
         survey = real_spectra.score_lamost(lamost, out, client) if lamost else None
         others = real_spectra.score_echelle(echelle, sweetcat, out, client) if echelle else None
+        before = None
+        if echelle and previous:
+            theirs = real_spectra.score_echelle(echelle, sweetcat, previous, client)
+            before = load_bundle(previous).model_id, theirs
     dwarfs = stars[stars["dwarf"]]
-    write_card(out, bundle, metrics, dwarfs, assessment.own_spectra(said, dwarfs), survey, others)
+    write_card(
+        out, bundle, metrics, dwarfs, assessment.own_spectra(said, dwarfs), survey, others, before
+    )
     miles.write_spectra(wheel, stars[stars["example"]], examples)
     logger.info("Wrote %s; its model card is %s", bundle.model_id, out / "README.md")
 
