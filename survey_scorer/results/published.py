@@ -16,6 +16,19 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 PROVENANCE_KEY = b"survey_scorer"
 
+#: The columns that version 2 has added: the one that each follows, its name and its type.
+_ADDED_TO_SCORES = (
+    ("source", "member", pa.int32()),
+    ("status", "cause", pa.string()),
+    ("simulated", "pointing_arcsec", pa.float64()),
+    ("pointing_arcsec", "object_class", pa.string()),
+    ("feh", "feh_error", pa.float64()),
+)
+_ADDED_TO_CANDIDATES = (
+    ("feh", "feh_error", pa.float64()),
+    ("best_source", "best_member", pa.int32()),
+)
+
 
 def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
     """The table as it is published: with `facts`, and the widths that astropy needs to read it."""
@@ -81,9 +94,11 @@ def read_scores(out: str | Path) -> "pd.DataFrame":
 
 
 def from_version_1(table: pa.Table) -> pa.Table:
-    """Add the columns that version 1 lacks. In it, every file holds one spectrum."""
-    no_member = pa.nulls(len(table), pa.int32())
-    if "best_source" in table.column_names:
-        return table.append_column("best_member", no_member)
-    cause = pc.list_element(pc.split_pattern(table["reason"], ":", max_splits=1), 0)
-    return table.add_column(1, "member", no_member).add_column(3, "cause", cause)
+    """Add the columns that version 1 lacks. All but `cause` are null."""
+    is_of_stars = "best_source" in table.column_names
+    for after, name, kind in _ADDED_TO_CANDIDATES if is_of_stars else _ADDED_TO_SCORES:
+        values = pa.nulls(len(table), kind)
+        if name == "cause":
+            values = pc.list_element(pc.split_pattern(table["reason"], ":", max_splits=1), 0)
+        table = table.add_column(table.column_names.index(after) + 1, name, values)
+    return table

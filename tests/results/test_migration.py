@@ -14,9 +14,13 @@ from astropy.io import fits
 import survey_scorer
 from survey_scorer.archives.listing import locate
 from survey_scorer.errors import SurveyScorerError
+from survey_scorer.results.catalogue import SCORES_SCHEMA
 from survey_scorer.results.opening import read_ledger
 from survey_scorer.results.output import CANDIDATES, SCORES, Output
 from survey_scorer.simulation import Star, observe, write_fits
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.targets.schema import CANDIDATES_SCHEMA
+from tests.bundles import write_depth_bundle
 from tests.files import write_star
 from tests.kills import survives
 from tests.outputs import VERSION_1, by_file, read, snapshot, stars, stored_rows
@@ -64,6 +68,8 @@ def test_commands_that_only_read_open_it_whole_and_change_nothing(out, tmp_path)
         "empty",
         "too little coverage",
     }
+    assert list(survey_scorer.read_scores(out)) == SCORES_SCHEMA.names
+    assert list(survey_scorer.read_candidates(out)) == CANDIDATES_SCHEMA.names
     assert set(survey_scorer.select_candidates(out, unranked=True)["star"]) == STARS
     assert list(survey_scorer.diff(out)["star"]) == ["HD 1000", "HD 1007"]
     status = survey_scorer.status(out)
@@ -86,6 +92,13 @@ def test_a_run_migrates_it_without_its_files_and_keeps_its_model(night, out):
     digests = {digest for array in arrays for digest in array.attrs["flux_digests"]}
     assert digests == {None, *read(out)["flux_digest"].dropna()}
     assert night(model="starter").rescored == 4
+
+
+def test_the_first_run_after_an_upgrade_says_what_it_changed(night, out, tmp_path):
+    write_depth_bundle(tmp_path / "fussy", preprocessing=Preprocessing(resolving_power=200_000))
+    ranked = read(out, CANDIDATES)["rank"].count()
+    assert night(model=tmp_path / "fussy").lost_rank == {"resolution too low": ranked}
+    assert set(survey_scorer.diff(out)["star"]) == STARS
 
 
 def test_a_kill_at_any_moment_of_the_migration_loses_nothing(night, tmp_path):
