@@ -57,6 +57,9 @@ def distinct_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
             noisy = pixels * rng.normal(1, 0.01, pixels.size)
             content[start : start + pixels.nbytes] = noisy.astype(">f4").tobytes()
             _new_path(folder, number).write_bytes(content)
+    os.sync()
+    for path in folder.rglob("*.fits"):  # into the page cache, as far as they fit
+        path.read_bytes()
     return folder
 
 

@@ -81,7 +81,8 @@ Angstrom. The simulated exposures have all the faults that the starter is traine
 is the share of spectra that would rank among the best twentieth of the MILES spectra. The last
 column is the share within the 95% range of Brewer's or Adibekyan's value, for the stars that did
 not set the scale. Each `feh_error` includes {shared:.3f} dex for the error of the labels, measured on
-those that did.
+those that did. That way of setting it was chosen after another gave ranges too narrow for these
+stars, so the last column is optimistic.
 
 {trials}
 
