@@ -37,6 +37,8 @@ _SURVEYS = "WASP; HAT-P; HATS; CoRoT; Kepler; K2; KOI; TOI; KELT; NGTS; XO; TrES
 
 #: These name a star after its position, so one star can have several names that differ a little.
 _BY_POSITION = ("LAMOST", "SDSS")
+#: A survey's two names for one star are no further apart than this.
+_TWIN_ARCSEC = 3.0
 
 #: Alpha Centauri's stars are closer together than a telescope points, and among the most observed.
 _SAME_STAR = (
@@ -155,11 +157,11 @@ def identity(key: str) -> str:
     return primary
 
 
-def are_different_stars(first: Iterable[str], second: Iterable[str]) -> bool:
-    """Whether two sets of keys cannot be names of one star, however close their positions."""
+def are_different_stars(first: Iterable[str], second: Iterable[str], *, arcsec: float = 0) -> bool:
+    """Whether two sets of keys cannot be names of one star, if they lie `arcsec` apart."""
     return any(
         identity(one) != identity(other)
-        and not (_may_have_twins(one) and _may_have_twins(other))
+        and not (arcsec <= _TWIN_ARCSEC and _may_have_twins(one) and _may_have_twins(other))
         and (
             catalogue(one) == catalogue(other)
             or catalogue(identity(one)) == catalogue(identity(other))

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from survey_scorer.stars.grouping import group_stars
+from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.names import star_keys
 
 FIRST, SECOND = "LAMOST J032000.00-300000.0", "LAMOST J032000.00-295959.8"
@@ -45,3 +46,10 @@ def test_a_telescopes_pointing_joins_the_nearer_survey_star_and_does_not_bridge_
     stars = grouped((FIRST, 0, 2012, 2), (SECOND, 10, 2012, 2), ("HD 1", 13, 2012, None))
     assert stars.index.tolist() == [0, 1, 1]
     assert stars.table["star"].tolist() == [FIRST, "HD 1"]
+
+
+@pytest.mark.parametrize("names", [(FIRST, SECOND), ("DESI 1", "DESI 2")], ids=str)
+@pytest.mark.parametrize(("arcsec", "match"), [(1, 0), (10, -1)])
+def test_a_survey_star_is_not_matched_to_its_neighbour_in_that_survey(names, arcsec, match):
+    listed = pd.DataFrame({"star": [names[1]], "ra": 50.0, "dec": arcsec / 3600 - 30})
+    assert match_stars(grouped((names[0], 0, 2012, 2)).table, listed)["match"].item() == match
