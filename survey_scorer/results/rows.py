@@ -41,8 +41,8 @@ class FileRow:
     added: date
     """The day on which a run first saw the file, at this place or an earlier one."""
     seen: datetime
-    """When it was first seen with its present content, or was last forgotten, in UTC. Only a
-    file that is seen later can be its new place."""
+    """When it was first seen with its present content, in UTC. Only a file that is seen later
+    can be its new place, and `forget` moves this on to rule out a copy."""
     tried: datetime
     """When the run that last tried to read it began, in UTC."""
     status: Literal["read", "rejected", "deferred", "failed"] = "deferred"

@@ -79,7 +79,13 @@ def forget(
                 "files",
                 f"""
                 SELECT files.* REPLACE (
-                    {kept if undo else "forgotten || members"} AS forgotten, $now AS seen
+                    {kept if undo else "forgotten || members"} AS forgotten,
+                    -- A copy that stays is not this file's new place, and must not be forgotten
+                    -- with it once this file is deleted.
+                    if(content IN (
+                        SELECT content FROM files ANTI JOIN chosen USING (source)
+                        WHERE len(forgotten) = 0
+                    ), $now, seen) AS seen
                 )
                 FROM files
                 JOIN (SELECT source, list(member) AS members FROM chosen GROUP BY 1) USING (source)

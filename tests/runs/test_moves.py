@@ -103,6 +103,21 @@ def test_a_copy_is_not_forgotten_with_the_deleted_file_that_it_was_made_from(nig
     assert "HD 1000" in stars(out)
 
 
+def test_a_star_that_is_forgotten_half_way_through_a_move_keeps_one_row(
+    nightly, archive, out, tmp_path
+):
+    def interrupt(done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    nightly()
+    pack(archive, tmp_path / "new")
+    with pytest.raises(KeyboardInterrupt):
+        nightly(tmp_path / "new", progress=interrupt)
+    forget(out, "HD 1000")
+    assert nightly(tmp_path / "new").counts == {"scored": 3, "rejected": 1}
+
+
 def test_files_that_swap_names_keep_their_spectra(nightly, archive, out):
     nightly()
     (archive / "0.fits").rename(archive / "held")
