@@ -54,7 +54,7 @@ def match_stars(stars: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
                 for other in placed[tree.query_ball_point(here[row], REACH_ARCSEC)]
                 if (off := np.linalg.norm(there[other] - here[row]))
                 <= pointing[row] + motion[other] * years[row]
-                and not names.are_different_stars(own, other_keys[other], arcsec=off)
+                and not names.are_different_stars(own, other_keys[other], arcsec=float(off))
             )
             if near:
                 separation[row], match[row] = near[0]
