@@ -132,8 +132,11 @@ def test_a_stopped_worker_is_restarted(on_cluster, cluster, tmp_path, before_the
         if not done and not before_the_run:
             cluster.kill_worker(0, signal.SIGSTOP)
 
-    (tmp_path / "run.toml").write_text("task_timeout = 8")
+    (tmp_path / "run.toml").write_text("task_timeout = 8\nworker_timeout = 60")
     cluster.add_worker()
+    # A nanny answers only once its worker has finished starting, and cannot restart it before.
+    with Client(cluster.address, set_as_default=False) as client:
+        client.run(os.getpid, nanny=True)
     if before_the_run:
         cluster.kill_worker(0, signal.SIGSTOP)
     assert on_cluster(config=tmp_path / "run.toml", progress=stop).counts == {"scored": 4}
