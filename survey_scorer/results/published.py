@@ -25,6 +25,16 @@ _ADDED_TO_SCORES = (
     ("feh", "feh_error", pa.float64()),
 )
 _ADDED_TO_CANDIDATES = (
+    ("star", "familiar_name", pa.string()),
+    ("dec", "vmag", pa.float64()),
+    ("vmag", "p_giant", pa.float64()),
+    ("p_giant", "p_giant_low", pa.float64()),
+    ("p_giant_low", "p_giant_high", pa.float64()),
+    ("score_high", "p_companion", pa.float64()),
+    ("p_companion", "searched", pa.float64()),
+    ("searched", "n_velocities", pa.int32()),
+    ("n_velocities", "rv_rms_ms", pa.float64()),
+    ("known_giant", "known_planets", pa.list_(pa.string())),
     ("feh", "feh_error", pa.float64()),
     ("best_source", "best_member", pa.int32()),
 )
@@ -94,11 +104,16 @@ def read_scores(out: str | Path) -> "pd.DataFrame":
 
 
 def from_version_1(table: pa.Table) -> pa.Table:
-    """Add the columns that version 1 lacks. All but `cause` are null."""
+    """Add the columns that version 1 lacks.
+
+    They are null, except for `cause`, and for `p_giant`, which without velocities is the score.
+    """
     is_of_stars = "best_source" in table.column_names
     for after, name, kind in _ADDED_TO_CANDIDATES if is_of_stars else _ADDED_TO_SCORES:
         values = pa.nulls(len(table), kind)
         if name == "cause":
             values = pc.list_element(pc.split_pattern(table["reason"], ":", max_splits=1), 0)
+        elif name.startswith("p_giant"):
+            values = table[name.replace("p_giant", "score")]
         table = table.add_column(table.column_names.index(after) + 1, name, values)
     return table

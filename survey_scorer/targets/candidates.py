@@ -59,6 +59,11 @@ def build_candidates(
     )
     for name in "source", "member":
         table[f"best_{name}"] = scores[name].iloc[table["best_row"]].to_numpy()
+    for end in "", "_low", "_high":
+        table[f"p_giant{end}"] = table[f"score{end}"]
+    unknown = ["familiar_name", "vmag", "p_companion", "searched", "n_velocities", "rv_rms_ms"]
+    for name in [*unknown, "known_planets", "name_conflict", "massive_companion"]:
+        table[name] = table.get(name, False if name in STAR_FLAGS else None)
     table["doubtful_identity"] = stars["doubtful"]
     table["mostly_flagged"] = table["n_used"] < table["n_spectra"] / 2
     table["quality_flags"] = _flags(table, used)

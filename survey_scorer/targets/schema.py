@@ -24,20 +24,56 @@ class Candidate:
             heading="Star",
         ),
     ]
+    familiar_name: Annotated[
+        str | None,
+        Column("A better known name, such as tau Cet; null if none is known", "meta.id"),
+    ]
     ra: Annotated[
         float | None,
         Column(
-            "Right ascension, the mean of the headers", "pos.eq.ra;meta.main", "deg", format=".4f"
+            "Right ascension, from a table of stars or else the headers",
+            "pos.eq.ra;meta.main",
+            "deg",
+            format=".4f",
+            heading="RA",
         ),
     ]
     dec: Annotated[
         float | None,
         Column(
-            "Declination, the mean of the headers",
+            "Declination, from a table of stars or else the headers",
             "pos.eq.dec;meta.main",
             "deg",
             format="+.4f",
             heading="Dec",
+        ),
+    ]
+    vmag: Annotated[
+        float | None,
+        Column("V magnitude, from a table of stars", "phot.mag;em.opt.V", "mag", ".2f", "V"),
+    ]
+    p_giant: Annotated[
+        float,
+        Column(
+            "Probability of a giant planet: the score, updated by the velocities",
+            "stat.probability",
+            format=".3f",
+            heading="P(giant)",
+        ),
+    ]
+    p_giant_low: Annotated[
+        float,
+        Column(
+            "Lower end of the 95% interval of p_giant",
+            "stat.probability;stat.min",
+            format=".3f",
+            heading="From",
+        ),
+    ]
+    p_giant_high: Annotated[
+        float,
+        Column(
+            "Upper end of that interval", "stat.probability;stat.max", format=".3f", heading="To"
         ),
     ]
     score: Annotated[
@@ -52,16 +88,42 @@ class Candidate:
     score_low: Annotated[
         float,
         Column(
-            "Lower end of the 95% interval, with the model's own error",
+            "Lower end of the 95% interval of the score, with the model's own error",
             "stat.probability;stat.min",
             format=".3f",
-            heading="From",
         ),
     ]
     score_high: Annotated[
-        float,
+        float, Column("Upper end of that interval", "stat.probability;stat.max", format=".3f")
+    ]
+    p_companion: Annotated[
+        float | None,
         Column(
-            "Upper end of that interval", "stat.probability;stat.max", format=".3f", heading="To"
+            "Probability that a star or brown dwarf orbits it; null without velocities",
+            "stat.probability",
+            format=".2f",
+        ),
+    ]
+    searched: Annotated[
+        float | None,
+        Column(
+            "Share of giant planets that its velocities would have shown",
+            "stat.probability",
+            format=".2f",
+            heading="Searched",
+        ),
+    ]
+    n_velocities: Annotated[
+        int | None,
+        Column("Nightly velocities that were weighed", "meta.number", heading="Velocities"),
+    ]
+    rv_rms_ms: Annotated[
+        float | None,
+        Column(
+            "Scatter of those velocities about their zero points",
+            "spect.dopplerVeloc.opt;stat.stdev",
+            "m/s",
+            format=".1f",
         ),
     ]
     quality_flags: Annotated[
@@ -69,13 +131,15 @@ class Candidate:
     ]
     known_host: Annotated[
         bool | None,
-        Column("Has a known planet; null without a table of planets", "meta.code.member"),
+        Column("Has a known planet; null where that cannot be told", "meta.code.member"),
     ]
     known_giant: Annotated[
         bool | None,
-        Column(
-            "Has a known giant; null without a table, or if no mass decides", "meta.code.member"
-        ),
+        Column("Has a known giant; null where that cannot be told", "meta.code.member"),
+    ]
+    known_planets: Annotated[
+        list[str] | None,
+        Column("Names of its known planets; null where known_host is", "meta.id.assoc"),
     ]
     host_name: Annotated[str | None, Column("Name in the table of planets", "meta.id.cross")]
     in_training: Annotated[bool, Column("The model trained on this star", "meta.code.member")]
@@ -204,5 +268,7 @@ STAR_FLAGS = {
     "doubtful_identity": "Names or positions leave doubt about which spectra are this star's.",
     "doubtful_match": "The match to the table of planets may be to another star.",
     "may_be_host": "It has no position, so the table of planets may list it under another name.",
+    "name_conflict": "Its name is that of one star, and its position that of another.",
+    "massive_companion": "A table of planets lists a companion above 13 Jupiter masses.",
 }
 FLAGS = SPECTRUM_FLAGS | STAR_FLAGS
