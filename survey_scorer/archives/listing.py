@@ -1,9 +1,11 @@
 """From the SOURCEs that a user names to the files that they stand for."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from survey_scorer.archives.archive import Archive
@@ -38,7 +40,9 @@ def list_sources(
             for file in _list_source(source, listing, skip):
                 if not _is_unicode(file.source):
                     listing.problems.append(f"{file.source!a}: the name is not UTF-8; rename it")
-                elif file.source not in found or _says_more(file, found[file.source]):
+                elif file.source in found:
+                    found[file.source] = _merged(found[file.source], file)
+                else:
                     found[file.source] = file
             # An immutable archive lists only what is new, which may well be nothing.
             if file is None and not archive_of(source).immutable:
@@ -54,14 +58,14 @@ def list_sources(
     return listing
 
 
-def locate(source: str, star: str | None = None) -> SourceFile:
+def locate(source: str) -> SourceFile:
     """One file as it is now, with the fingerprint `MISSING` if it is not there."""
     archive = archive_of(source)
     source = archive.canonical(source)
     try:
-        return SourceFile(source, archive.fingerprint(source), star)
+        return SourceFile(source, archive.fingerprint(source))
     except (FileNotFoundError, NotADirectoryError):
-        return SourceFile(source, MISSING, star)
+        return SourceFile(source, MISSING)
 
 
 def fingerprint_now(source: str) -> str | None:
@@ -122,16 +126,18 @@ def _is_manifest(source: str) -> bool:
 
 
 def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
-    from survey_scorer.tables import read_table
+    from survey_scorer.tables import positions, read_table
 
     FolderArchive.fingerprint(manifest)  # one that is not there is unreachable, not malformed
     if not is_url(manifest) and not Path(manifest).is_file():
         raise OSError("it is a pipe or a device, and a manifest must be a file")
     table = read_table(manifest, required=("path",))
-    stars = table["star"].fillna("") if "star" in table else [None] * len(table)
-    for path, star in zip(table["path"], stars, strict=True):
+    unsaid = [None] * len(table)
+    stars = table["star"].fillna("") if "star" in table else unsaid
+    ras, decs = positions(table) if "ra" in table and "dec" in table else (unsaid, unsaid)
+    for path, star, ra, dec in zip(table["path"], stars, ras, decs, strict=True):
         try:
-            file = locate(source_in_table(path, manifest), star)
+            file = replace(locate(source_in_table(path, manifest)), star=star, ra=ra, dec=dec)
         except OSError as error:
             listing.note(error)
             continue
@@ -140,9 +146,12 @@ def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
         yield file
 
 
-def _says_more(file: SourceFile, other: SourceFile) -> bool:
-    """Of two listings of one file, a name beats a blank, and a blank beats no word on the name."""
-    return bool(file.star) or other.star is None
+def _merged(first: SourceFile, second: SourceFile) -> SourceFile:
+    """Two listings of one file. A value beats a blank, and a blank beats saying nothing."""
+    named = second if second.star or first.star is None else first
+    has_position = second.ra is not None and not math.isnan(second.ra)
+    placed = second if has_position or first.ra is None else first
+    return replace(named, ra=placed.ra, dec=placed.dec)
 
 
 def _is_absolute(path: str) -> bool:

@@ -15,6 +15,10 @@ class SourceFile:
     star: str | None = None
     """A manifest's name for the star, which overrules the header's. It is empty where the
     manifest leaves the name blank, and None where nothing is said of it."""
+    ra: float | None = None
+    dec: float | None = None
+    """A manifest's position in degrees, for a header that has none. It is NaN where the manifest
+    leaves it blank, and None where nothing is said of it."""
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """`survey-scorer run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -11,6 +11,10 @@ from survey_scorer.cli.options import Scheduler, Workers
 
 if TYPE_CHECKING:
     from survey_scorer.results.record import RunRecord
+
+
+def _tables(description: str) -> Any:
+    return Option(metavar="TABLE|none", help=f"{description} Repeatable. DIR remembers it.")
 
 
 def run(
@@ -36,11 +40,13 @@ def run(
         Option(help="Where to score. By default, on GPUs if there are any."),
     ] = None,
     planets: Annotated[
-        str | None,
-        Option(
-            metavar="TABLE|none",
-            help="A NASA Exoplanet Archive or exoplanet.eu export. DIR remembers it.",
-        ),
+        list[str] | None, _tables("Known planets: a NASA Exoplanet Archive or exoplanet.eu export.")
+    ] = None,
+    stars: Annotated[
+        list[str] | None, _tables("Names, positions and magnitudes, such as a SIMBAD export.")
+    ] = None,
+    velocities: Annotated[
+        list[str] | None, _tables("Radial velocities, such as the HARPS RVBank or a DACE export.")
     ] = None,
     config: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML file of these options, which overrule it.")
@@ -57,9 +63,18 @@ def run(
 
     with showing_progress("files") as progress:
         record = pipeline.run(
-            sources, out, model=model, planets=planets, workers=workers, scheduler=scheduler,
-            device=device, config=config, progress=progress,
-        )  # fmt: skip
+            sources,
+            out,
+            model=model,
+            planets=planets,
+            stars=stars,
+            velocities=velocities,
+            workers=workers,
+            scheduler=scheduler,
+            device=device,
+            config=config,
+            progress=progress,
+        )
     _print_summary(record)
     raise typer.Exit(record.exit_status)
 
@@ -73,7 +88,9 @@ def _print_summary(record: "RunRecord") -> None:
     lines = [f"Scored {count:,} on {provider}." for provider, count in record.devices.items()]
     if record.moved:
         lines.append(f"Files that have moved, and taken their rows along: {record.moved:,}.")
-    if not (record.read or record.rescored or record.moved or record.lost_rank):
+    if record.weighed:
+        lines.append(f"Stars whose velocities were weighed anew: {record.weighed:,}.")
+    if not (record.read or record.rescored or record.moved or record.weighed or record.lost_rank):
         lines.append("Nothing new.")
     out = record.settings["out"]
     lines.append(

@@ -31,7 +31,7 @@ def status(
     facts = [
         ["Model", found.model],
         ["Tables from", found.published_model or "no run yet"],
-        ["Planets", found.planets or "none"],
+        *([kind.title(), ", ".join(tables) or "no table"] for kind, tables in found.tables.items()),
         ["Files", f"{found.files:,}, with {found.scored:,} spectra scored"],
         ["Store", f"{found.spectra:,} spectra in {found.arrays:,} arrays, {sizes['store']}"],
         ["Whole folder", f"{sizes['whole']}, of which the ledger is {sizes['ledger']}"],

@@ -65,7 +65,7 @@ SCORES_SCHEMA = published_schema(Score)
 _SPECTRUM_COLUMNS = ", ".join(
     f'spectra."{name}"'
     for name in schema_of(SpectrumRow).names
-    if name not in ("content", "member", "star", "cause", "detail")
+    if name not in ("content", "member", "star", "ra", "dec", "cause", "detail")
 )
 _VERDICT_COLUMNS = ", ".join(
     f"CASE WHEN state['status'] = 'scored' THEN scores.{name} END AS {name}"
@@ -104,6 +104,11 @@ CATALOGUE = f"""
         state['cause'] || coalesce(': ' || state['detail'], '') AS reason,
         -- A manifest's name for a file cannot be that of all the stars in it.
         coalesce(if(several.content IS NULL, files.listed_star, NULL), spectra.star) AS star,
+        -- Its position stands in where the header has none. Pipelines write that as 0, 0.
+        several.content IS NULL AND listed_ra + listed_dec IS NOT NULL
+            AND coalesce(abs(spectra.ra) + abs(spectra.dec), 0) = 0 AS placed_by_manifest,
+        if(placed_by_manifest, listed_ra, spectra.ra) AS ra,
+        if(placed_by_manifest, listed_dec, spectra.dec) AS "dec",
         {_SPECTRUM_COLUMNS},
         {_VERDICT_COLUMNS},
         files.added,

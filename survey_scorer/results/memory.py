@@ -1,7 +1,8 @@
-"""What an output folder remembers from one run to the next: its model and its table of planets."""
+"""What an output folder remembers from one run to the next: its model and the users' tables."""
 
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import Any, Self
 
 import xxhash
 from pydantic import BaseModel, ValidationError
@@ -17,8 +18,10 @@ from survey_scorer.results.record import last_finished
 
 FORMAT_VERSION = 1
 REMEMBERED = "remembered.json"
-PLANETS_FOLDER = "planets"
-#: Given in place of a table of planets, this makes a folder forget the one that it has.
+TABLES_FOLDER = "tables"
+#: The options that take tables, which are also the fields that remember them.
+TABLE_KINDS = ("planets", "stars", "velocities")
+#: Given in place of a table, this makes a folder forget those that it has of that kind.
 NO_TABLE = "none"
 
 
@@ -26,8 +29,14 @@ class Remembered(BaseModel):
     format_version: int = FORMAT_VERSION
     model: str = STARTER_NAME
     """The id of a bundle in `models/`, or `starter` for whichever starter is installed."""
-    planets: str | None = None
-    """Where the table of planets came from. A copy is in `planets/`."""
+    planets: list[str] = []
+    stars: list[str] = []
+    velocities: list[str] = []
+    """Where the tables of each kind came from. Copies are in `tables/`."""
+
+    @property
+    def tables(self) -> dict[str, list[str]]:
+        return {kind: getattr(self, kind) for kind in TABLE_KINDS}
 
     @classmethod
     def load(cls, output: Output) -> Self:
@@ -38,32 +47,32 @@ class Remembered(BaseModel):
             remembered = cls.model_validate_json(output.read(REMEMBERED))
         except ValidationError:
             raise UsageError(
-                f"{output.url(REMEMBERED)} is damaged; delete it, and give --model and --planets"
+                f"{output.url(REMEMBERED)} is damaged; delete it, and give the model and tables"
             ) from None
         if remembered.format_version > FORMAT_VERSION:
             raise UsageError(f"{output} is from a later survey-scorer; upgrade to read it")
         return remembered
 
-    def changed_to(self, bundle: Bundle | None, model: str | None, planets: str | None) -> Self:
+    def changed_to(
+        self, bundle: Bundle | None, model: str | None, tables: Mapping[str, Sequence[str]]
+    ) -> Self:
         """This, with a run's options where it has them. `bundle` is what `model` names."""
-        changes: dict[str, str | None] = {}
+        changes: dict[str, Any] = {kind: locations_of(given) for kind, given in tables.items()}
         if bundle:
             changes["model"] = STARTER_NAME if model == STARTER_NAME else bundle.model_id
-        if planets:
-            changes["planets"] = None if planets == NO_TABLE else _canonical(planets)
         return self.model_copy(update=changes)
 
-    def save(self, output: Output, bundle: Bundle, *, copy_planets: bool) -> None:
-        """Keep this in the folder, with a copy of the bundle and perhaps a new one of the table."""
+    def save(self, output: Output, bundle: Bundle, *, sound: Collection[str]) -> None:
+        """Keep this in the folder, with copies of the bundle and of the `sound` tables."""
         output.keep_bundle(bundle)
-        earlier = self.load(output).planets
-        if copy_planets and self.planets and self.has_original():
-            fs, path = filesystem(self.planets)
-            with explaining("read", self.planets):
-                _write_if_changed(output, _copy_of(self.planets), fs.cat_file(path))
+        earlier = self.load(output)
+        for location in filter(is_there, sound):
+            fs, path = filesystem(location)
+            with explaining("read", location):
+                _write_if_changed(output, _name_of_copy(location), fs.cat_file(path))
         _write_if_changed(output, REMEMBERED, self.model_dump_json(indent=1).encode())
-        if earlier and earlier != self.planets:
-            output.remove(_copy_of(earlier))
+        for location in set().union(*earlier.tables.values()).difference(*self.tables.values()):
+            output.remove(str(PurePosixPath(_name_of_copy(location)).parent))
 
     def bundle(self, output: Output) -> Bundle:
         if self.model == STARTER_NAME:
@@ -75,39 +84,42 @@ class Remembered(BaseModel):
                 f"the folder's copy of its model cannot be used ({error}); give --model"
             ) from None
 
-    def has_original(self) -> bool:
-        """Whether the table of planets is still where it came from. A pipe is not."""
-        if self.planets and is_url(self.planets):
-            return fingerprint_now(self.planets) not in (None, MISSING)
-        return bool(self.planets and Path(self.planets).is_file())
-
-    def planets_copy(self, output: Output) -> str | None:
-        """Where the folder's copy of the table of planets is, if it has one."""
-        if self.planets and output.exists(_copy_of(self.planets)):
-            return output.url(_copy_of(self.planets))
-        return None
-
     @classmethod
     def _from_last_run(cls, output: Output) -> Self:
         model_id, record = last_published(output).get("model_id"), last_finished(output)
         settings = record.settings if record else {}
         chosen = settings.get("model") not in (None, STARTER_NAME)
         on_starter = not model_id or (model_id.startswith(f"{STARTER_NAME}-") and not chosen)
-        planets = record and (record.planets or settings.get("planets"))
-        return cls(
-            model=STARTER_NAME if on_starter else str(model_id),
-            planets=_canonical(planets) if planets and planets != NO_TABLE else None,
-        )
+        planets = settings.get("planets")  # one path in the records of version 0.1.0
+        tables = record.tables if record else {}
+        if isinstance(planets, str):
+            tables = {"planets": locations_of([planets])}
+        return cls.model_validate({"model": STARTER_NAME if on_starter else model_id, **tables})
 
 
-def _canonical(location: str) -> str:
-    return archive_of(location).canonical(location)
+def locations_of(given: Sequence[str]) -> list[str]:
+    """The tables that an option names, each once, and spelt so that any folder can find them."""
+    tables = (location for location in given if location != NO_TABLE)
+    return list(dict.fromkeys(archive_of(table).canonical(table) for table in tables))
 
 
-def _copy_of(location: str) -> str:
-    """The copy keeps the table's suffixes, which tell its format."""
-    suffixes = PurePosixPath(location.partition("?")[0]).suffixes[-2:]
-    return f"{PLANETS_FOLDER}/{xxhash.xxh3_64_hexdigest(location.encode())}{''.join(suffixes)}"
+def is_there(location: str) -> bool:
+    """Whether a table can be read again from where it came. A pipe cannot."""
+    if is_url(location):
+        return fingerprint_now(location) not in (None, MISSING)
+    return Path(location).is_file()
+
+
+def copy_of(output: Output, location: str) -> str | None:
+    """Where the folder's copy of a table is, if it has one."""
+    name = _name_of_copy(location)
+    return output.url(name) if output.exists(name) else None
+
+
+def _name_of_copy(location: str) -> str:
+    """The copy keeps the table's name, which tells its format and may tell its star."""
+    name = PurePosixPath(location.partition("?")[0]).name
+    return f"{TABLES_FOLDER}/{xxhash.xxh3_64_hexdigest(location.encode())}/{name}"
 
 
 def _write_if_changed(output: Output, name: str, content: bytes) -> None:

@@ -21,12 +21,15 @@ from survey_scorer.model.bundle import Bundle, read_bundle
 
 SCORES = "scores.parquet"
 CANDIDATES = "candidates.parquet"
+VELOCITIES = "velocities.parquet"
 STORE = "store.zarr"
 LEDGER = "ledger"
 MODELS = "models"
 RUNS = "runs"
 #: The last catalogue that differed from the present one, for `diff` and the report.
 PREVIOUS_CANDIDATES = f"{RUNS}/previous_candidates.parquet"
+#: What each star's velocities were found to say, so that the next run need not find it again.
+EVIDENCE = f"{RUNS}/evidence.parquet"
 
 
 class Output:

@@ -1,14 +1,18 @@
 """Reading and labelling the published tables, of this format or an earlier one."""
 
 import json
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from survey_scorer.columns import Column, published_schema
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.results.output import SCORES, Output
+from survey_scorer.results.output import SCORES, VELOCITIES, Output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +42,24 @@ _ADDED_TO_CANDIDATES = (
     ("feh", "feh_error", pa.float64()),
     ("best_source", "best_member", pa.int32()),
 )
+
+
+@dataclass(frozen=True)
+class NightlyVelocity:
+    """A row of `velocities.parquet`."""
+
+    star: Annotated[str, Column("As in candidates.parquet", "meta.id;meta.main")]
+    mjd: Annotated[float, Column("Mean time of the night's exposures", "time.epoch", "d")]
+    rv_ms: Annotated[
+        float, Column("Mean velocity, with its zero point", "spect.dopplerVeloc.opt", "m/s")
+    ]
+    rv_error_ms: Annotated[
+        float, Column("Its 1-sigma error, without the star's jitter", "stat.error", "m/s")
+    ]
+    instrument: Annotated[str, Column("One label for each zero point", "meta.id;instr")]
+
+
+VELOCITIES_SCHEMA = published_schema(NightlyVelocity)
 
 
 def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
@@ -101,6 +123,15 @@ def read_scores(out: str | Path) -> "pd.DataFrame":
     scores = table.to_pandas()
     scores.attrs = provenance(table)
     return scores
+
+
+def read_velocities_of(output: Output, stars: Iterable[str]) -> "pd.DataFrame":
+    """The nightly velocities of some stars. A folder of version 0.1.0 has none."""
+    if not output.exists(VELOCITIES):
+        return VELOCITIES_SCHEMA.empty_table().to_pandas()
+    wanted = pc.field("star").isin(pa.array(list(stars), pa.string()))
+    with output.explaining("read", VELOCITIES), output.fs.open(output.path(VELOCITIES)) as stream:
+        return pq.read_table(stream, filters=wanted, page_checksum_verification=True).to_pandas()
 
 
 def from_version_1(table: pa.Table) -> pa.Table:

@@ -33,12 +33,13 @@ class RunRecord(BaseModel):
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))
     ended: datetime | None = None
     settings: dict[str, Any]
-    """As they were given. `model_id` and `planets` say what was used."""
+    """As they were given. `model_id` and `tables` say what was used."""
     versions: dict[str, str] = Field(default_factory=_versions)
     model_id: str
-    planets: str | None = None
-    planets_fault: str | None = None
-    """Why the remembered table of planets could not be used, although it is there."""
+    tables: dict[str, list[str]] = {}
+    """Where the tables of `planets`, `stars` and `velocities` came from."""
+    table_faults: list[str] = []
+    """Why remembered tables could not be used."""
     caveats: list[str]
     devices: dict[str, int] = {}
     """Spectra scored in this run, by ONNX Runtime provider."""
@@ -56,6 +57,8 @@ class RunRecord(BaseModel):
     damaged: int = 0
     """Files that keep a stored spectrum, but cannot be read or have newly become damaged."""
     stars: int = 0
+    weighed: int = 0
+    """Stars whose velocities were new or had changed, and so were weighed in this run."""
     lost_rank: dict[str, int] = {}
     """Stars that had a rank before this run and have none now, by the reason."""
     problems: list[str] = []
@@ -74,8 +77,7 @@ class RunRecord(BaseModel):
     def alarms(self) -> list[str]:
         """What needs a person, in sentences. An `error` comes on top of these."""
         alarms = [f"Could not list {problem}" for problem in self.problems]
-        if self.planets_fault:
-            alarms.append(f"The table of planets was not used: {self.planets_fault}")
+        alarms += self.table_faults
         if self.rebuilt:
             alarms.append(f"The ledger was rebuilt, as {self.rebuilt}. Check the disk.")
         if self.damaged:

@@ -52,6 +52,9 @@ class FileRow:
     probe: str | None = None
     """See `archives.probes`. None for a file that only version 0.1.0 has read."""
     listed_star: str | None = None
+    listed_ra: float | None = None
+    listed_dec: float | None = None
+    """What a manifest has said of the star."""
     header_unknown: bool = False
     """The header's name for the star was not kept. Version 0.1.0 and `scores.parquet` have a
     manifest's name in its place."""

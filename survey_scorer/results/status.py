@@ -34,7 +34,8 @@ class Status:
     model: str
     """What the next run uses: `starter`, or the id of a bundle."""
     published_model: str | None
-    planets: str | None
+    tables: dict[str, list[str]]
+    """The remembered tables of `planets`, `stars` and `velocities`."""
     files: int
     spectra: int
     """Those in the store, with copies counted once."""
@@ -99,7 +100,7 @@ def status(out: str | Path, *, runs: int = 5) -> Status:
         runs=read_records(output, last=runs),
         model=remembered.model,
         published_model=last_published(output).get("model_id"),
-        planets=remembered.planets,
+        tables=remembered.tables,
         troubles=[Trouble(**row) for row in troubles.to_pylist()],
         arrays=len(Store(output).names()),
         bytes={name: output.size(folder) for name, folder in folders.items()},

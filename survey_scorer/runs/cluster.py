@@ -44,9 +44,19 @@ def default_workers() -> int:
 
 @contextlib.contextmanager
 def connect(
-    workers: int | None = None, scheduler: str | None = None, *, gpus: int = 0
+    workers: int | None = None,
+    scheduler: str | None = None,
+    *,
+    gpus: int = 0,
+    client: Client | None = None,
 ) -> Iterator[Client]:
-    """Connect to `scheduler`, or start single-threaded `workers` and one more for each GPU."""
+    """Connect to `scheduler`, or start single-threaded `workers` and one more for each GPU.
+
+    A caller's own `client` is used in place of either, and is left open.
+    """
+    if client:
+        yield client
+        return
     if scheduler:
         # When its scheduler dies, Dask logs tracebacks of what we report in a sentence.
         with silence_logging_cmgr(logging.CRITICAL), _dial(scheduler) as client:

@@ -18,9 +18,10 @@ from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES
 from survey_scorer.results.published import provenance, read_if_sound, read_published
 from survey_scorer.results.rows import FORGOTTEN
 from survey_scorer.results.settling import settle
-from survey_scorer.runs.publishing import publish, remembered_hosts
+from survey_scorer.runs.publishing import publish
 from survey_scorer.targets.candidates import to_frame
 from survey_scorer.targets.lookup import StarRows
+from survey_scorer.targets.references import References
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def forget(
     with locked(output) as lock:
         candidates = read_published(output, CANDIDATES)
         bundle = output.load_bundle(provenance(candidates)["model_id"])
-        hosts = remembered_hosts(output, Remembered.load(output)).table
+        references = References().recall(output, Remembered.load(output))
         with write_ledger(output, lock) as ledger:
             scores = scores_table(ledger, bundle).drop_columns("votes").to_pandas()
             # A forgotten star's other names are only in the catalogue before.
@@ -94,7 +95,7 @@ def forget(
                 now=datetime.now(UTC).replace(tzinfo=None),
             )
             settle(ledger, bundle.model_id)
-            published = publish(ledger, bundle, hosts)
+            published = publish(ledger, bundle, references)
     return Forgetting(changed[["source", "member", "star"]].reset_index(drop=True), published.stars)
 
 

@@ -127,6 +127,8 @@ def follow_read(ledger: LedgerWriter, listed: Result) -> int:
                 least(earlier.added, later.added) AS added,
                 earlier.seen AS seen,
                 coalesce(later.listed_star, earlier.listed_star) AS listed_star,
+                coalesce(later.listed_ra, earlier.listed_ra) AS listed_ra,
+                coalesce(later.listed_dec, earlier.listed_dec) AS listed_dec,
                 list_distinct(later.forgotten || earlier.forgotten) AS forgotten
             )
             FROM pairs

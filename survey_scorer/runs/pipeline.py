@@ -1,6 +1,5 @@
 """The nightly job, from archive to candidates: list, plan, score, publish."""
 
-import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from survey_scorer.model.session import Device, usable_gpus
 from survey_scorer.results.catalogue import CATALOGUE
 from survey_scorer.results.ledger import Result
 from survey_scorer.results.lock import locked
-from survey_scorer.results.memory import NO_TABLE, Remembered
+from survey_scorer.results.memory import Remembered
 from survey_scorer.results.opening import mended_ledger
 from survey_scorer.results.output import Output
 from survey_scorer.results.packing import store_once
@@ -28,23 +27,27 @@ from survey_scorer.results.store import Store
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.cluster import connect, default_workers
 from survey_scorer.runs.moves import follow_read, follow_unread
-from survey_scorer.runs.plan import Plan, hold_listing, make_plan, rename_stars
-from survey_scorer.runs.publishing import Hosts, publish, remembered_hosts
+from survey_scorer.runs.plan import Plan, apply_manifests, hold_listing, make_plan
+from survey_scorer.runs.publishing import publish
 from survey_scorer.runs.runner import Progress, Runner
 from survey_scorer.runs.settings import RunSettings
 from survey_scorer.runs.worker import Job
-from survey_scorer.stars.planets import read_planets
+from survey_scorer.targets.references import References
 from survey_scorer.timing import timing
 
 logger = logging.getLogger(__name__)
 
+Paths = str | Path | Sequence[str | Path]
+
 
 def run(
-    sources: str | Path | Sequence[str | Path] | None = None,
+    sources: Paths | None = None,
     out: str | Path | None = None,
     *,
     model: str | Path | None = None,
-    planets: str | Path | None = None,
+    planets: Paths | None = None,
+    stars: Paths | None = None,
+    velocities: Paths | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     device: Device | None = None,
@@ -62,8 +65,9 @@ def run(
         The output folder, or an `s3://` URL.
     model
         The folder of a bundle, or `"starter"`. By default, the one that `out` remembers.
-    planets
-        A table of known planets, or `"none"`. By default, the one that `out` remembers.
+    planets, stars, velocities
+        Tables of known planets, of names, positions and magnitudes, and of radial velocities.
+        Each takes one table, several, or `"none"`. By default, those that `out` remembers.
     workers, scheduler, client
         The number of workers to start here, the address of a Dask scheduler, or your own client.
     device
@@ -84,6 +88,8 @@ def run(
         out=out,
         model=model,
         planets=planets,
+        stars=stars,
+        velocities=velocities,
         workers=workers,
         scheduler=scheduler,
         device=device,
@@ -91,35 +97,32 @@ def run(
     # A wrong option is found before the folder is touched.
     output = Output(settings.out)
     bundle = load_bundle(settings.model) if settings.model else None
-    hosts = None
-    if settings.planets and settings.planets != NO_TABLE:
-        hosts = Hosts(read_planets(settings.planets), is_original=True)
+    references = References.given(settings.tables)
     gpus = 0
     if not client and not settings.scheduler:  # any graph shows whether CUDA loads
         gpus = usable_gpus((bundle or load_bundle()).graph, settings.device)
     with locked(output) as lock:
-        remembered = Remembered.load(output).changed_to(bundle, settings.model, settings.planets)
+        remembered = Remembered.load(output).changed_to(bundle, settings.model, settings.tables)
         bundle = bundle or remembered.bundle(output)
         record = RunRecord(
             settings=settings.model_dump(),
             model_id=bundle.model_id,
-            planets=remembered.planets,
+            tables=remembered.tables,
             caveats=bundle.manifest.caveats,
         )
         with record.saved_to(output):
             _announce(bundle)
-            hosts = hosts or remembered_hosts(output, remembered)
-            record.planets_fault = hosts.fault
+            record.table_faults = references.recall(output, remembered).faults
             ledger, record.rebuilt = mended_ledger(output, lock)
             with ledger:
                 night = _Night(settings, bundle, ledger, record)
                 listed, cursors = night.list()
-                remembered.save(output, bundle, copy_planets=hosts.is_original)
+                remembered.save(output, bundle, sound=references.sound)
                 night.score(listed, client, gpus, progress)
                 ledger.keep_cursors(cursors)
                 with timing(record.seconds, "publish"):
                     night.count()
-                    record.stars, record.lost_rank = publish(ledger, bundle, hosts.table)
+                    record.stars, record.lost_rank = publish(ledger, bundle, references)
     return record
 
 
@@ -167,7 +170,7 @@ class _Night:
         )
         with timing(record.seconds, "plan"):
             record.moved = follow_unread(ledger, listed, job.fetcher)
-            rename_stars(ledger, listed)
+            apply_manifests(ledger, listed)
             plan = make_plan(ledger, listed, job.model_id, may_drop=not record.problems)
         record.read, record.rescored = len(plan.to_read), len(plan.to_rescore)
         logger.info(
@@ -175,10 +178,9 @@ class _Night:
         )
         if plan:
             workers = min(settings.workers or default_workers(), len(plan))
-            cluster = connect(workers, settings.scheduler, gpus=gpus)
             with (
                 timing(record.seconds, "score"),
-                contextlib.nullcontext(client) if client else cluster as client,
+                connect(workers, settings.scheduler, gpus=gpus, client=client) as client,
             ):
                 self._carry_out(plan, job, client, progress)
         with timing(record.seconds, "compact"):

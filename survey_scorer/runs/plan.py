@@ -23,6 +23,8 @@ DOWNLOAD_BATCH_SIZE = 16
 #: The files of a batch. It has room for 64 of HARPS, but for few of those that hold a thousand.
 BATCH_BYTES = 400 * 10**6
 
+#: SQL for a position in tonight's manifest. It is null where that is blank.
+_LISTED_RA, _LISTED_DEC = "nullif(tonight.ra, 'NaN')", "nullif(tonight.dec, 'NaN')"
 #: SQL for the files that are tried again although they have not changed.
 _TO_RETRY = f"""
     FROM files
@@ -122,8 +124,17 @@ def hold_listing(ledger: Ledger, files: Sequence[SourceFile]) -> Result:
     return ledger.select("FROM listing", listing=pa.concat_tables(tables))
 
 
-def rename_stars(ledger: LedgerWriter, listed: Result) -> None:
-    """Give known files the names that tonight's manifests have for them."""
+def apply_manifests(ledger: LedgerWriter, listed: Result) -> None:
+    """Give known files the names and positions that tonight's manifests have for them."""
+    ledger.update(
+        "files",
+        f"""
+        SELECT files.* REPLACE ({_LISTED_RA} AS listed_ra, {_LISTED_DEC} AS listed_dec)
+        FROM files JOIN (FROM listed WHERE ra IS NOT NULL) AS tonight USING (source)
+        WHERE {_LISTED_RA} IS DISTINCT FROM listed_ra OR {_LISTED_DEC} IS DISTINCT FROM listed_dec
+        """,
+        listed=listed,
+    )
     ledger.update(
         "files",
         f"""
@@ -155,10 +166,8 @@ def make_plan(
         listed=listed,
         **versions,
     )
-    located = pa.table(
-        [sources, [fingerprint_now(source) for source in sources], [None] * len(sources)],
-        schema=schema_of(SourceFile),
-    )
+    found = [{"source": source, "fingerprint": fingerprint_now(source)} for source in sources]
+    located = pa.Table.from_pylist(found, schema_of(SourceFile))
     _give_up_on_missing(ledger, listed, located, may_drop)
     now = datetime.now(UTC).replace(tzinfo=None)
     to_read = ledger.select(
@@ -172,6 +181,8 @@ def make_plan(
             $now AS tried,
             coalesce(status, 'deferred') AS status,
             coalesce(listed_star, nullif(tonight.star, '')) AS listed_star,
+            coalesce(listed_ra, {_LISTED_RA}) AS listed_ra,
+            coalesce(listed_dec, {_LISTED_DEC}) AS listed_dec,
             CASE WHEN content IS NULL THEN [] ELSE forgotten END AS forgotten,
             coalesce(header_unknown, false) AS header_unknown,
             false AS removed

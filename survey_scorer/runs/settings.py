@@ -4,19 +4,26 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from survey_scorer.archives.fetching import TIMEOUT_SECONDS
 from survey_scorer.archives.listing import anchored
 from survey_scorer.model.bundle import STARTER_NAME
-from survey_scorer.results.memory import NO_TABLE
+from survey_scorer.results.memory import NO_TABLE, TABLE_KINDS
 from survey_scorer.settings import Settings, read_toml
 
 DOWNLOADS = 4
 WORKER_TIMEOUT_SECONDS = 600.0
 
 #: As text, these are not paths. A file or folder of such a name is written as `./starter`.
-_WORDS = {"model": STARTER_NAME, "planets": NO_TABLE}
+_WORDS = {"model": STARTER_NAME, **dict.fromkeys(TABLE_KINDS, NO_TABLE)}
 
 
 def _as_location(value: Any) -> Any:
@@ -28,19 +35,35 @@ def _as_location(value: Any) -> Any:
     return value
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) else value
+
+
+def _check_tables(tables: tuple[str, ...]) -> tuple[str, ...]:
+    if NO_TABLE in tables and len(tables) > 1:
+        raise ValueError(f"give either tables or `{NO_TABLE}`")
+    return tables
+
+
 Location = Annotated[str, BeforeValidator(_as_location)]
+Locations = Annotated[tuple[Location, ...], BeforeValidator(_as_list)]
+Tables = Annotated[Locations, AfterValidator(_check_tables)]
 
 
 class RunSettings(Settings):
-    sources: tuple[Location, ...] = Field(min_length=1)
+    sources: Locations = Field(min_length=1)
     """Files, folders, globs, manifests and URLs."""
     out: Location
     """The output folder, or an s3:// URL."""
     model: Location | None = None
     """The folder of a bundle, or `starter`. By default, the one that the output folder has."""
-    planets: Location | None = None
-    """An export of the NASA Exoplanet Archive or of exoplanet.eu, or `none`. By default, the one
-    that the output folder has."""
+    planets: Tables = ()
+    """Exports of the NASA Exoplanet Archive or of exoplanet.eu."""
+    stars: Tables = ()
+    """Tables of names, positions and magnitudes."""
+    velocities: Tables = ()
+    """Tables of radial velocities. Each of these three may be `none`, and is by default what the
+    output folder remembers."""
     workers: PositiveInt | None = None
     """For a cluster on this machine. By default, one for each core."""
     scheduler: str | None = None
@@ -63,6 +86,11 @@ class RunSettings(Settings):
             raise ValueError("give workers or scheduler, not both")
         return self
 
+    @property
+    def tables(self) -> dict[str, tuple[str, ...]]:
+        """The kinds of table that were given."""
+        return {kind: getattr(self, kind) for kind in TABLE_KINDS if getattr(self, kind)}
+
     @classmethod
     def load(cls, config: str | Path | None, **given: Any) -> Self:
         """Read a TOML file, whose paths are relative to it. What is `given` overrules it."""
@@ -70,20 +98,17 @@ class RunSettings(Settings):
         values = _anchored(read_toml(Path(config)), Path(config).parent) if config else {}
         if "workers" in given or "scheduler" in given:
             values = {k: v for k, v in values.items() if k not in ("workers", "scheduler")}
-        values |= given
-        if isinstance(values.get("sources"), str | os.PathLike):
-            values["sources"] = [values["sources"]]
-        return cls.parse(values, origin=config or "run")
+        return cls.parse(values | given, origin=config or "run")
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    def anchor(value: Any) -> Any:
+    def anchor(value: Any, word: str | None) -> Any:
         if isinstance(value, list):
-            return [anchor(item) for item in value]
-        return anchored(value, folder) if isinstance(value, str) else value
+            return [anchor(item, word) for item in value]
+        return anchored(value, folder) if isinstance(value, str) and value != word else value
 
-    paths = ("sources", "out", "model", "planets", "keep_fits")
+    paths = ("sources", "out", "model", "keep_fits", *TABLE_KINDS)
     return {
-        key: anchor(value) if key in paths and value != _WORDS.get(key) else value
+        key: anchor(value, _WORDS.get(key)) if key in paths else value
         for key, value in values.items()
     }

@@ -8,6 +8,7 @@ import pyarrow as pa
 from scipy.special import expit
 
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
+from survey_scorer.results.memory import Remembered
 from survey_scorer.results.output import CANDIDATES, Output
 from survey_scorer.results.published import provenance, read_published
 from survey_scorer.spectra.flags import LOW_SNR
@@ -15,6 +16,7 @@ from survey_scorer.stars import names
 from survey_scorer.stars.exposures import gather_exposures
 from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.planets import match_planets
+from survey_scorer.targets.references import References
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, STAR_FLAGS
 
 _SIGMAS_OF_95 = 1.96
@@ -77,6 +79,12 @@ def build_candidates(
 def read_candidates(out: str | Path) -> pd.DataFrame:
     """The candidates of a run's output folder, with their provenance in `attrs`."""
     return to_frame(read_published(Output(out), CANDIDATES))
+
+
+def remembered_planets(output: Output) -> pd.DataFrame | None:
+    """The hosts in the tables of planets that a folder remembers. None if it has no such table."""
+    planets = Remembered(planets=Remembered.load(output).planets)
+    return References().recall(output, planets).hosts
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

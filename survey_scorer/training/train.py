@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -84,7 +84,7 @@ def train(
     gpus = 0 if scheduler or client else count_gpus()
     with (
         _workplace(out) as work,
-        nullcontext(client) if client else connect(workers, scheduler, gpus=gpus) as client,
+        connect(workers, scheduler, gpus=gpus, client=client) as client,
     ):
 
         def prepare(table: pd.DataFrame, matrix: Path, what: str) -> pd.DataFrame:

@@ -74,7 +74,7 @@ def test_commands_that_only_read_open_it_whole_and_change_nothing(out, tmp_path)
     assert list(survey_scorer.diff(out)["star"]) == ["HD 1000", "HD 1007"]
     status = survey_scorer.status(out)
     assert (status.files, status.spectra, status.scored, len(status.runs)) == (7, 4, 3, 2)
-    assert (status.model, status.planets) == ("small-40dc9616cb9d", "/data/planets.csv")
+    assert (status.model, status.tables["planets"]) == ("small-40dc9616cb9d", ["/data/planets.csv"])
     assert len(survey_scorer.explain_star(out, "HD 1007", continuum=True).votes) == 5
     page = survey_scorer.write_report(out, tmp_path / "report.html", top=1)
     assert "Spectrum and votes of HD 1007" in (tmp_path / page).read_text()

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import zarr
+from astropy.io import fits
 from astropy.table import Table
 
 from survey_scorer.errors import SurveyScorerError, UsageError
@@ -299,3 +300,21 @@ def test_the_real_files_are_scored_or_rejected_for_their_own_fault(nightly, test
     scores = by_file(out)
     assert scores.loc[scores["reason"].str.startswith("corrupt"), "star"].item() == "Gl273"
     assert "sun" in scores.loc["sun_harps_rv.fits", "quality_flags"]
+
+
+def test_a_manifest_gives_the_position_that_a_header_lacks(nightly, archive, out, tmp_path):
+    with fits.open(archive / "0.fits", mode="update") as file:
+        del file[0].header["RA"], file[0].header["DEC"]
+    settle(archive / "0.fits")
+    manifest = tmp_path / "list.csv"
+
+    def positions(text):
+        manifest.write_text(text)
+        record = nightly(manifest)
+        return record.read, read(out, CANDIDATES).sort_values("star")["dec"].round(1).tolist()
+
+    placed = "path,RA,Dec\narchive/0.fits,01:00:00,-12:30:00\narchive/1.fits,15,40\n"
+    assert positions(placed) == (2, [-12.5, -30])
+    assert positions("path\narchive/0.fits\n") == (0, [-12.5, -30])
+    assert positions("path,ra,dec\narchive/0.fits,15,20\n") == (0, [20, -30])
+    assert pd.isna(positions("path,ra,dec\narchive/0.fits,,\n")[1][0])

@@ -37,5 +37,5 @@ def test_starter_and_none_are_words_unless_they_are_given_as_paths(tmp_path):
         'sources = "a"\nout = "o"\nmodel = "starter"\nplanets = "none"'
     )
     settings = RunSettings.load(tmp_path / "run.toml")
-    assert (settings.model, settings.planets) == ("starter", "none")
+    assert (settings.model, settings.planets) == ("starter", ("none",))
     assert RunSettings.load(tmp_path / "run.toml", model=Path("starter")).model == "./starter"

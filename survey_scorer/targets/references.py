@@ -1,0 +1,75 @@
+"""The users' tables of planets, stars and velocities, which a catalogue is made with."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import pandas as pd
+
+from survey_scorer.errors import UsageError
+from survey_scorer.results.memory import TABLE_KINDS, Remembered, copy_of, is_there, locations_of
+from survey_scorer.results.output import Output
+from survey_scorer.stars.planets import read_planets
+
+logger = logging.getLogger(__name__)
+
+_READERS: dict[str, Callable[[str], pd.DataFrame]] = {
+    "planets": read_planets,
+}
+
+
+@dataclass
+class References:
+    tables: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
+    """Each table as its reader gives it, by its kind and by where it came from."""
+    sound: list[str] = field(default_factory=list)
+    """Those that were read from the user's own file, which the folder should copy."""
+    faults: list[str] = field(default_factory=list)
+    """What is wrong with the others, where that needs a person."""
+
+    @classmethod
+    def given(cls, options: Mapping[str, Sequence[str]]) -> Self:
+        """Read the tables that a run's options name. Raises `UsageError` for a bad one."""
+        references = cls()
+        for kind, given in options.items():
+            references.tables[kind] = {
+                location: _READERS[kind](table)
+                for table in dict.fromkeys(given)
+                for location in locations_of([table])
+            }
+            references.sound += references.tables[kind]
+        return references
+
+    def recall(self, output: Output, remembered: Remembered) -> Self:
+        """Add the tables that a folder remembers, of the kinds that were not given."""
+        for kind in TABLE_KINDS:
+            if kind not in self.tables:
+                self.tables[kind] = {}
+                for location in remembered.tables[kind]:
+                    self._recall(output, kind, location)
+        return self
+
+    @property
+    def hosts(self) -> pd.DataFrame | None:
+        """The tables of planets, combined."""
+        tables = list(self.tables.get("planets", {}).values())
+        return tables[-1] if tables else None
+
+    def _recall(self, output: Output, kind: str, location: str) -> None:
+        """Read the original if that is still there and sound, and else the folder's copy."""
+        read, fault = _READERS[kind], None
+        if is_there(location):
+            try:
+                self.tables[kind][location] = read(location)
+                self.sound.append(location)
+                return
+            except UsageError as error:
+                fault = str(error)
+                self.faults.append(f"A table of {kind} was not used: {fault}")
+        problem = fault or f"{location} is gone"
+        if copy := copy_of(output, location):
+            logger.info("%s, so the folder's copy of it is used", problem)
+            self.tables[kind][location] = read(copy)
+        else:
+            logger.warning("%s, and the folder has no copy; give --%s again", problem, kind)
