@@ -26,6 +26,10 @@ _ADDED_TO_SCORES = (
     ("status", "cause", pa.string()),
     ("simulated", "pointing_arcsec", pa.float64()),
     ("pointing_arcsec", "object_class", pa.string()),
+    ("object_class", "coadded", pa.bool_()),
+    ("coadded", "reduction", pa.string()),
+    ("ca_hk_index", "rv_error_kms", pa.float64()),
+    ("rv_error_kms", "at_rest", pa.bool_()),
     ("feh", "feh_error", pa.float64()),
 )
 _ADDED_TO_CANDIDATES = (

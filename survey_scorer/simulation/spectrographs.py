@@ -80,6 +80,7 @@ def observe(
         instrument=star.instrument,
         barycentric=True,
         simulated=True,
+        coadded=False,
     )
     return Exposure(
         wavelength_air=wavelength,

@@ -52,6 +52,14 @@ class Observation:
         str | None,
         Column("star, white dwarf, galaxy or quasar, if the survey says", "src.class"),
     ] = None
+    coadded: Annotated[
+        bool | None,
+        Column("Whether it is a sum over several nights, or over unknown ones", "meta.code;obs"),
+    ] = None
+    reduction: Annotated[
+        str | None,
+        Column("Pipeline and mode, as far as they set the velocities' zero point", "meta.software"),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,8 @@ class Exposure:
     observation: Observation = field(default_factory=Observation)
     member: int = 0
     """Its row in a file of many spectra, counted from 0."""
+    berv_kms: float | None = None
+    """The barycentric correction that the pipeline says it applied."""
 
     def __post_init__(self) -> None:
         check_pixels(self.flux.size)

@@ -32,6 +32,7 @@ class Header:
     def __init__(self, cards: bytes, *, inherit: "Header | None" = None) -> None:
         self._cards, self._inherit = cards, inherit
         names = keywords(cards)
+        self._count = names.size
         plain = np.flatnonzero(names != b"HIERARCH")[::-1]  # so that the first of a name counts
         self._places = dict(zip(names[plain].tolist(), (plain * CARD_BYTES).tolist(), strict=True))
 
@@ -77,5 +78,12 @@ class Header:
     def _find(self, keyword: bytes) -> int | None:
         if len(keyword) <= 8 and b" " not in keyword:
             return self._places.get(keyword.ljust(8))
-        found = re.search(b"HIERARCH " + re.escape(keyword) + b" *=", self._cards)
-        return found.start() if found else None
+        # Comparing one word of every card is much faster than searching all the text.
+        card = b"HIERARCH " + keyword
+        start = min(len(card), CARD_BYTES) - 8
+        words = np.ndarray(self._count, "u8", self._cards, start if self._count else 0, CARD_BYTES)
+        (likely,) = np.nonzero(words == np.frombuffer(card, "u8", 1, start))
+        for place in (likely * CARD_BYTES).tolist():
+            if self._cards[place : place + CARD_BYTES].partition(b"=")[0].rstrip() == card:
+                return place
+        return None

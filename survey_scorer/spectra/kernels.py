@@ -249,6 +249,39 @@ def cross_correlate(depth: Flux, lines: NDArray[np.int64], weights: Flux, reach:
 
 
 @kernel
+def line_offset(flux: Flux, places: NDArray[np.float64], reaches: Flux, weights: Flux) -> float:
+    """How far to the red of `places` the lines lie, in `reaches`: one step of Newton's method.
+
+    Both are in pixels. Each line is correlated with the bell (1 - u**2)**4, where u is the distance
+    from its place over its reach. The bell is evaluated at the pixels, so no flux is interpolated.
+    A line is divided by its own mean flux, so that the star's colour and the blaze give it no
+    weight, and is left out if a pixel is missing. The result is NaN if there is no peak.
+    """
+    zero, one = np.float32(0), np.float32(1)
+    slope = curvature = 0.0
+    pixels = (int(2 * reaches.max()) // 16 + 1) * 16  # whole vectors, so no slow remainder
+    for line in range(places.size):
+        first = int(places[line] - reaches[line]) + 1
+        if first < 1 or first + pixels > flux.size:
+            continue
+        window, step = flux[first : first + pixels], one / reaches[line]
+        start = np.float32(first - places[line]) * step
+        light = area = odd = even = zero
+        for i in range(window.size):
+            u = start + step * np.float32(np.int32(i))
+            bell = max(one - u * u, zero)
+            light += window[i] * bell
+            area += bell
+            odd += window[i] * u * bell * bell * bell
+            even += window[i] * bell * bell * (one - np.float32(7) * u * u)
+        if light > 0:
+            weight = weights[line] * step * area / light
+            slope += weight * odd
+            curvature += weight * even
+    return slope / curvature if curvature < 0 else np.nan
+
+
+@kernel
 def cubic_continuum(flux: Flux) -> Flux:
     """specutils' generic continuum: a least-squares cubic through a 3-pixel median filter."""
     padded = np.zeros(flux.size + 2, dtype=np.float32)

@@ -1,13 +1,15 @@
 """What is measured from a spectrum itself, whichever model scores it later."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from survey_scorer.columns import Column
 from survey_scorer.spectra.exposure import Exposure
+from survey_scorer.spectra.frame import seems_at_rest
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
+from survey_scorer.spectra.precision import refine_velocity, velocity_error
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
 from survey_scorer.spectra.velocity import Peak, find_peak
 
@@ -40,22 +42,59 @@ class Measurements:
         Column("Ca II H and K cores over reference bands, uncalibrated", "spect.index"),
     ] = None
     double_lined: bool = False
+    rv_error_kms: Annotated[
+        float | None,
+        Column(
+            "Standard error of rv_kms, from noise and the instrument",
+            "stat.error;spect.dopplerVeloc.opt",
+            "km/s",
+        ),
+    ] = None
+    at_rest: Annotated[
+        bool | None,
+        Column("Whether the file seems to have been shifted to rest", "meta.code;pos.frame"),
+    ] = None
 
 
 def measure(exposure: Exposure, grid: Grid, flux: Flux, despiked: Flux, snr: float) -> Measurements:
     """Measure an exposure from its flux on `grid`, with and without its spikes."""
     peak = find_peak(despiked, grid)
     power = exposure.resolving_power or estimate_resolving_power(exposure.wavelength_air, peak)
+    instrument = exposure.observation.instrument
+    measured = measure_lines(Measurements(snr, power), peak, grid, flux, despiked, instrument)
+    if measured.rv_kms is None or measured.rv_error_kms is None:
+        return measured
+    return replace(
+        measured, at_rest=seems_at_rest(exposure, measured.rv_kms, measured.rv_error_kms)
+    )
+
+
+def measure_lines(
+    known: Measurements,
+    peak: Peak | None,
+    grid: Grid,
+    flux: Flux,
+    despiked: Flux,
+    instrument: str | None,
+) -> Measurements:
+    """Add to the `known` S/N and resolving power all that the store alone can give."""
+    snr, power = known.snr, known.resolving_power
     if peak is None:
         return Measurements(snr=snr, resolving_power=power)
+    refined = refine_velocity(despiked, grid, peak)
+    rv_kms = peak.rv_kms if refined is None else refined
     return Measurements(
         snr=snr,
         resolving_power=power,
-        rv_kms=peak.rv_kms,
+        rv_kms=rv_kms,
         line_fwhm_kms=peak.fwhm_kms,
         # Emission in H and K is what the index measures, so it sees the flux with its spikes.
-        ca_hk_index=measure_ca_hk(flux, peak.rv_kms) if power >= LOWEST_POWER_FOR_CA_HK else None,
+        ca_hk_index=measure_ca_hk(flux, rv_kms) if power >= LOWEST_POWER_FOR_CA_HK else None,
         double_lined=peak.double,
+        rv_error_kms=velocity_error(
+            peak, snr=snr, resolving_power=power, instrument=instrument, refined=refined is not None
+        ),
+        at_rest=known.at_rest,
     )
 
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.header import Header
+from survey_scorer.spectra.provenance import is_coadded, read_reduction
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
 
 MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
@@ -70,6 +71,8 @@ def read_observation(header: Header) -> Observation:
         instrument=header.upper("INSTRUME") or None,
         barycentric=_is_barycentric(header),
         simulated=header.text("SIMULATD") == "True",
+        coadded=is_coadded(header),
+        reduction=read_reduction(header),
     )
 
 

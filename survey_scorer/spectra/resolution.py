@@ -20,6 +20,8 @@ RESOLVING_POWER = {
     "ELODIE": 42_000.0,
     "MILES": REFERENCE_WAVELENGTH / 2.5,
 }
+#: The modes above. Each has fibres of its own, and so its own zero point of velocity.
+MODES = ("EGGS", "SINGLEUHR", "MULTIMR")
 
 #: Spectrographs above this are echelles.
 LOWEST_ECHELLE = 10_000

@@ -8,10 +8,11 @@ import numpy as np
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra import kernels
 from survey_scorer.spectra.continuum import mask_spikes
-from survey_scorer.spectra.exposure import Exposure
+from survey_scorer.spectra.exposure import Exposure, Observation
 from survey_scorer.spectra.grid import STORE_GRID, STORE_GRIDS, Flux, Grid, Wavelengths
-from survey_scorer.spectra.measurements import Measurements, estimate_snr, measure
+from survey_scorer.spectra.measurements import Measurements, estimate_snr, measure, measure_lines
 from survey_scorer.spectra.resolution import LOWEST_ECHELLE, REFERENCE_WAVELENGTH
+from survey_scorer.spectra.velocity import find_peak
 
 #: Real spikes reach thousands of times the median, but in a few pixels of 10,000.
 WILD_FLUX, WILD_SHARE = 300.0, 0.01
@@ -58,6 +59,16 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
     stored = StoredSpectrum(flux, measure(exposure, grid, flux, despiked, snr), grid)
     vars(stored)["despiked"] = despiked  # fills the cache: it is a tenth of a spectrum's time
     return stored
+
+
+def measure_again(stored: StoredSpectrum, observation: Observation) -> Measurements:
+    """Redo the velocity, its error and the lines' other measurements from the store.
+
+    `snr`, `resolving_power` and `at_rest` need the file, so they stay as they are.
+    """
+    grid, despiked = stored.grid, stored.despiked
+    peak = find_peak(despiked, grid)
+    return measure_lines(stored.measured, peak, grid, stored.flux, despiked, observation.instrument)
 
 
 def _resample(wavelength: Wavelengths, flux: Flux, power: float | None) -> tuple[Grid, Flux]:

@@ -29,6 +29,8 @@ BALMER_LINES, BALMER_WEIGHT = (4861.35, 6562.79), 8.0
 class Peak:
     rv_kms: float
     fwhm_kms: float
+    height: float
+    """The mean depth of the lines."""
     double: bool
     """Whether there is a second set of lines."""
 
@@ -64,6 +66,7 @@ def _highest_peak(correlation: Flux) -> Peak | None:
         rv_kms=SPEED_OF_LIGHT_KMS
         * float(np.expm1((top + offset - reach) * STEP_KMS / SPEED_OF_LIGHT_KMS)),
         fwhm_kms=sum(half_widths) * STEP_KMS,
+        height=float(height),
         double=bool(companion > max(MIN_COMPANION * height, MIN_SIGNIFICANCE * scatter)),
     )
 
@@ -90,14 +93,20 @@ def _template(hydrogen: bool) -> tuple[Wavelengths, NDArray[np.int64], Flux]:
     margin = round(REACH_KMS / STEP_KMS) + 1
     pixels = -(-(int(np.log(RED / BLUE) / step) + 2 * margin) // 512) * 512
     edges = BLUE * np.exp(step * (np.arange(pixels + 1) - margin))
-    wavelength, depth = solar_lines()
+    wavelength, depth = mask_lines()
     if hydrogen:
         wavelength = np.append(wavelength, BALMER_LINES)
         depth = np.append(depth, np.full(len(BALMER_LINES), BALMER_WEIGHT, dtype=np.float32))
+    return edges, np.searchsorted(edges, wavelength) - 1, depth / depth.sum()
+
+
+def mask_lines(avoided: tuple[tuple[float, float], ...] = ()) -> tuple[Wavelengths, Flux]:
+    """The wavelengths and depths of the Sun's lines that are used, outside the `avoided` bands."""
+    wavelength, depth = solar_lines()
     used = (wavelength > BLUE) & (wavelength < RED) & (depth > 0.1)
-    for blue, red in BLANKED_BANDS:
+    for blue, red in (*BLANKED_BANDS, *avoided):
         used &= (wavelength < blue) | (wavelength > red)
-    return edges, np.searchsorted(edges, wavelength[used]) - 1, depth[used] / depth[used].sum()
+    return wavelength[used], depth[used]
 
 
 def _distance_to(flank: Flux, level: float) -> float:

@@ -100,6 +100,7 @@ def _observations(file: FitsFile) -> Iterator[Observation | None]:
     if status := fibermap.find_column("coadd_fiberstatus", "fiberstatus"):
         wanted &= fibermap.column(status).astype(np.int64) & _DEAD == 0
     starts, classes = _starts(file), _classes(fibermap)
+    coadded = _coadded(fibermap)
     for row in range(target.size):
         ra, dec = fibres.position(ras[row], decs[row])
         observation = Observation(
@@ -111,6 +112,8 @@ def _observations(file: FitsFile) -> Iterator[Observation | None]:
             instrument="DESI",
             barycentric=True,
             object_class=classes[row],
+            coadded=coadded[row],
+            reduction="desispec",
         )
         yield observation if wanted[row] else None
 
@@ -125,6 +128,12 @@ def _starts(file: FitsFile) -> list[float]:
         dated = zip(*(exposures.column(name).tolist() for name in ("targetid", "mjd")), strict=True)
         first = dict(sorted(dated, reverse=True))
     return [first.get(target, 0.0) for target in fibermap.column("targetid").tolist()]
+
+
+def _coadded(fibermap: Hdu) -> list[bool]:
+    """Whether each row sums several nights. Some early coadds count only their exposures."""
+    name = fibermap.find_column("coadd_numnight", "num_night", "coadd_numexp")
+    return (fibermap.column(name) > 1).tolist() if name else [False] * fibermap.shape[0]
 
 
 def _classes(fibermap: Hdu) -> list[str | None]:

@@ -20,9 +20,9 @@ def read(file: FitsFile) -> Iterator[Exposure]:
         )
     # The column `wavelength` is in vacuum, and the file does not say that it is barycentric.
     (exposure,) = table.read(file, vacuum=True) if table.recognises(file) else image.read(file)
-    if exposure.observation.barycentric is None:
-        exposure = replace(exposure, observation=replace(exposure.observation, barycentric=True))
-    yield exposure
+    seen = exposure.observation
+    barycentric, reduction = seen.barycentric is not False, seen.reduction or "S1D"
+    yield replace(exposure, observation=replace(seen, barycentric=barycentric, reduction=reduction))
 
 
 def _product(file: FitsFile) -> str:

@@ -12,6 +12,7 @@ from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.header import Header
 from survey_scorer.spectra.layouts import fibres
 from survey_scorer.spectra.observation import mjd_of
+from survey_scorer.spectra.provenance import LONGEST_NIGHT_DAYS, major_version
 
 #: The nominal value. The files give none, and the true one varies from fibre to fibre.
 RESOLVING_POWER = 1800.0
@@ -58,7 +59,17 @@ def _observation(header: Header) -> Observation:
         # Heliocentric and barycentric velocities differ by 0.013 km/s at most.
         barycentric=header.text("HELIO") != "False",
         object_class=pipeline_class(header.upper("CLASS"), header.text("SUBCLASS") or ""),
+        coadded=_spans_nights(header),
+        reduction=major_version(header.text("VERSPIPE")) or "1D",
     )
+
+
+def _spans_nights(header: Header) -> bool | None:
+    """LMJMLIST has the minute of each exposure, and may be filled up with zeros."""
+    minutes = [int(word) for word in header.upper("LMJMLIST").split("-") if word.isdecimal()]
+    days = [minute / 1440 for minute in minutes if minute]
+    days = days or [day for card in ("DATE-BEG", "DATE-END") if (day := mjd_of(header.text(card)))]
+    return max(days) - min(days) > LONGEST_NIGHT_DAYS if days else None
 
 
 def _start(header: Header) -> float | None:

@@ -26,10 +26,11 @@ def read(file: FitsFile) -> Iterator[Exposure]:
     if not optical:
         raise UnusableSpectrumError("no spectrum", "the star has no optical spectrum from BOSS")
     header = file.header
+    observation = sdss.observation(header, header.number("RA"), header.number("DEC"))
+    star = _star(header) or observation.star
     observation = replace(
-        sdss.observation(header, header.number("RA"), header.number("DEC")), barycentric=False
+        observation, star=star, barycentric=False, coadded=True, reduction="Astra"
     )
-    observation = replace(observation, star=_star(header) or observation.star)
     for member, hdu in enumerate(optical):
         # Early versions of the pipeline name two of the columns otherwise.
         axis = hdu.find_column("wavelength", "lambda")

@@ -12,6 +12,7 @@ from survey_scorer.spectra.fitsfile import FitsFile, Hdu
 from survey_scorer.spectra.header import Header
 from survey_scorer.spectra.layouts.gaps import marks_pixels
 from survey_scorer.spectra.observation import check_product, read_observation, read_resolving_power
+from survey_scorer.spectra.provenance import read_berv
 
 #: Names of columns and of extensions, in order of preference.
 IN_AIR = ("wave_air", "wavelength_air", "awav")
@@ -64,6 +65,7 @@ def to_exposure(
         flux=flux,
         resolving_power=read_resolving_power(header),
         observation=read_observation(header),
+        berv_kms=read_berv(header),
     )
 
 

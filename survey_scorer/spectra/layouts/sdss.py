@@ -10,6 +10,7 @@ from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.grid import Wavelengths
 from survey_scorer.spectra.header import Header
 from survey_scorer.spectra.layouts import fibres
+from survey_scorer.spectra.provenance import major_version
 from survey_scorer.spectra.resolution import FWHM_PER_SIGMA, REFERENCE_WAVELENGTH
 
 #: At 5500 A, for a file that does not give the width of its lines.
@@ -46,6 +47,7 @@ def observation(
     ra, dec = fibres.position(ra, dec)
     seconds = header.number("TAI-BEG") or header.number("TAI")
     plate = header.number("PLATEID") or FIRST_BOSS_PLATE
+    nights = set(header.upper("MJDLIST").split())
     return Observation(
         star=None if ra is None or dec is None else _designation(ra, dec),
         ra=ra,
@@ -55,6 +57,8 @@ def observation(
         instrument="SDSS" if plate < FIRST_BOSS_PLATE else "BOSS",
         barycentric=True,
         object_class=object_class,
+        coadded=len(nights) > 1 if nights else None,
+        reduction=major_version(header.text("VERS2D")) or "spec2d",
     )
 
 

@@ -1,0 +1,55 @@
+"""Telling a spectrum that someone has shifted to rest from a star that hardly moves."""
+
+import numpy as np
+
+from survey_scorer.spectra.exposure import Exposure
+from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
+
+#: A shift to rest leaves less than this, since it used other lines or a catalogue's velocity.
+NEAR_REST_KMS = 1.0
+#: Separate lines of the gamma band of telluric oxygen, in air.
+OXYGEN_LINES = (
+    *(6278.878, 6279.101, 6279.896, 6281.178, 6281.956, 6283.795, 6287.749, 6289.398),
+    *(6290.221, 6292.162, 6295.178, 6295.960, 6298.457, 6299.228, 6302.000, 6305.810, 6306.565),
+)
+#: How far from its expected place the oxygen may be found in a file that was not shifted.
+OXYGEN_TOLERANCE_KMS = 0.3
+#: The lines are about 0.15 deep with HARPS, and half of that with FEROS.
+_SHALLOWEST_OXYGEN = 0.02
+
+
+def seems_at_rest(exposure: Exposure, rv_kms: float, rv_error_kms: float) -> bool:
+    """Whether a velocity is near zero, and nothing shows that it is the star's own.
+
+    A shift moves the Earth's oxygen lines too, so they must lie where the header's barycentric
+    correction puts them. A file without that card is believed only if it names its pipeline.
+    """
+    seen = exposure.observation
+    if abs(rv_kms) > max(NEAR_REST_KMS, rv_error_kms):
+        return False
+    if not seen.barycentric:
+        return True
+    if exposure.berv_kms is None:
+        return seen.reduction is None and not seen.simulated
+    offset = oxygen_offset(exposure, exposure.berv_kms)
+    return offset is None or abs(offset) > OXYGEN_TOLERANCE_KMS
+
+
+def oxygen_offset(exposure: Exposure, expected_kms: float) -> float | None:
+    """How far the oxygen is from the expected velocity, in km/s. None if it is not within 3."""
+    lags = np.linspace(-8, 8, 65)
+    places = np.outer(OXYGEN_LINES, 1 + (expected_kms + lags) / SPEED_OF_LIGHT_KMS)
+    band = slice(*np.searchsorted(exposure.wavelength_air, (places.min(), places.max())))
+    if band.start == band.stop:
+        return None
+    profiles = np.interp(places, exposure.wavelength_air[band], exposure.flux[band], 0, 0)
+    levels = profiles.mean(axis=1)
+    present = np.isfinite(levels) & (levels > 0)
+    if 2 * present.sum() < present.size:
+        return None
+    # The median passes over the few that are blended with a line of the star.
+    profile = np.median(profiles[present] / levels[present, None], axis=0)
+    depth = min(profile[0], profile[-1]) - profile
+    if depth.max() < _SHALLOWEST_OXYGEN or abs(lags[depth.argmax()]) > 3:
+        return None
+    return float(np.average(lags, weights=np.maximum(depth - depth.max() / 2, 0)))
