@@ -30,6 +30,7 @@ _API = {
     "preprocess": "interactive",
     "score": "interactive",
     "load_bundle": "model.bundle",
+    "weigh_velocities": "stars.velocities.weighing",
 }
 __all__ = list(_API)
 

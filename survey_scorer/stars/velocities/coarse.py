@@ -1,0 +1,58 @@
+"""Velocities that are too coarse to show a planet, weighed for a companion, all stars at once."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from survey_scorer.stars.velocities import populations
+from survey_scorer.stars.velocities.populations import AMPLITUDES_MS, PERIODS_DAYS, Floats
+
+#: Surveys understate some of their errors. Each pair is a factor, and the share of stars with it.
+_ERROR_FACTORS = ((1.0, 0.85), (2.0, 0.13), (4.0, 0.02))
+#: The rms that a companion adds to the nights. The first stands for all that cannot be seen.
+_SCATTERS_MS = np.geomspace(30, 60_000, 12)
+
+
+def companion_chance(
+    rv_ms: Floats,
+    variance: Floats,
+    zero_point: NDArray[np.intp],
+    star_of_zero_point: NDArray[np.intp],
+    baseline_days: Floats,
+) -> Floats:
+    """Each star's chance of a companion, whose orbit is treated as scatter between the nights.
+
+    The first three arguments have a value for each night, and `baseline_days` for each star.
+    """
+
+    def log_likelihood(total_variance: Floats) -> Floats:
+        weight = 1 / total_variance
+        totals, sums = np.bincount(zero_point, weight), np.bincount(zero_point, weight * rv_ms)
+        terms = np.bincount(zero_point, weight * rv_ms**2 + np.log(total_variance))
+        return -np.bincount(star_of_zero_point, terms - sums**2 / totals + np.log(totals)) / 2
+
+    single = np.logaddexp.reduce(
+        [np.log(share) + log_likelihood(factor**2 * variance) for factor, share in _ERROR_FACTORS]
+    )
+    log_shares, baseline = _log_scatter_shares(), populations.period_bin(baseline_days)
+    binary = np.full_like(single, -np.inf)
+    for scatter, log_share in zip(_SCATTERS_MS, log_shares, strict=True):
+        fit = single if scatter == _SCATTERS_MS[0] else log_likelihood(variance + scatter**2)
+        binary = np.logaddexp(binary, log_share[baseline] + fit)
+    return expit(logit(populations.COMPANION_RATE) + binary - single)
+
+
+@cache
+def _log_scatter_shares() -> Floats:
+    """The share of companions at each scatter, for a baseline of each of `PERIODS_DAYS`."""
+    kind = populations.CLOSE_COMPANION
+    orbits = populations.period_shares()[kind][:, None] * populations.amplitude_shares()[kind]
+    edges = np.r_[0, np.sqrt(_SCATTERS_MS[1:] * _SCATTERS_MS[:-1]), np.inf]
+    shares = []
+    for baseline in PERIODS_DAYS:
+        # Over part of a cycle, a sinusoid varies by only this fraction of its rms.
+        fraction = np.sqrt(1 - np.sinc(baseline / PERIODS_DAYS) ** 2)
+        shares.append(np.histogram(np.outer(fraction, AMPLITUDES_MS), edges, weights=orbits)[0])
+    return np.log(np.maximum(np.transpose(shares), 1e-12))

@@ -1,0 +1,124 @@
+"""One star's precise velocities, weighed between a giant, a companion and a quiet star."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from survey_scorer.stars.velocities import populations
+from survey_scorer.stars.velocities.likelihood import Likelihood, Noise, Series, likelihood
+from survey_scorer.stars.velocities.populations import COMPANION_RATE, Floats
+
+#: The evidence is also found for an expected jitter that is this many times higher and lower.
+JITTER_DOUBT = 1.6
+#: The chance that a night's velocity is simply wrong, by anything from 10 m/s to 100 km/s.
+WILD_RATE, _WILD_E_FOLDS = 0.003, np.log(1e4)
+#: How far a night or a trend must stand out before it is worth a fit of its own.
+_WILD_SIGMAS, _TREND_SIGMAS = 4.0, 3.0
+#: The share of companions whose pull is within a factor of about two of any slope that is seen.
+_SHARE_NEAR_A_SLOPE = 0.15
+#: A star with no giant and no companion shows only jitter, or also one of these signals.
+_SMALL_PLANET_RATE, _ACTIVITY_RATE = 0.25, 0.35
+
+
+class Weighed(NamedTuple):
+    """What one star's velocities say, whatever its prior."""
+
+    log_ratio: float
+    """The log of their likelihood with a giant over that without."""
+    log_ratio_low: float
+    log_ratio_high: float
+    companion_if_giant: float
+    """The chance of a companion if the star has a giant."""
+    companion_if_none: float
+    searched: float
+
+
+def weigh_star(series: Series, jitter_ms: float) -> Weighed:
+    """Weigh a series with two nights or more for each zero point. `jitter_ms` may be NaN."""
+    known = bool(np.isfinite(jitter_ms))
+    jitter_ms = jitter_ms if known else populations.TYPICAL_JITTER_MS
+    expected = jitter_ms * JITTER_DOUBT ** np.array([0, -1, 1])
+    jitters = np.array([populations.jitter_prior(value, known=known) for value in expected])
+    cases, searched = _cases(series, jitter_ms, jitters)
+    if wild := _wild_night(series, jitter_ms):
+        night, log_chance = wild
+        other_cases, other_searched = _cases(series.without(night), jitter_ms, jitters)
+        other_cases += log_chance
+        if other_cases[0].max() > cases[0].max():
+            searched = other_searched
+        cases = np.logaddexp(cases, other_cases)
+    totals = np.logaddexp.reduce(cases, axis=2)
+    ratios = totals[:, 1] - totals[:, 0]
+    if_none, if_giant = np.exp(cases[0, :, 1] - totals[0])
+    return Weighed(ratios[0], ratios.min(), ratios.max(), if_giant, if_none, searched)
+
+
+def _cases(series: Series, jitter_ms: float, jitters: Floats) -> tuple[Floats, float]:
+    """The log evidence for (jitters, without and with a giant, without and with a companion).
+
+    Each includes the companion's prior. The second result is the share of giants searched.
+    """
+    priors = np.array([populations.signal_prior(jitter) for jitter in jitters])
+    fit = likelihood(series, jitter_ms)
+    signals, scale = _by_noise(fit, priors)
+    giant = signals[:, populations.GIANT]
+    companion = signals[:, populations.CLOSE_COMPANION] + signals[:, populations.WIDE_COMPANION]
+    quiet = (
+        (1 - _SMALL_PLANET_RATE - _ACTIVITY_RATE) * jitters * np.exp(fit.noise_only - scale)
+        + _SMALL_PLANET_RATE * signals[:, populations.SMALL_PLANET]
+        + _ACTIVITY_RATE * signals[:, populations.ACTIVITY]
+    )
+    # A star that seems to have only a companion may also have a giant that these nights miss.
+    both_rate = COMPANION_RATE * (1 - jitters @ fit.searched).clip(0.02, 1)[:, None]
+    by_noise = np.array(
+        [
+            [(1 - COMPANION_RATE) * quiet, COMPANION_RATE * companion],
+            [(1 - both_rate) * giant, both_rate * companion],
+        ]
+    ).transpose(2, 0, 1, 3)
+    cases = _log(by_noise.sum(axis=3)) + scale
+    if slope := _slope_ms_day(series, jitter_ms):
+        on_trend, scale = _by_noise(likelihood(series, jitter_ms, slope), priors)
+        both = COMPANION_RATE * _SHARE_NEAR_A_SLOPE * on_trend[:, populations.GIANT].sum(axis=1)
+        cases[:, 1, 1] = np.maximum(cases[:, 1, 1], _log(both) + scale)
+    noise = by_noise[0].sum(axis=(0, 1))
+    return cases, min(float(noise @ fit.searched / noise.sum()), 1)
+
+
+def _by_noise(fit: Likelihood, priors: Floats) -> tuple[Floats, float]:
+    """The evidence for (jitters, populations, noises), and the log of its unit."""
+    scale = max(fit.signals.max(), fit.noise_only.max())
+    return (priors * np.exp(fit.signals - scale)).sum(axis=3), scale
+
+
+def _log(values: Floats) -> Floats:
+    return np.log(np.maximum(values, np.finfo(float).tiny))
+
+
+def _wild_night(series: Series, jitter_ms: float) -> tuple[int, float] | None:
+    """A night that stands far from all the others, and the log of its likelihood as a mistake."""
+    if series.freedom < 2:
+        return None
+    noise = Noise.of(series, np.array([jitter_ms]))
+    weight, basis, weighted = noise.level(0)
+    precision = weight - (basis**2).sum(axis=0)
+    removed = weighted**2 / precision
+    night = int(removed.argmax())
+    scatter = max((noise.chi_squared[0] - removed[night]) / (series.freedom - 1), 1)
+    if removed[night] < _WILD_SIGMAS**2 * scatter:
+        return None
+    density = 1 / (2 * abs(weighted[night] / precision[night]) * _WILD_E_FOLDS)
+    # The likelihoods leave out a factor of 1 / sqrt(2 pi) for each night.
+    return night, float(np.log(WILD_RATE * density * np.sqrt(2 * np.pi)))
+
+
+def _slope_ms_day(series: Series, jitter_ms: float) -> float:
+    """The size of a clear trend with more than noise around it, and otherwise 0."""
+    if series.freedom < 4:
+        return 0
+    noise = Noise.of(series, np.array([jitter_ms]))
+    weight, basis, weighted = noise.level(0)
+    precision = weight @ series.days**2 - ((basis @ series.days) ** 2).sum()
+    slope = weighted @ series.days / precision
+    scatter = (noise.chi_squared[0] - slope**2 * precision) / (series.freedom - 1)
+    return abs(slope) if scatter > 1 and slope**2 * precision > _TREND_SIGMAS**2 * scatter else 0

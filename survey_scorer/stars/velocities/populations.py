@@ -1,0 +1,134 @@
+"""What can move a star: the priors on period, amplitude and noise under each explanation.
+
+A signal is a sinusoid whose cosine and sine terms are Gaussian, with a standard deviation from
+`AMPLITUDES_MS`. That is also the signal's rms. The star is taken to have one solar mass.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+Floats = NDArray[np.float64]
+
+#: A companion is wide if the velocities span too little of its orbit to show its shape.
+GIANT, CLOSE_COMPANION, WIDE_COMPANION, SMALL_PLANET, ACTIVITY = range(5)
+SHORTEST_DAYS, LONGEST_DAYS = 1.5, 1e6
+WIDE_BASELINES = 4
+AMPLITUDES_MS = np.geomspace(0.7, 60_000, 22)
+#: White noise, beyond the stated errors.
+NOISES_MS = np.r_[np.geomspace(0.6, 60, 19), np.geomspace(100, 60_000, 13)]
+#: The share of stars with a companion above 13 Jupiter masses and within `LONGEST_DAYS`.
+COMPANION_RATE = 0.25
+#: The jitter of a star of which nothing is known.
+TYPICAL_JITTER_MS = 3.5
+
+_PERIOD_EDGES = np.linspace(np.log(SHORTEST_DAYS), np.log(LONGEST_DAYS), 257)
+PERIODS_DAYS = np.exp((_PERIOD_EDGES[1:] + _PERIOD_EDGES[:-1]) / 2)
+#: The rms that one Jupiter mass gives the Sun, in a circular orbit of one day seen edge on.
+_JUPITER_RMS_MS = 203.3 / np.sqrt(2)
+_JUPITERS_IN_SUN = 1047.6
+_QUANTILES = (np.arange(400) + 0.5) / 400
+#: Eccentricity and further planets leave residuals, which count as white noise. Each pair is
+#: their rms as a fraction of the sinusoid's, and the share of systems that have it.
+_PLANET_MISFIT = ((0, 0.25), (0.1, 0.25), (0.3, 0.3), (0.7, 0.17), (1.5, 0.03))
+_BINARY_MISFIT = ((0, 0.1), (0.01, 0.1), (0.03, 0.1), (0.1, 0.2), (0.3, 0.3), (0.8, 0.2))
+_NO_MISFIT = ((0, 1),)
+
+
+def period_bin(period_days: Floats) -> NDArray[np.intp]:
+    """The index of the nearest of `PERIODS_DAYS`."""
+    place = (np.log(period_days) - _PERIOD_EDGES[0]) / (_PERIOD_EDGES[1] - _PERIOD_EDGES[0])
+    return place.astype(np.intp).clip(0, PERIODS_DAYS.size - 1)
+
+
+@cache
+def period_shares() -> Floats:
+    """The share of each population at each of `PERIODS_DAYS`: (populations, periods)."""
+    period = PERIODS_DAYS
+    # Cumming et al. (2008) find a slow rise to 2,000 days, with a step near 300. Beyond that we
+    # let it fall, since the score counts only the giants that searches have found.
+    giant = np.where(period < 2000, (period / 2000) ** 0.26, (period / 2000) ** -0.7)
+    giant *= np.where(period < 300, 0.4, 1) * (period < 15_000)
+    companion = np.exp(-0.5 * ((np.log10(period) - 5.03) / 2.28) ** 2)  # Raghavan et al. 2010
+    small = 1.0 * (period < 15_000)
+    rotation, cycle = period < 60, (period > 700) & (period < 10_000)
+    activity = 0.3 * rotation / rotation.sum() + 0.7 * cycle / cycle.sum()
+    shares = np.array([giant, companion, companion, small, activity])
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+@cache
+def amplitude_shares() -> Floats:
+    """The shares of `AMPLITUDES_MS` at each period: (populations, periods, amplitudes).
+
+    Those of activity depend on the star, so they are 1 here, and `signal_prior` applies them.
+    """
+    # Mass ratios are uniform, and orbits are oriented at random.
+    ratio, cosine = np.meshgrid(_QUANTILES[2::5], _QUANTILES[2::5])
+    mass = 13 + ratio.ravel() * (_JUPITERS_IN_SUN - 13)
+    projected = np.maximum(mass * np.sqrt(1 - cosine.ravel() ** 2), 13)
+    companion = _binned(projected * (1 + mass / _JUPITERS_IN_SUN) ** (-2 / 3))
+    small = _binned(0.005 * 60**_QUANTILES)
+    return np.array([_binned(_giant_masses()), companion, companion, small, np.ones_like(small)])
+
+
+def giants_above(rms_ms: Floats, period_days: Floats) -> Floats:
+    """The share of the giants of a period that move their star by more than `rms_ms`."""
+    mass = rms_ms * np.cbrt(period_days) / _JUPITER_RMS_MS
+    return np.interp(mass, _giant_masses(), 1 - _QUANTILES, left=1, right=0)
+
+
+def jitter_prior(jitter_ms: float, *, known: bool) -> Floats:
+    """The chance that a star's jitter is each of `NOISES_MS`, when `jitter_ms` is expected."""
+    width, tail = (0.5, 0.05) if known else (0.55, 0.15)
+    core = log_normal(NOISES_MS, jitter_ms, width)
+    return (1 - tail) * core + tail * log_normal(NOISES_MS, 3 * jitter_ms, 1.0)
+
+
+def signal_prior(jitter: Floats) -> Floats:
+    """The weights of (populations, noises, amplitudes), for the result of `jitter_prior`."""
+    return np.einsum("j,jpna->pna", jitter, _noise_given_jitter())
+
+
+def log_normal(grid: Floats, median: float | Floats, width: float) -> Floats:
+    """The share of a log-normal distribution that lies nearest to each point of `grid`."""
+    return np.diff(ndtr((_log_edges(grid) - np.log(median)) / width))
+
+
+@cache
+def _giant_masses() -> Floats:
+    """Quantiles of M sin i from 0.3 to 13 Jupiter masses, by the law of Cumming et al. (2008)."""
+    lightest, heaviest = 0.3**-0.31, 13**-0.31
+    return (lightest + _QUANTILES * (heaviest - lightest)) ** (-1 / 0.31)
+
+
+def _log_edges(grid: Floats) -> Floats:
+    return np.r_[-np.inf, np.log(grid[1:] * grid[:-1]) / 2, np.inf]
+
+
+def _binned(jupiter_masses: Floats) -> Floats:
+    edges = _log_edges(AMPLITUDES_MS) - np.log(_JUPITER_RMS_MS / np.cbrt(PERIODS_DAYS))[:, None]
+    return np.diff(np.searchsorted(np.sort(np.log(jupiter_masses)), edges)) / jupiter_masses.size
+
+
+@cache
+def _noise_given_jitter() -> Floats:
+    """The weights of (jitters, populations, noises, amplitudes)."""
+    misfits = _PLANET_MISFIT, _BINARY_MISFIT, _NO_MISFIT, _PLANET_MISFIT, _NO_MISFIT
+    weights = np.stack([_with_misfit(misfit) for misfit in misfits], axis=1)
+    # Spots and magnetic cycles move a star by about as much as its jitter.
+    weights[:, ACTIVITY] *= log_normal(AMPLITUDES_MS, 0.7 * NOISES_MS[:, None], 0.6)[:, None]
+    return weights
+
+
+def _with_misfit(misfit: Sequence[tuple[float, float]]) -> Floats:
+    weights = np.zeros((NOISES_MS.size, NOISES_MS.size, AMPLITUDES_MS.size))
+    jitter, amplitude = np.indices((NOISES_MS.size, AMPLITUDES_MS.size))
+    for fraction, share in misfit:
+        total = np.hypot(NOISES_MS[jitter], fraction * AMPLITUDES_MS[amplitude])
+        noise = np.searchsorted(_log_edges(NOISES_MS), np.log(total)) - 1
+        weights[jitter, noise, amplitude] += share
+    return weights
