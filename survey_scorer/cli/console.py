@@ -10,6 +10,11 @@ output = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
+def print_paragraph(text: str) -> None:
+    """A terminal gets lines broken between words. A pipe gets one line, which can be searched."""
+    output.print(printable(text), soft_wrap=not output.is_terminal)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print rows of text. A heading that begins with `>` aligns its column to the right."""
     from rich.table import Table

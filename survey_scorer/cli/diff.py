@@ -39,12 +39,12 @@ def diff(
         output.print("No star is new, gone or moved.")
         return
     shown = stars.groupby("change", sort=False).head(top)
-    shown = shown[["star", "change", "previous_rank", "rank", "previous_score", "score", "why"]]
+    shown = shown[["star", "change", "previous_rank", "rank", "previous_p_giant", "p_giant", "why"]]
     rows = [
         [format_cell(name.removeprefix("previous_"), value) for name, value in star.items()]
         for star in shown.to_dict("records")
     ]
-    print_table(["Star", "Change", ">Rank was", ">is", ">Score was", ">is", "Why"], rows)
+    print_table(["Star", "Change", ">Rank was", ">is", ">p_giant was", ">is", "Why"], rows)
     counts = stars.groupby("change", sort=False).size()
     summary = ", ".join(f"{count:,} {change}" for change, count in counts.items())
     more = f" The best {top} of each kind are shown." if len(shown) < len(stars) else ""

@@ -26,8 +26,9 @@ CHANGES = (
     "up",
     "down",
 )
-#: A smaller change of score is rounding, or another device's arithmetic.
-_SAME_SCORE = 5e-4
+#: A smaller change of `p_giant` is rounding, or another device's arithmetic.
+_SAME_PROBABILITY = 5e-4
+_COMPARED = ["rank", "p_giant", "score"]
 
 
 def diff(out: str | Path, other: str | Path | None = None) -> pd.DataFrame:
@@ -43,9 +44,10 @@ def diff(out: str | Path, other: str | Path | None = None) -> pd.DataFrame:
 
     Returns
     -------
-    A row for each star that changed, with `star`, `change`, `rank`, `previous_rank`, `score`,
-    `previous_score` and, for one that has gone or has no rank any more, `why`. `attrs` has the
-    `model_id` and the `previous_model_id`, which is None if there was nothing to compare with.
+    A row for each star that changed, with `star` and `change`; `rank`, `p_giant` and `score`, each
+    also with the prefix `previous_`; and, for one that has gone or has no rank any more, `why`.
+    `attrs` has the `model_id` and the `previous_model_id`, which is None if there was nothing to
+    compare with.
     """
     output, candidates = Output(out), read_candidates(out)
     if other is not None:
@@ -71,7 +73,7 @@ def differences(candidates: pd.DataFrame, previous: pd.DataFrame, scores: pa.Tab
     candidates, previous = candidates.reset_index(drop=True), previous.reset_index(drop=True)
     match = _match(candidates, previous)
     before = previous.reindex(match).set_axis(candidates.index)
-    rise = candidates["score"] - before["score"]
+    rise = candidates["p_giant"] - before["p_giant"]
     ranked, was_ranked = candidates["rank"].notna(), before["rank"].notna()
     tests = {
         "new": pd.Series(match < 0),
@@ -79,20 +81,18 @@ def differences(candidates: pd.DataFrame, previous: pd.DataFrame, scores: pa.Tab
         "now a known host": (candidates["known_host"] & ~before["known_host"]).fillna(False),
         "no longer a known host": (before["known_host"] & ~candidates["known_host"]).fillna(False),
         "now ranked": ranked & ~was_ranked,
-        "up": ranked & (rise > _SAME_SCORE),
-        "down": ranked & (rise < -_SAME_SCORE),
+        "up": ranked & (rise > _SAME_PROBABILITY),
+        "down": ranked & (rise < -_SAME_PROBABILITY),
     }
-    present = candidates[["star", "rank", "score"]].assign(
+    present = candidates[["star", *_COMPARED]].assign(
         change=np.select([test.to_numpy(bool) for test in tests.values()], [*tests], ""),
-        previous_rank=before["rank"],
-        previous_score=before["score"],
+        **before[_COMPARED].add_prefix("previous_"),
         why=candidates["quality_flags"][tests["no longer ranked"]].map(_why_unranked),
     )
     left = previous[~previous.index.isin(match)]
     gone = left[["star"]].assign(
         change="gone",
-        previous_rank=left["rank"],
-        previous_score=left["score"],
+        **left[_COMPARED].add_prefix("previous_"),
         why=_why_gone(left, scores),
     )
     changes = pd.concat([present[present["change"] != ""], gone], ignore_index=True)
@@ -100,7 +100,8 @@ def differences(candidates: pd.DataFrame, previous: pd.DataFrame, scores: pa.Tab
         kind=changes["change"].map(CHANGES.index),
         best=changes["rank"].fillna(changes["previous_rank"]),
     ).sort_values(["kind", "best", "star"])
-    columns = ["star", "change", "rank", "previous_rank", "score", "previous_score", "why"]
+    pairs = [f"{when}{name}" for name in _COMPARED for when in ("", "previous_")]
+    columns = ["star", "change", *pairs, "why"]
     return order[columns].astype({"why": "string"}).reset_index(drop=True)
 
 
@@ -141,7 +142,7 @@ def _read_other(other: str) -> pd.DataFrame:
         return read_candidates(other)
     folder, _, name = other.rpartition("/")
     table = read_published(Output(folder or ("/" if "/" in other else ".")), name)
-    needed = {"star", "names", "ra", "dec", "rank", "score", "known_host", "best_source"}
+    needed = {"star", "names", "ra", "dec", *_COMPARED, "known_host", "best_source"}
     if not {*needed, "best_member"} <= {*table.column_names}:
         raise UsageError(f"{other} is not a whole {CANDIDATES}")
     return to_frame(table)

@@ -1,12 +1,44 @@
 """A table's values as people read them."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from survey_scorer.targets.schema import COLUMNS
+from survey_scorer.targets.schema import CANDIDATES_SCHEMA, COLUMNS
 from survey_scorer.text import printable
+
+#: What pandas may call the values of each type of column.
+_KINDS = {
+    "double": ("floating", "integer"),
+    "int32": ("integer",),
+    "bool": ("boolean",),
+    "string": ("string",),
+    "date32": ("date",),
+    "list": ("mixed",),
+}
+
+
+def is_ours(cells: pd.Series) -> bool:
+    """Whether a column has the name and the type of one of the catalogue's.
+
+    A joined column may have the name alone, as a `searched` of yes and no does.
+    """
+    if cells.name not in CANDIDATES_SCHEMA.names:
+        return False
+    if isinstance(cells.dtype, pd.ArrowDtype):
+        return cells.dtype.pyarrow_dtype == CANDIDATES_SCHEMA.field(cells.name).type
+    ours = re.split(r"\W", str(CANDIDATES_SCHEMA.field(cells.name).type))[0]
+    kind = pd.api.types.infer_dtype(cells)
+    if (ours, kind) == ("int32", "floating"):  # pandas' way to hold whole numbers beside nulls
+        return bool((cells.dropna() % 1 == 0).all())
+    return kind in _KINDS[ours] or bool(cells.isna().all())
+
+
+def joined_columns(stars: pd.DataFrame) -> list[str]:
+    """The columns of a user's table that have kept their names."""
+    return [name for name in stars if name not in COLUMNS and not name.startswith("joined_")]
 
 
 def format_cell(column: str, value: Any) -> str:

@@ -3,15 +3,21 @@
 import difflib
 import operator
 import re
+from collections.abc import Iterable
 from datetime import date
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from survey_scorer.errors import UsageError
 from survey_scorer.stars.names import star_key
 from survey_scorer.tables import TRUTHS, booleans, column_name, numbers, refuse_rows
 from survey_scorer.targets.candidates import is_named
+from survey_scorer.targets.cells import is_ours
+from survey_scorer.targets.observability import OBSERVABILITY
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS
 
 _COMPARISONS = {
@@ -27,6 +33,8 @@ class Condition(NamedTuple):
     column: str
     sign: str
     value: str
+    or_null: bool = False
+    """Whether a row with no value to test is kept."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -39,7 +47,7 @@ class Condition(NamedTuple):
         return cls(column_name(found[1]), found[2], found[3])
 
     def __str__(self) -> str:
-        return " ".join(self)
+        return f"{self.column} {self.sign} {self.value}{' or null' if self.or_null else ''}"
 
     def test(self, table: pd.DataFrame) -> pd.Series:
         """True or false for each row, and missing where the row has no value to test."""
@@ -47,37 +55,50 @@ class Condition(NamedTuple):
         compare, is_equality = _COMPARISONS[self.sign], self.sign in ("=", "==", "!=")
         if self.value.lower() == "null" and is_equality:
             return compare(cells.isna(), True).astype("boolean")
-        kind = _TYPES.get(self.column, "")
+        kind = _TYPES[self.column] if is_ours(cells) else ""
         text = self.value[1:-1] if re.fullmatch(r"'.*'|\".*\"", self.value) else self.value
         if kind.startswith(("list", "string")) and not is_equality:
             raise UsageError(f"{self}: `{self.column}` is text, so use = or !=")
         if self.column == "star":
             return compare(is_named(table, text) | (cells == text), True).astype("boolean")
         if kind.startswith("list"):
-            return compare(self._holds(cells, text), True).astype("boolean")
+            return compare(self._holds(cells, text), True).astype("boolean").mask(cells.isna())
         try:
             known, value = self._comparable(table, text, is_equality)
         except UsageError:
             raise
         except (ValueError, KeyError):
-            example = next(iter(cells.dropna()), "")
+            example = next(iter(cells.dropna().head(1)), "")
             raise UsageError(f"{self}: `{self.column}` holds values such as {example}") from None
         return compare(known.dropna(), value).astype("boolean").reindex(table.index)
 
     def _holds(self, cells: pd.Series, text: str) -> pd.Series:
         if self.column == "quality_flags" and text.lower() not in FLAGS:
             raise UsageError(f"{self}: the flags are {', '.join(FLAGS)}")
-        wanted = (star_key(text) or text if self.column == "names" else text).casefold()
-        return cells.map(lambda items: wanted in map(str.casefold, items))
+        wanted = (star_key(text) or text if self.column == "names" else text).lower()
+        lists = pa.array(cells, pa.list_(pa.string()), from_pandas=True)
+        found = pc.equal(pc.utf8_lower(pc.list_flatten(lists)), wanted)
+        holds = np.zeros(len(cells), dtype=bool)
+        holds[pc.list_parent_indices(lists).filter(found).to_numpy()] = True
+        return pd.Series(holds, cells.index)
 
     def _comparable(self, table: pd.DataFrame, text: str, is_equality: bool) -> tuple[Any, Any]:
         """The column and the value, as one type."""
         cells = table[self.column]
+        ours = _TYPES[self.column] if is_ours(cells) else ""
+        if ours == "bool":
+            return cells, TRUTHS[text.casefold()]
+        if ours.startswith("date"):
+            return cells, date.fromisoformat(text)
+        if ours in ("double", "int32") or self.column in OBSERVABILITY:
+            return cells, self._number(text)
         kind = pd.api.types.infer_dtype(cells.dropna())
-        if kind in ("date", "datetime64") or _TYPES.get(self.column, "").startswith("date"):
+        if kind in ("date", "datetime64"):
             return pd.to_datetime(cells).dt.date, date.fromisoformat(text)
         if self.column == "host_name":
             return cells.map(star_key, na_action="ignore"), star_key(text) or text
+        if ours == "string":
+            return cells.astype("string").str.casefold(), text.casefold()
         by_star = table[[self.column]].set_axis(table["star"])  # a bad cell is named by its star
         by_star.attrs = {"path": "the joined table"}
         words = cells.dropna().astype("string").str.casefold()
@@ -90,17 +111,21 @@ class Condition(NamedTuple):
             return cells.str[:10], date.fromisoformat(text).isoformat()
         if kind == "string" and is_equality:
             return cells.str.casefold(), text.casefold()
-        text = text.replace("\N{MINUS SIGN}", "-")
         if kind == "integer" and re.fullmatch(r"-?\d{1,18}|[1-8]\d{18}", text):
             return cells, int(text)  # a float cannot hold a Gaia identifier
-        if pd.isna(float(text)):
+        value = self._number(text)
+        return numbers(by_star, self.column).set_axis(table.index), value
+
+    def _number(self, text: str) -> float:
+        number = float(text.replace("\N{MINUS SIGN}", "-"))
+        if pd.isna(number):
             raise UsageError(f"{self}: write `null` for a missing value")
-        return numbers(by_star, self.column).set_axis(table.index), float(text)
+        return number
 
 
-def find_column(table: pd.DataFrame, name: str) -> str:
+def find_column(columns: Iterable[str], name: str) -> str:
     """The column that a user means, or a `UsageError` that offers others."""
-    column, columns = column_name(name), list(table.columns)
+    column, columns = column_name(name), list(columns)
     if column not in columns:
         close = difflib.get_close_matches(column, columns, n=1)
         hint = f"did you mean `{close[0]}`?" if close else f"there are {', '.join(columns)}"

@@ -6,11 +6,15 @@ from pathlib import Path
 import pandas as pd
 
 from survey_scorer.errors import UsageError
+from survey_scorer.results.output import Output
 from survey_scorer.stars import names
 from survey_scorer.stars.matching import match_stars
+from survey_scorer.stars.planets import match_planets
 from survey_scorer.tables import ALIASES, positions, read_table
-from survey_scorer.targets.candidates import known_as
+from survey_scorer.targets.candidates import known_as, remembered_planets
+from survey_scorer.targets.cells import is_ours
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
+from survey_scorer.targets.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -21,12 +25,31 @@ _ALIASES = {
     **dict.fromkeys(("dej2000", "decj2000", "de_icrs", "dec_deg"), "dec"),
 }
 _OUR_COLUMNS = {*CANDIDATES_SCHEMA.names, *SELECTION_SCHEMA.names}
+#: Where a user's table has one of these too, its values are the ones meant by that name.
+_YIELDING = (
+    "familiar_name",
+    "vmag",
+    "p_giant",
+    "p_giant_low",
+    "p_giant_high",
+    "p_companion",
+    "searched",
+    "n_velocities",
+    "rv_rms_ms",
+    "known_planets",
+    "feh_error",
+)
+#: What the match to the planets sets.
+_PLANET_COLUMNS = ("known_host", "known_giant", "known_planets", "host_name")
+_PLANET_FLAGS = ("doubtful_match", "may_be_host", "massive_companion")
 
 
-def join_table(candidates: pd.DataFrame, path: str | Path) -> pd.DataFrame:
+def join_table(candidates: pd.DataFrame, path: str | Path, output: Output) -> pd.DataFrame:
     """Every candidate, with the row of the table that matches it by name or else by position.
 
-    A column that has the name of one of ours is prefixed with `joined_`.
+    A column that has the name of one of ours is prefixed with `joined_`, unless it is one of
+    `_YIELDING`. A star that gains a position or a name is matched again to the planets that
+    `output` remembers.
     """
     table = read_table(path, aliases=_ALIASES)
     if "star" not in table and not {"ra", "dec"} <= {*table}:
@@ -40,7 +63,10 @@ def join_table(candidates: pd.DataFrame, path: str | Path) -> pd.DataFrame:
     doubtful = found["doubtful"] | found["match"].isin(_contested(table, others["star"]))
 
     taken = _OUR_COLUMNS | {*table}
-    renamed = {name: _free_name(name, taken) for name in table if name in _OUR_COLUMNS}
+    # Another run's list is there to be compared with, so it replaces nothing.
+    is_of_a_run = "p_giant" in table and ("score" in table or "rank" in table)
+    shared = [name for name in _YIELDING if name in table and not is_of_a_run]
+    renamed = {name: _free_name(name, taken) for name in _OUR_COLUMNS & {*table} - {*shared}}
     exact = table.select_dtypes(["integer", "bool"]).convert_dtypes()  # they must hold nulls
     rows = table.assign(**exact).rename(columns=renamed)
     rows = rows.reset_index(drop=True).reindex(found["match"]).set_axis(candidates.index)
@@ -51,7 +77,60 @@ def join_table(candidates: pd.DataFrame, path: str | Path) -> pd.DataFrame:
             f"{doubtful.sum():,} of them, such as {candidates['star'][doubtful].iloc[0]!r}, have "
             "several rows there or an uncertain match; see `doubtful_join`"
         )
-    return pd.concat([candidates, rows], axis=1)
+
+    said = others.reset_index(drop=True).reindex(found["match"]).set_axis(candidates.index)
+    placed = candidates["ra"].isna() & said["ra"].notna() & said["dec"].notna()
+    stars = candidates.copy()
+    if placed.any():
+        stars.loc[placed, ["ra", "dec"]] = said.loc[placed, ["ra", "dec"]]
+        logger.info(f"It gives a position to {counted(placed.sum(), 'star')} that had none")
+    _match_planets_again(stars, said["star"][matched & ~doubtful], placed, output)
+    for name in shared:
+        stars[name] = _overlaid(stars[name], rows.pop(name))
+    return pd.concat([stars, rows], axis=1)
+
+
+def _overlaid(ours: pd.Series, theirs: pd.Series) -> pd.Series:
+    """Their values, with ours in the gaps if the two are of one type."""
+    if theirs.isna().all():
+        return ours
+    if ours.notna().any():
+        logger.info(f"The joined `{ours.name}` takes the place of the catalogue's")
+    if not is_ours(theirs):
+        return theirs
+    return theirs.astype(ours.dtype if ours.notna().any() else theirs.dtype).combine_first(ours)
+
+
+def _match_planets_again(
+    stars: pd.DataFrame, joined_name: pd.Series, placed: pd.Series, output: Output
+) -> None:
+    """Change `stars` where a new position or name decides a doubt, or reveals a host.
+
+    `joined_name` has a row for each star whose match to the joined table is sure.
+    """
+    not_hosts = stars.loc[joined_name.index]
+    not_hosts = not_hosts[~not_hosts["known_host"].fillna(False).astype(bool)]
+    own = known_as(not_hosts)
+    keys = [
+        list(dict.fromkeys([*old, *filter(names.is_designation, names.star_keys(name))]))
+        for old, name in zip(own, joined_name[not_hosts.index], strict=True)
+    ]
+    renamed = pd.Series([new != old for new, old in zip(keys, own, strict=True)], not_hosts.index, bool)
+    changed = not_hosts[["star", "ra", "dec"]].assign(names=keys)[renamed | placed[not_hosts.index]]
+    if changed.empty or (hosts := remembered_planets(output)) is None:
+        return
+    found = match_planets(changed.reset_index(drop=True), hosts).set_axis(changed.index)
+    is_host = found["known_host"].astype("boolean").fillna(False)
+    found = found[is_host | placed[found.index] | stars["known_host"][found.index].isna()]
+    for name in found.columns.intersection(_PLANET_COLUMNS):
+        kept = stars[name].drop(found.index)
+        stars[name] = pd.concat([kept, found[name].astype(kept.dtype)])
+    raised = found.filter(_PLANET_FLAGS)
+    flags = stars["quality_flags"].to_numpy(copy=True)
+    for row, values in zip(stars.index.get_indexer(found.index), raised.to_numpy(), strict=True):
+        others = [flag for flag in flags[row] if flag not in _PLANET_FLAGS]
+        flags[row] = [*others, *raised.columns[values.astype(bool)]]
+    stars["quality_flags"] = flags
 
 
 def find_stars(candidates: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:

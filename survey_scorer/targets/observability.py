@@ -6,6 +6,7 @@ UTC stands in for UT1, and refraction and aberration are left out. That costs un
 import re
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from typing import Self
 
 import erfa
@@ -31,6 +32,8 @@ SITES = {
 #: Nautical twilight is dark enough for spectra of bright stars.
 DARK_SUN_DEGREES = -12.0
 MOST_NIGHTS = 731
+#: The columns that `observability` gives.
+OBSERVABILITY = ("nights_observable", "hours_observable", "best_airmass")
 _STEPS_A_DAY = 288
 _DEGREES = r"\s*([+-]?\d+(?:\.\d*)?)\s*°?\s*"
 
@@ -98,6 +101,7 @@ def observability(
     return pd.DataFrame(columns, index=placed.index).reindex(stars.index)
 
 
+@lru_cache(maxsize=MOST_NIGHTS)
 def _dark_zeniths(site: Site, noon_mjd: float) -> NDArray[np.float64]:
     """The ICRS direction of the zenith at each dark moment from one noon to the next."""
     days = (np.arange(_STEPS_A_DAY) + 0.5) / _STEPS_A_DAY

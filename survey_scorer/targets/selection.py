@@ -1,131 +1,203 @@
 """Choosing targets among a run's candidates."""
 
 import logging
-import re
-from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import pandas as pd
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from survey_scorer.errors import UsageError
-from survey_scorer.settings import Settings
-from survey_scorer.targets.candidates import read_candidates
-from survey_scorer.targets.conditions import Condition
+from survey_scorer.targets.candidates import remembered_planets
+from survey_scorer.targets.conditions import Condition, find_column
+from survey_scorer.targets.expectation import expect_new_giants
+from survey_scorer.targets.filters import Selection
 from survey_scorer.targets.joining import join_table
-from survey_scorer.targets.observability import Site, observability
+from survey_scorer.targets.observability import OBSERVABILITY, Site, observability
+from survey_scorer.targets.reading import CandidatesFile
+from survey_scorer.targets.wording import counted
 
 logger = logging.getLogger(__name__)
 
-
-def _typed_day(value: object) -> object:
-    """Left to itself, pydantic takes digits for seconds since 1970."""
-    if isinstance(value, str) and not re.fullmatch(r"\d{4}-\d\d-\d\d", value):
-        raise ValueError(f"write the date as YYYY-MM-DD, not {value!r}")
-    return value
+#: Observability is worked out for this many stars at a time, best first, until `top` are found.
+_STARS_AT_ONCE = 5_000
+_PLANET_COLUMNS = ("known_host", "known_giant")
 
 
-Day = Annotated[date, BeforeValidator(_typed_day)]
+def select_candidates(out: str | Path, **filters: Any) -> pd.DataFrame:
+    """The candidates that pass every filter, best first.
 
+    A star with no value to test does not pass, unless the filter says otherwise.
 
-class Selection(Settings):
-    """A star must meet every condition. One with no value to test does not."""
+    Parameters
+    ----------
+    out
+        The output folder of a run.
+    top
+        How many to keep, of those that pass.
+    min_p_giant, min_score, min_snr, min_dec, max_dec, max_vmag
+        Limits on those columns.
+    max_p_companion, max_searched
+        Limits on those columns, which a star with no velocities passes.
+    new_since
+        Keep stars that a run first saw on this day or later.
+    not_known_host, not_known_giant
+        Keep stars that have no known planet, or no known giant.
+    keep_undecided
+        With one of those two, also keep the stars of which that cannot be told.
+    where
+        Conditions on any column, such as `["teff < 6000"]`.
+    join
+        A table of your own, whose columns are added before anything is tested. It gives its
+        position to a star that has none.
+    site, first_night, last_night
+        Keep stars that can be observed from a site, which is a name or `latitude,longitude` in
+        degrees, on one of those nights.
+    max_airmass, min_hours
+        A night counts if it has `min_hours` (1) of darkness under `max_airmass` (2).
+    unranked
+        Also take the stars whose spectra are all flagged.
 
-    top: PositiveInt | None = None
-    """How many to keep, of those that meet the conditions."""
-    min_score: float | None = Field(None, ge=0, le=1)
-    min_dec: float | None = Field(None, ge=-90, le=90)
-    max_dec: float | None = Field(None, ge=-90, le=90)
-    min_snr: float | None = Field(None, ge=0)
-    """Of the star's best spectrum."""
-    new_since: Day | None = None
-    """Keep stars that a run first saw on this day or later."""
-    not_known_host: bool = False
-    where: tuple[str, ...] = ()
-    """Conditions on any column, such as `teff < 6000`."""
-    join: str | Path | None = None
-    """A table of your own, whose columns are added before the conditions are tested."""
-    site: str | None = None
-    """Keep stars that can be observed from here: a name, or `latitude,longitude` in degrees."""
-    first_night: Day | None = None
-    last_night: Day | None = None
-    max_airmass: float = Field(2.0, gt=1, le=10)
-    min_hours: float = Field(1.0, gt=0, le=24)
-    """A night counts if it has this many dark hours under `max_airmass`."""
-    unranked: bool = False
-    """Also take stars whose spectra are all flagged."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        given = self.site, self.first_night, self.last_night
-        if (any(given) or {"max_airmass", "min_hours"} & self.model_fields_set) and not all(given):
-            raise ValueError("observability needs a site, a first night and a last night")
-        if self.min_dec is not None and self.max_dec is not None and self.min_dec > self.max_dec:
-            raise ValueError("the least declination is above the greatest")
-        return self
-
-    @property
-    def conditions(self) -> list[Condition]:
-        limits = [
-            ("score", ">=", self.min_score),
-            ("dec", ">=", self.min_dec),
-            ("dec", "<=", self.max_dec),
-            ("snr", ">=", self.min_snr),
-            ("added", ">=", self.new_since),
-            ("known_host", "=", "false" if self.not_known_host else None),
-            ("nights_observable", ">", 0 if self.site else None),
-        ]
-        named = [Condition(name, sign, str(to)) for name, sign, to in limits if to is not None]
-        return [*named, *map(Condition.parse, self.where)]
-
-
-def select_candidates(out: str | Path, **options: Any) -> pd.DataFrame:
-    """The candidates of a run's output folder that meet `options`, the fields of `Selection`.
-
-    `rank` stays the rank among all stars. `attrs` holds the provenance and the selection.
+    Returns
+    -------
+    The rows of `candidates.parquet`, where `rank` stays the rank among all stars. `attrs` has the
+    provenance, the `selection`, the number of all `stars`, the `expected_new_giants`, and the
+    counts of stars that were `undecided` and that were left out `without_position`.
     """
-    given = {name: value for name, value in options.items() if value is not None}
-    selection = Selection.parse(given, origin="the selection")
+    selection = Selection.of(filters)
+    return select(CandidatesFile(out), selection).reset_index(drop=True)
+
+
+def select(catalogue: CandidatesFile, selection: Selection) -> pd.DataFrame:
+    """What `select_candidates` gives, with each star's position in the file as the index.
+
+    Without a table to join, only the columns that are tested are read of every star.
+    """
     conditions = selection.conditions
-    stars = read_candidates(out)
-    chosen = selection.model_dump(mode="json", exclude_defaults=True)
-    attrs = stars.attrs | {"selection": chosen, "stars": len(stars)}
-    asks_for_planets = any(test.column in ("known_host", "known_giant") for test in conditions)
-    if asks_for_planets and len(stars) and stars["known_host"].isna().all():
-        raise UsageError(
-            f"the last run in {out} had no table of planets, so no star is known to be a host or "
-            "not; run it again with --planets TABLE, which scores nothing anew"
-        )
-    if selection.join:
-        stars = join_table(stars, selection.join)
+    stars = _read(catalogue, selection)
     if not selection.unranked and (unranked := stars["rank"].isna()).any():
         logger.info(f"Left out {unranked.sum():,} unranked, whose spectra are all flagged")
         stars = stars[~unranked]
-    if selection.site and selection.first_night and selection.last_night:
-        seen = observability(
-            stars, Site.parse(selection.site), selection.first_night, selection.last_night,
-            max_airmass=selection.max_airmass, min_hours=selection.min_hours,
-        )  # fmt: skip
-        stars = pd.concat([stars, seen], axis=1)
-    stars = _meeting(stars, conditions).iloc[: selection.top].reset_index(drop=True)
-    stars.attrs = attrs
-    unsure = sum("may_be_host" in flags for flags in stars["quality_flags"])
-    if asks_for_planets and unsure:
-        logger.warning(
-            f"{unsure:,} of these have no position, and may be hosts under another name; "
-            "leave them out with --where 'quality_flags != may_be_host'"
-        )
+
+    # The site costs the most, so it is tested last, and only on the stars that are left.
+    of_site = [test for test in conditions if selection.site and test.column in OBSERVABILITY]
+    others = [test for test in conditions if test not in of_site]
+    without_position = _count_without_position(stars, others, selection)
+    stars, untested = _meeting(stars, others)
+    undecided = untested[-1] if selection.planet_column else 0
+    _tell_what_is_unknown(selection, undecided, without_position)
+    if selection.site:
+        stars = _observable(stars, selection, of_site)
+
+    stars = stars.iloc[: selection.top]
+    if not selection.join:
+        stars = catalogue.rows(stars.index).join(stars.filter(OBSERVABILITY))
+    stars.attrs = catalogue.provenance | {
+        "selection": selection.model_dump(mode="json", exclude_defaults=True),
+        "stars": len(catalogue),
+        "expected_new_giants": expect_new_giants(stars).giants,
+        "undecided": undecided,
+        "without_position": without_position,
+    }
     return stars
 
 
-def _meeting(stars: pd.DataFrame, conditions: list[Condition]) -> pd.DataFrame:
-    """Say what each condition costs, so that an empty list explains itself."""
-    kept = pd.Series(True, stars.index)
+def _read(catalogue: CandidatesFile, selection: Selection) -> pd.DataFrame:
+    """Every star, with the columns that the selection needs."""
+    tested = [test.column for test in selection.conditions]
+    if not set(tested).isdisjoint(_PLANET_COLUMNS):
+        _require_planets(catalogue)
+    if selection.join:
+        stars = catalogue.rows(range(len(catalogue)))
+        return join_table(stars, selection.join, catalogue.output)
+    available = [*catalogue.column_names, *(OBSERVABILITY if selection.site else ())]
+    needed = ["rank", "ra", "dec", *(find_column(available, name) for name in tested)]
+    if "star" in tested:
+        needed += ["names", "host_name", "quality_flags"]
+    return catalogue.columns(name for name in needed if name not in OBSERVABILITY)
+
+
+def _require_planets(catalogue: CandidatesFile) -> None:
+    nothing_known = len(catalogue) and catalogue.columns(["known_host"]).isna().all(axis=None)
+    if nothing_known and remembered_planets(catalogue.output) is None:
+        raise UsageError(
+            f"the last run in {catalogue.output} had no table of planets, so no star is known to "
+            "be a host or not; run it again with --planets TABLE, which scores nothing anew"
+        )
+
+
+def _meeting(stars: pd.DataFrame, conditions: list[Condition]) -> tuple[pd.DataFrame, list[int]]:
+    """The stars that meet every condition, and how many had no value for each.
+
+    It says what each condition costs, so that an empty list explains itself.
+    """
+    kept, untested = pd.Series(True, stars.index), []
     for condition in conditions:
         result = condition.test(stars)
-        untested = (kept & result.isna()).sum()
-        kept &= result.fillna(False).astype(bool)
-        note = f" ({untested:,} had no value to test)" if untested else ""
+        untested.append(int((kept & result.isna()).sum()))
+        kept &= result.fillna(condition.or_null).astype(bool)
+        note = f" ({untested[-1]:,} had no value to test)" if untested[-1] else ""
         logger.info(f"{condition} leaves {kept.sum():,}{note}")
-    return stars[kept]
+    return stars[kept], untested
+
+
+def _passing(stars: pd.DataFrame, conditions: list[Condition]) -> pd.DataFrame:
+    for condition in conditions:
+        stars = stars[condition.test(stars).fillna(condition.or_null).astype(bool)]
+    return stars
+
+
+def _count_without_position(
+    stars: pd.DataFrame, conditions: list[Condition], selection: Selection
+) -> int:
+    """How many stars are left out for lack of a position, and might pass if they had one."""
+    on_position = [test for test in conditions if test.column in ("ra", "dec")]
+    if not selection.site and all(test.value.lower() == "null" for test in on_position):
+        return 0
+    others = [
+        test._replace(or_null=True) if test.column in _PLANET_COLUMNS else test
+        for test in conditions
+        if test not in on_position
+    ]
+    return len(_passing(stars[stars["ra"].isna() | stars["dec"].isna()], others))
+
+
+def _tell_what_is_unknown(selection: Selection, undecided: int, without_position: int) -> None:
+    if undecided:
+        kind = "planet" if selection.not_known_host else "giant"
+        fate = "kept" if selection.keep_undecided else "left out; --keep-undecided keeps them"
+        logger.warning(
+            f"Could not decide for {counted(undecided, 'star')} whether a {kind} is known. "
+            f"Such stars are {fate}."
+        )
+    if without_position:
+        logger.warning(
+            f"Left out {counted(without_position, 'star')} for lack of a position. "
+            "Give `ra` and `dec` in a table, with --join or with `run --stars`."
+        )
+
+
+def _observable(
+    stars: pd.DataFrame, selection: Selection, conditions: list[Condition]
+) -> pd.DataFrame:
+    """The stars that can be observed and meet `conditions`, or at least the best `top` of them."""
+    assert selection.site and selection.first_night and selection.last_night  # noqa: PT018
+    site = Site.parse(selection.site)
+    conditions = [Condition("nights_observable", ">", "0"), *conditions]
+    parts, found, tested = [], 0, 0
+    for start in range(0, max(len(stars), 1), _STARS_AT_ONCE):
+        part = stars.iloc[start : start + _STARS_AT_ONCE]
+        seen = observability(
+            part,
+            site,
+            selection.first_night,
+            selection.last_night,
+            max_airmass=selection.max_airmass,
+            min_hours=selection.min_hours,
+        )
+        parts.append(_passing(part.join(seen), conditions))
+        found, tested = found + len(parts[-1]), tested + len(part)
+        if selection.top and found >= selection.top:
+            break
+    among = f" of the best {tested:,}" if tested < len(stars) else ""
+    logger.info(f"{' and '.join(map(str, conditions))} leaves {found:,}{among}")
+    return pd.concat(parts)

@@ -1,0 +1,58 @@
+"""What is known of a star, in words."""
+
+import pandas as pd
+
+from survey_scorer.targets.cells import format_cell
+
+#: From this `p_companion` on, a companion is worth mentioning.
+LIKELY_COMPANION = 0.1
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 star`, or `1,200 stars`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def known_planets(star: pd.Series | dict) -> str:
+    """Such as `55 Cnc b, c, d`; `none`; or `?` if it cannot be told whether there are any."""
+    planets = star["known_planets"]
+    if isinstance(planets, str):
+        return format_cell("known_planets", planets)
+    if not pd.api.types.is_list_like(planets) or not len(planets):
+        if pd.isna(star["known_host"]):
+            return "?"
+        return f"of {format_cell('host_name', star['host_name'])}" if star["known_host"] else "none"
+    first, *others = sorted(map(str, planets))
+    host = first.rpartition(" ")[0] + " "
+    return format_cell("known_planets", [first, *(name.removeprefix(host) for name in others)])
+
+
+def velocity_verdict(star: pd.Series | dict) -> str:
+    """What a star's velocities did to its probability."""
+    if pd.isna(star["searched"]):
+        return "It has no usable velocities, so its probability of a giant is its score."
+    score, p_giant = (format_cell(name, star[name]) for name in ("score", "p_giant"))
+    if score == p_giant:
+        change = f"leave its probability of a giant at {score}"
+    else:
+        verb = "raise" if star["p_giant"] > star["score"] else "lower"
+        change = f"{verb} its probability of a giant from {score} to {p_giant}"
+    scatter = "" if pd.isna(star["rv_rms_ms"]) else f" ({star['rv_rms_ms']:,.1f} m/s rms)"
+    text = (
+        f"The velocities of {counted(star['n_velocities'], 'night')}{scatter} {change}. "
+        f"They would have shown {star['searched']:.0%} of giants."
+    )
+    if pd.notna(star["p_companion"]) and star["p_companion"] >= LIKELY_COMPANION:
+        text += f" A star or brown dwarf orbits it with a probability of {star['p_companion']:.2f}."
+    return text
+
+
+def sexagesimal(column: str, degrees: float) -> str:
+    """`ra` as `22:57:28.0` in hours, or `dec` as `+20:46:08`; empty if it is missing."""
+    if pd.isna(degrees):
+        return ""
+    if column == "ra":
+        minutes, tenths = divmod(round(degrees * 2400) % 864_000, 600)
+        return f"{minutes // 60:02}:{minutes % 60:02}:{tenths / 10:04.1f}"
+    minutes, seconds = divmod(round(abs(degrees) * 3600), 60)
+    return f"{'-' if degrees < 0 else '+'}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
