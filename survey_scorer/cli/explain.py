@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from survey_scorer.cli.console import output, print_table
+from survey_scorer.cli.console import output, print_paragraph, print_table
 from survey_scorer.cli.options import RunFolder
 
 
@@ -29,7 +29,7 @@ def explain(
     ] = False,
     top: Annotated[int, Option(metavar="N", min=1, max=50, help="Features to print.")] = 12,
 ) -> None:
-    """Draw a star's spectrum, each bin's vote and the wavelengths that move its score.
+    """Draw a star's spectrum, the wavelengths that move its score, and its velocities.
 
     Example: survey-scorer explain results "HD 10700" --out tau_ceti.png
     """
@@ -37,7 +37,7 @@ def explain(
     from survey_scorer.targets.explanation import explain_star
     from survey_scorer.targets.figures import check_figure_path, save_explanation
     from survey_scorer.targets.occlusion import effect_unit
-    from survey_scorer.text import printable
+    from survey_scorer.targets.wording import full_name, velocity_verdict
 
     if out:
         check_figure_path(out)
@@ -53,9 +53,10 @@ def explain(
         logger.warning(f"This star is flagged: {', '.join(candidate['quality_flags'])}")
     features = explanation.features.head(top).itertuples(index=False)
     print_table(
-        [">Wavelength (air, A)", f">Effect ({effect_unit(manifest)})", "Line"],
+        [">Air (A)", f">Effect ({effect_unit(manifest)})", "Strongest lines there"],
         [[f"{wavelength:.2f}", f"{effect:+.3g}", line] for wavelength, effect, line in features],
     )
-    summary = f"{candidate['star']} scores {candidate['score']:.3f}. Effects are against"
-    output.print(printable(f"{summary} {explanation.against}."), soft_wrap=True)
+    summary = f"{full_name(candidate)} scores {candidate['score']:.3f}. Effects are against"
+    print_paragraph(f"{summary} {explanation.against}.")
+    print_paragraph(velocity_verdict(candidate))
     output.print(f"The figure is {out}", soft_wrap=True)

@@ -13,7 +13,7 @@ from survey_scorer.targets.filters import Selection
 from survey_scorer.targets.wording import LIKELY_COMPANION, known_planets
 
 #: These are printed as far as there is room, the most useful first.
-_IF_ROOM = ("vmag", "feh", "score", "teff", "n_velocities", "n_nights")
+_IF_ROOM = ("vmag", "score", "feh", "teff", "n_velocities", "n_nights")
 _SHORT_HEADINGS = {"familiar_name": "name", "nights_observable": "nights_up"}
 _GAP = 2
 
@@ -48,9 +48,8 @@ def print_star_list(stars: pd.DataFrame, selection: Selection) -> None:
     # Room is kept for the planets, but not for the notes, which few stars have.
     room = output.width - _width([*columns.values(), *[planets] * any(planets.cells)])
     for name in _IF_ROOM:
-        repeats = name == "score" and stars["score"].equals(stars["p_giant"])
         column = _column(stars, name)
-        if name not in columns and any(column.cells) and not repeats and column.width + _GAP <= room:
+        if name not in columns and any(column.cells) and column.width + _GAP <= room:
             columns[name] = column
             room -= column.width + _GAP
     beside = list(columns.values())
@@ -66,7 +65,7 @@ def print_star_list(stars: pd.DataFrame, selection: Selection) -> None:
             "; ".join(below), max(output.width, 40), initial_indent=indent, subsequent_indent=indent
         )
     output.file.writelines(f"{line}\n" for line in lines)
-    marks = {"*": "has a known giant", "?": "undecided"}
+    marks = {"*": "has a known giant", "?": "may have a known giant, which could not be decided"}
     used = [mark for mark in marks if any(cell.endswith(mark) for cell in planets.cells)]
     if used:
         print_paragraph("; ".join(f"{mark} {marks[mark]}" for mark in used) + ".")
@@ -101,10 +100,10 @@ def _column(stars: pd.DataFrame, name: str) -> _Column:
 
 def _planets(stars: pd.DataFrame) -> _Column:
     """It is empty if nothing is known of any star, as in a run with no table of planets."""
-    cells = [
-        known_planets(star) + " *" * (star["known_giant"] is True)
-        for star in stars.to_dict("records")
-    ]
+    cells = []
+    for star in stars.to_dict("records"):
+        unsure = star["known_host"] is True and pd.isna(star["known_giant"])
+        cells.append(known_planets(star) + " *" * (star["known_giant"] is True) + " ?" * unsure)
     return _Column("known planets", [""] * len(cells) if set(cells) == {"?"} else cells)
 
 

@@ -28,7 +28,7 @@ def is_ours(cells: pd.Series) -> bool:
     if cells.name not in CANDIDATES_SCHEMA.names:
         return False
     if isinstance(cells.dtype, pd.ArrowDtype):
-        return cells.dtype.pyarrow_dtype == CANDIDATES_SCHEMA.field(cells.name).type
+        return True  # Only `CandidatesFile.columns` gives those.
     ours = re.split(r"\W", str(CANDIDATES_SCHEMA.field(cells.name).type))[0]
     kind = pd.api.types.infer_dtype(cells)
     if (ours, kind) == ("int32", "floating"):  # pandas' way to hold whole numbers beside nulls

@@ -14,12 +14,13 @@ from survey_scorer.model.scorer import Scorer
 from survey_scorer.results.catalogue import SpectrumName, stored_spectra
 from survey_scorer.results.opening import read_ledger
 from survey_scorer.results.output import Output
+from survey_scorer.results.published import read_velocities_of
 from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.resolution import fwhm_angstrom
 from survey_scorer.targets.candidates import read_candidates
-from survey_scorer.targets.linelists import Medium, identify, read_lines, well_known_lines
+from survey_scorer.targets.linelists import Medium, built_in_lines, identify, read_lines
 from survey_scorer.targets.lookup import find_candidate, spectrum_names
 from survey_scorer.targets.occlusion import blend_twin, occlude
 
@@ -46,6 +47,8 @@ class Explanation:
     """From `occlude`."""
     features: pd.DataFrame
     """`wavelength_air`, `effect` and `line`, from the largest effect down."""
+    velocities: pd.DataFrame
+    """The star's rows of `velocities.parquet`, which took its score to `p_giant`."""
 
 
 def explain_star(
@@ -63,7 +66,7 @@ def explain_star(
     """
     if medium and not lines:
         raise UsageError("--medium describes a line list; give one with --lines")
-    line_list = read_lines(lines, medium) if lines else well_known_lines()
+    line_list = read_lines(lines, medium) if lines else built_in_lines()
     candidates = read_candidates(out)
     candidate = find_candidate(candidates, star)
     output = Output(out)
@@ -92,12 +95,15 @@ def explain_star(
         candidate, bundle.model_id, bundle.manifest, flux, baseline, against,
         votes=scorer.predict(flux[None]).votes[0], windows=windows,
         features=find_features(windows, contrast, preprocessing, line_list),
+        velocities=read_velocities_of(output, [candidate["star"]]),
     )  # fmt: skip
 
 
 def _other_half(candidates: pd.DataFrame, candidate: pd.Series) -> list[SpectrumName]:
-    """The spectra of stars spread evenly over the half of the ranking that this one is not in."""
-    ranked = candidates[candidates["rank"].notna()]
+    """The spectra of stars spread evenly over the half of the scores that this one is not in."""
+    ranked = candidates[candidates["rank"].notna()].sort_values(
+        "score", ascending=False, kind="stable"
+    )
     is_high = ranked["score"] >= (middle := ranked["score"].median())
     half = ranked[is_high != (candidate["score"] >= middle)]
     chosen = np.linspace(0, len(half) - 1, min(len(half), TWIN_STARS[1]))

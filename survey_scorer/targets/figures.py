@@ -1,6 +1,7 @@
-"""The figures of an explanation and of the report. They need no display."""
+"""The figure of an explanation, and the panels that the report shares. None needs a display."""
 
 import io
+import itertools
 import textwrap
 import warnings
 from pathlib import Path, PurePosixPath
@@ -10,7 +11,6 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -19,8 +19,9 @@ from survey_scorer.errors import UsageError
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.spectra.grid import Flux
 from survey_scorer.targets.files import save_file
-from survey_scorer.targets.linelists import LANDMARKS
+from survey_scorer.targets.linelists import BLEND_SEPARATOR, LANDMARKS
 from survey_scorer.targets.occlusion import effect_unit
+from survey_scorer.targets.wording import full_name, shortened, velocity_verdict
 from survey_scorer.text import printable
 
 if TYPE_CHECKING:
@@ -28,7 +29,11 @@ if TYPE_CHECKING:
 
 FORMATS = (".png", ".pdf", ".svg")
 INK, MUTED, FAINT, BLUE, ORANGE = "#1c2733", "#66737f", "#c9d1d8", "#2a6f9e", "#d9662b"
-_SCORE_COLOURS = LinearSegmentedColormap.from_list("score", ["#a9cbe0", BLUE, "#6b3a78", ORANGE])
+#: Each instrument has a shape as well as a colour, for readers who cannot tell colours apart.
+_INSTRUMENT_COLOURS = (BLUE, ORANGE, "#2f8a5b", "#6b3a78", MUTED)
+_INSTRUMENT_MARKERS = "os^Dv<>"
+_INSTRUMENTS_NAMED = 6
+_MJD_2000 = 51544.5
 _STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a star's name is text
     "text.usetex": False,
@@ -45,7 +50,7 @@ _STYLE: Any = {
     "figure.constrained_layout.w_pad": 0.08,
     "legend.frameon": False,
 }
-_WAVELENGTH = "Wavelength in air, at rest (Å)"
+WAVELENGTH_LABEL = "Wavelength in air, at rest (Å)"
 _CLOSE_UPS = 6
 _DRAWN_POINTS = 3500
 
@@ -79,26 +84,30 @@ def save_explanation(explanation: "Explanation", path: str | Path) -> None:
 def explanation_figure(explanation: "Explanation") -> Figure:
     """The spectrum, the votes, the effect of each wavelength, and the strongest features."""
     star, manifest = explanation.candidate, explanation.manifest
-    figure = Figure(figsize=(12, 8.2))
-    rows = figure.add_gridspec(3, height_ratios=(4, 27, 10))
+    heights = [0.95, 5.4, 2.0, *([2.3] if len(explanation.velocities) else [])]
+    figure = Figure(figsize=(12, sum(heights)))
+    rows = figure.add_gridspec(len(heights), height_ratios=heights)
     head, whole, details = (figure.add_subfigure(rows[row]) for row in range(3))
+    if len(explanation.velocities):
+        draw_velocities(figure.add_subfigure(rows[3]).subplots(), explanation.velocities)
     rank = "not ranked" if pd.isna(star["rank"]) else f"rank {star['rank']}"
     flags = "".join(f", {flag}" for flag in star["quality_flags"])
     title = (
-        f"{textwrap.shorten(printable(star['star']), 60)}: score {star['score']:.3f} "
-        f"({star['score_low']:.3f} to {star['score_high']:.3f}), {rank}{flags}"
+        f"{textwrap.shorten(printable(full_name(star)), 60)}: P(giant) {star['p_giant']:.3f} "
+        f"({star['p_giant_low']:.3f} to {star['p_giant_high']:.3f}), score {star['score']:.3f}, "
+        f"{rank}{flags}"
     )
     source = printable(PurePosixPath(star["best_source"]).name)
     if pd.notna(star["best_member"]):
         source += f", spectrum {star['best_member']}"
     about = f"{source}, by the model {explanation.model_id}, against {explanation.against}."
-    notes = " ".join([about, *manifest.caveats])
-    head.text(0.06, 0.55, title, size=14, weight="bold")
-    head.text(0.06, 0.4, textwrap.fill(notes, 150), color=MUTED, va="top")
+    notes = " ".join([about, velocity_verdict(star), *manifest.caveats])
+    head.text(0.06, 0.65, title, size=13, weight="bold")
+    head.text(0.06, 0.52, textwrap.fill(notes, 150), color=MUTED, va="top")
 
     spectrum, votes, effects = whole.subplots(3, sharex=True, height_ratios=(3, 1.3, 3))
-    _draw_spectrum(spectrum, explanation.flux, manifest)
-    _draw_votes(votes, explanation.votes, manifest)
+    draw_spectrum(spectrum, explanation.flux, manifest)
+    draw_votes(votes, explanation.votes, manifest)
     _draw_effects(effects, explanation)
     whole.align_ylabels()
     details.supxlabel(
@@ -110,64 +119,50 @@ def explanation_figure(explanation: "Explanation") -> Figure:
     return figure
 
 
-@styled()
-def star_figure(flux: Flux, votes: ArrayLike, manifest: Manifest) -> Figure:
-    figure = Figure(figsize=(10.5, 2.7))
-    above, below = figure.subplots(2, sharex=True, height_ratios=(5, 2))
-    _draw_spectrum(above, flux, manifest)
-    _draw_votes(below, votes, manifest)
-    below.set_xlabel(_WAVELENGTH)
-    figure.align_ylabels()
-    return figure
+def draw_velocities(axes: Axes, velocities: pd.DataFrame) -> None:
+    """One star's rows of `velocities.parquet`, each instrument about its own weighted mean."""
+    wide = velocities.groupby("instrument", dropna=False)["rv_ms"].agg(np.ptp).max() > 4000
+    unit, scale = ("km/s", 1e-3) if wide else ("m/s", 1.0)
+    start, days = velocities["mjd"].min(), np.ptp(velocities["mjd"].to_numpy())
+    if days > 365:
+        time, label = 2000 + (velocities["mjd"] - _MJD_2000) / 365.25, "Year"
+    else:
+        time, label = velocities["mjd"] - np.floor(start), f"Days from MJD {np.floor(start):.0f}"
+    styles = zip(
+        itertools.cycle(_INSTRUMENT_COLOURS), itertools.cycle(_INSTRUMENT_MARKERS), strict=False
+    )
+    drawn, labels = [], []
+    for instrument, rows in velocities.groupby(velocities["instrument"].fillna("unnamed")):
+        colour, marker = next(styles)
+        weight = rows["rv_error_ms"].clip(lower=0.01).fillna(1) ** -2
+        velocity = rows["rv_ms"] - np.average(rows["rv_ms"], weights=weight)
+        bars = axes.errorbar(
+            time[rows.index],
+            scale * velocity,
+            scale * rows["rv_error_ms"],
+            fmt=marker,
+            color=colour,
+            markersize=3.5,
+            elinewidth=0.8,
+        )
+        drawn.append(bars)
+        labels.append(shortened(printable(str(instrument)), 24))
+    axes.axhline(0, color=FAINT, linewidth=0.6, zorder=0)
+    axes.legend(
+        drawn[:_INSTRUMENTS_NAMED],
+        labels[:_INSTRUMENTS_NAMED],
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=2,
+        borderaxespad=0,
+        handletextpad=0.1,
+        columnspacing=0.8,
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.set(xlabel=label, ylabel=f"Velocity ({unit})")
 
 
-@styled()
-def score_histogram(candidates: pd.DataFrame, threshold: float | None) -> Figure:
-    figure = Figure(figsize=(4.6, 3.1))
-    axes = figure.subplots()
-    ranked = candidates[candidates["rank"].notna()]
-    host = ranked["known_host"].fillna(False).astype(bool)
-    others = "No known planet" if ranked["known_host"].notna().any() else "Ranked stars"
-    edges = np.linspace(0, np.max(ranked["score"].to_numpy(), initial=0.05) * 1.02, 31).tolist()
-    axes.hist(
-        [ranked["score"][~host], ranked["score"][host]], edges, stacked=True, rwidth=0.88,
-        color=(BLUE, ORANGE), label=(others, "Known host" if host.any() else ""),
-    )  # fmt: skip
-    if threshold is not None and threshold < edges[-1]:
-        axes.axvline(threshold, color=MUTED, linestyle=":", label="Precision equals recall")
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.set(xlabel="Score", ylabel="Stars", xlim=(0, edges[-1]))
-    figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handlelength=1.2)
-    return figure
-
-
-@styled()
-def sky_map(candidates: pd.DataFrame) -> Figure:
-    """Equatorial, with east to the left. The best stars are drawn last."""
-    figure = Figure(figsize=(6.2, 3.1))
-    axes = figure.add_subplot(projection="mollweide")
-    stars = candidates.dropna(subset=["ra", "dec"]).iloc[::-1]
-    x, y = np.radians(180 - stars["ra"]), np.radians(stars["dec"])
-    ranked, size = stars["rank"].notna(), float(np.clip(12_000 / (len(stars) + 1), 3, 45))
-    axes.scatter(x[~ranked], y[~ranked], size / 2, FAINT, linewidths=0)
-    top = np.max(stars["score"][ranked].to_numpy(), initial=0.05)
-    dots = axes.scatter(
-        x[ranked], y[ranked], size, stars["score"][ranked], cmap=_SCORE_COLOURS, vmin=0, vmax=top,
-        linewidths=0, zorder=3,
-    )  # fmt: skip
-    hours = np.arange(4, 24, 4)
-    axes.set_xticks(np.radians(180 - 15 * hours), [])
-    for hour in hours:  # tick labels would lie under the stars
-        plate = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.8}
-        at = np.radians(180 - 15 * hour)
-        axes.text(at, 0.1, f"{hour}h", ha="center", size=8, color=MUTED, bbox=plate, zorder=4)
-    axes.set_yticks(np.radians(np.arange(-60, 61, 30)))
-    axes.grid(color=FAINT, linewidth=0.5)
-    figure.colorbar(dots, label="Score", shrink=0.7, aspect=22).outline.set_visible(False)
-    return figure
-
-
-def _draw_spectrum(axes: Axes, flux: Flux, manifest: Manifest) -> None:
+def draw_spectrum(axes: Axes, flux: Flux, manifest: Manifest, *, narrow: bool = False) -> None:
     """Pixels are averaged down to what a page can show. Gaps and blanked bands are left empty."""
     preprocessing = manifest.preprocessing
     grid = preprocessing.grid
@@ -181,14 +176,15 @@ def _draw_spectrum(axes: Axes, flux: Flux, manifest: Manifest) -> None:
         shown[(wavelength > blue) & (wavelength < red)] = np.nan
     axes.plot(wavelength, shown, color=INK, linewidth=0.45)
     for name, at in LANDMARKS.items():
-        if grid.start < at < grid.end:
+        crowded = narrow and name in ("H-delta", "G band")
+        if grid.start < at < grid.end and not crowded:
             axes.axvline(at, color=FAINT, linewidth=0.6, zorder=0)
             place = axes.get_xaxis_transform()
-            axes.text(at, 1.02, name, transform=place, ha="center", size=7, color=MUTED)
+            axes.text(at, 1.02, name, transform=place, ha="center", size=8, color=MUTED)
     axes.set(xlim=(grid.start, grid.end), ylabel="Flux")
 
 
-def _draw_votes(axes: Axes, votes: ArrayLike, manifest: Manifest) -> None:
+def draw_votes(axes: Axes, votes: ArrayLike, manifest: Manifest) -> None:
     blue, red = np.array([manifest.preprocessing.bin_range(bin) for bin in manifest.voters]).T
     middle, heights = (blue + red) / 2, np.asarray(votes, dtype=float)
     voted = ~np.isnan(heights)
@@ -217,7 +213,8 @@ def _draw_effects(axes: Axes, explanation: "Explanation") -> None:
         )
     axes.margins(y=0.12)
     axes.set(
-        xlabel=_WAVELENGTH, ylabel=f"Effect on the score\n({effect_unit(explanation.manifest)})"
+        xlabel=WAVELENGTH_LABEL,
+        ylabel=f"Effect on the score\n({effect_unit(explanation.manifest)})",
     )
 
 
@@ -230,7 +227,8 @@ def _draw_close_up(axes: Axes, explanation: "Explanation", number: int, feature:
     axes.plot(grid.centres[near], explanation.baseline[near], color=colour, linewidth=0.9)
     axes.plot(grid.centres[near], explanation.flux[near], color=INK, linewidth=0.9)
     axes.axvspan(centre - width / 2, centre + width / 2, color=colour, alpha=0.12, linewidth=0)
-    name = textwrap.shorten(printable(feature.line), 24) or f"{centre:.2f} Å"
+    strongest, *others = feature.line.split(BLEND_SEPARATOR)
+    name = shortened(printable(strongest), 20) + ", blend" * bool(others) or f"{centre:.2f} Å"
     axes.set_title(f"{number}. {name}\n{feature.effect:+.2g}", size=9, color=colour)
     axes.xaxis.set_major_locator(MaxNLocator(3))
     axes.tick_params(labelsize=7)

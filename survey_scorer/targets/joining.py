@@ -115,7 +115,9 @@ def _match_planets_again(
         list(dict.fromkeys([*old, *filter(names.is_designation, names.star_keys(name))]))
         for old, name in zip(own, joined_name[not_hosts.index], strict=True)
     ]
-    renamed = pd.Series([new != old for new, old in zip(keys, own, strict=True)], not_hosts.index, bool)
+    renamed = pd.Series(
+        [new != old for new, old in zip(keys, own, strict=True)], not_hosts.index, bool
+    )
     changed = not_hosts[["star", "ra", "dec"]].assign(names=keys)[renamed | placed[not_hosts.index]]
     if changed.empty or (hosts := remembered_planets(output)) is None:
         return

@@ -1,5 +1,11 @@
-"""Names for wavelengths: the well-known features of cool stars, or a user's list of lines."""
+"""Names for wavelengths: the strong lines of a Sun-like star, or a user's list of lines.
 
+    python -m survey_scorer.targets.linelists G2.csv
+
+rebuilds the table of strong lines from the G2 mask of ARVE, which is in vacuum.
+"""
+
+import sys
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +18,19 @@ from survey_scorer.spectra.grid import STORE_GRID
 from survey_scorer.tables import numbers, read_table
 
 Medium = Literal["air", "vacuum"]
+
+STRONG_LINES = Path(__file__).with_name("strong_lines.csv")
+CREDIT = """\
+# The lines of a G2 star that are at least 0.25 deep, in air. Derived by
+# `python -m survey_scorer.targets.linelists G2.csv` from arve/aux_data/masks/G2.csv.zip of ARVE
+# (github.com/almoulla/arve at 0081fc39712f, MIT licence), whose line data are from VALD.
+"""
+SHALLOWEST = 0.25
+BLEND_SEPARATOR = " + "
+#: A blend is named after at most this many lines, each at least half as strong as the first.
+_MOST_NAMED = 3
+#: About half the width of an ordinary line, in Angstrom. A broad line counts as several of them.
+_NARROW_REACH = 0.1
 
 # fmt: off
 #: Air wavelength, name, and how far the feature reaches on each side in the Sun, in Angstrom.
@@ -52,6 +71,24 @@ def well_known_lines() -> pd.DataFrame:
     return lines.assign(depth=np.nan)
 
 
+def built_in_lines() -> pd.DataFrame:
+    """The well-known features, and the other strong lines."""
+    known = well_known_lines().assign(depth=1.0)
+    strong = pd.read_csv(STRONG_LINES, comment="#").assign(reach=0.0)
+    apart = np.abs(
+        strong["wavelength_air"].to_numpy()[:, None] - known["wavelength_air"].to_numpy()
+    )
+    return pd.concat([known, strong[apart.min(axis=1) > _NARROW_REACH]], ignore_index=True)
+
+
+def derive_strong_lines(path: str | Path) -> pd.DataFrame:
+    """The rows of `STRONG_LINES`, from a list in vacuum with species such as `Fe 1` and `CH 1`."""
+    lines = read_lines(path, "vacuum").query("depth >= @SHALLOWEST")
+    spellings = {r"^([A-Z]{2}|C2|MgH) 1$": r"\1", r" 1$": " I", r" 2$": " II"}
+    lines["species"] = lines["species"].replace(spellings, regex=True)
+    return lines[["wavelength_air", "species", "depth"]].round(2)
+
+
 def read_lines(path: str | Path, medium: Medium | None = None) -> pd.DataFrame:
     """`wavelength_air`, `species`, `reach` and `depth` of a table's lines, given in Angstrom.
 
@@ -89,10 +126,23 @@ def read_lines(path: str | Path, medium: Medium | None = None) -> pd.DataFrame:
 
 
 def identify(lines: pd.DataFrame, wavelength_air: float, tolerance: float) -> str:
-    """The name of the deepest line within reach, or else the nearest; empty if there is none."""
+    """The strongest lines within reach, such as `Fe I 4647.43 + Cr I 4646.16`; empty for none.
+
+    A list without depths gives the nearest line.
+    """
     distance = (lines["wavelength_air"] - wavelength_air).abs()
     near = lines.assign(distance=distance)[distance <= tolerance + lines["reach"]]
     if near.empty:
         return ""
-    line = near.sort_values(["depth", "distance"], ascending=[False, True]).iloc[0]
-    return f"{line['species']} {line['wavelength_air']:.2f}"
+    strength = near["depth"] * (1 + near["reach"].clip(upper=tolerance) / _NARROW_REACH)
+    near = near.assign(strength=strength).sort_values(
+        ["strength", "distance"], ascending=[False, True]
+    )
+    named = near.head(max((strength >= strength.max() / 2).sum(), 1)).head(_MOST_NAMED)
+    return BLEND_SEPARATOR.join(
+        f"{line.species} {line.wavelength_air:.2f}" for line in named.itertuples()
+    )
+
+
+if __name__ == "__main__":
+    STRONG_LINES.write_text(CREDIT + derive_strong_lines(sys.argv[1]).to_csv(index=False))

@@ -102,6 +102,7 @@ class Candidate:
             "Probability that a star or brown dwarf orbits it; null without velocities",
             "stat.probability",
             format=".2f",
+            heading="Companion",
         ),
     ]
     searched: Annotated[
@@ -139,7 +140,11 @@ class Candidate:
     ]
     known_planets: Annotated[
         list[str] | None,
-        Column("Names of its known planets; null where known_host is", "meta.id.assoc"),
+        Column(
+            "Names of its known planets; null where known_host is",
+            "meta.id.assoc",
+            heading="Known planets",
+        ),
     ]
     host_name: Annotated[str | None, Column("Name in the table of planets", "meta.id.cross")]
     in_training: Annotated[bool, Column("The model trained on this star", "meta.code.member")]
@@ -224,7 +229,12 @@ class SelectionColumns:
     """What a selection adds, when it is given a site or a table to join."""
 
     nights_observable: Annotated[
-        int | None, Column("Nights with enough dark hours under the airmass limit", "meta.number")
+        int | None,
+        Column(
+            "Nights with enough dark hours under the airmass limit",
+            "meta.number",
+            heading="Nights up",
+        ),
     ]
     hours_observable: Annotated[
         float | None,

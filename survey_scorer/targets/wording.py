@@ -13,6 +13,16 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def full_name(star: pd.Series | dict) -> str:
+    """Such as `HD 10700 (tau Cet)`."""
+    familiar = star["familiar_name"]
+    return star["star"] if pd.isna(familiar) else f"{star['star']} ({familiar})"
+
+
 def known_planets(star: pd.Series | dict) -> str:
     """Such as `55 Cnc b, c, d`; `none`; or `?` if it cannot be told whether there are any."""
     planets = star["known_planets"]

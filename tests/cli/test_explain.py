@@ -34,7 +34,7 @@ def out(nightly, archive, tmp_path):
 
 
 def test_the_strongest_lines_are_named_and_drawn_inside_the_runs_folder(out):
-    rows = explain(out, NAME, "--top", "2").splitlines()[-4:]
+    rows = explain(out, NAME, "--top", "2").splitlines()[-5:]
     assert {row.split("Na D ")[1].strip() for row in rows[:2]} == {"5889.95", "5895.92"}
     assert (out / "explain/x_b.png").read_bytes().startswith(b"\x89PNG")
 

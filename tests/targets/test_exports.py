@@ -115,7 +115,7 @@ def test_ucds_and_the_models_caveats_travel_with_the_table(exports):
     assert pq.read_schema(exports["parquet"]).field("ra").metadata[b"ucd"].decode() == ucd
     assert Table.read(exports["ecsv"])["ra"].meta["ucd"] == ucd
     assert Table.read(exports["vot"])["ra"].meta["ucd"] == ucd
-    assert (header["TTYPE3"], header["TUCD3"]) == ("ra", ucd)
+    assert (header["TTYPE4"], header["TUCD4"]) == ("ra", ucd)
     assert "untrained" in header["MEANING"]
     assert "untrained" in Table.read(exports["ecsv"]).meta["meaning"]
     assert "untrained" in Table.read(exports["vot"]).meta["description"]

@@ -1,15 +1,16 @@
 // Sorts, searches and pages the candidates. Cells are only ever set as text.
-const { rows, flags } = JSON.parse(document.getElementById("stars").textContent);
+const { rows, flags, page } = JSON.parse(document.getElementById("stars").textContent);
 const [search, more, count] = ["search", "more", "count"].map((id) => document.getElementById(id));
 const headings = [...document.querySelectorAll("#candidates th[data-column]")];
 const NOTES = headings.length;
-const PAGE = 10;
 
 const squash = (text) => text.toLowerCase().replace(/[\s_]+/g, "");
-const words = new Map(rows.map((row) => [row, squash([row[1], ...row.slice(NOTES)].join("\0"))]));
+const words = new Map(rows.map((row) => [row, squash([row[1], ...row.slice(NOTES).flat()].join("\0"))]));
 const byName = new Intl.Collator("en", { numeric: true }).compare;
+// Without its colons, a sexagesimal angle sorts as a number.
+const value = (text) => Number(text.replaceAll(":", ""));
 let sorted = rows;
-let limit = PAGE;
+let limit = page;
 
 function drawRow(row) {
   const line = document.createElement("tr");
@@ -17,11 +18,15 @@ function drawRow(row) {
   headings.forEach((heading, column) => {
     const cell = line.insertCell();
     cell.className = heading.className;
+    cell.dataset.label = heading.textContent;
     cell.textContent = row[column];
   });
-  line.cells[1].title = row[NOTES + 1];
+  const [familiarName, marks, otherNames] = row.slice(NOTES);
+  line.cells[1].title = otherNames;
+  if (familiarName) line.cells[1].appendChild(document.createElement("small")).textContent = familiarName;
   const notes = line.insertCell();
-  for (const note of row[NOTES]) {
+  notes.className = "notes";
+  for (const note of marks) {
     const tag = notes.appendChild(document.createElement("span"));
     tag.className = note in flags ? "tag flag" : "tag";
     tag.textContent = note;
@@ -42,8 +47,9 @@ function draw() {
 function sortBy(heading, column) {
   const name = heading.dataset.column;
   const now = heading.getAttribute("aria-sort");
-  const rising = now ? now === "descending" : name === "rank" || name === "star";
-  const compare = name === "star" ? byName : (a, b) => a - b;
+  const isNumber = heading.classList.contains("number");
+  const rising = now ? now === "descending" : !isNumber || name === "rank" || name === "ra";
+  const compare = isNumber ? (a, b) => value(a) - value(b) : byName;
   const filled = rows.filter((row) => row[column]);
   filled.sort((a, b) => (rising ? 1 : -1) * compare(a[column], b[column]));
   sorted = filled.concat(rows.filter((row) => !row[column]));
@@ -54,7 +60,7 @@ function sortBy(heading, column) {
 
 headings.forEach((heading, column) => (heading.onclick = () => sortBy(heading, column)));
 search.oninput = () => {
-  limit = PAGE;
+  limit = page;
   draw();
 };
 more.onclick = () => {

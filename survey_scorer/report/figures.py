@@ -1,0 +1,111 @@
+"""The figures of the report. Most are narrow, so that their labels can be read on a phone."""
+
+import base64
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from survey_scorer.model.manifest import Manifest
+from survey_scorer.spectra.grid import Flux
+from survey_scorer.targets.figures import (
+    BLUE,
+    FAINT,
+    MUTED,
+    ORANGE,
+    WAVELENGTH_LABEL,
+    draw_spectrum,
+    draw_velocities,
+    draw_votes,
+    render,
+    styled,
+)
+
+#: In inches. On a screen 390 pixels wide, a label is then 11 pixels high.
+_NARROW, _WIDE = 4.0, 10.5
+_COLOURS = LinearSegmentedColormap.from_list("p_giant", ["#a9cbe0", BLUE, "#6b3a78", ORANGE])
+
+
+def as_image(figure: Figure, dpi: int = 200) -> str:
+    """A URL that holds the figure."""
+    return "data:image/webp;base64," + base64.b64encode(render(figure, ".webp", dpi)).decode()
+
+
+@styled()
+def velocity_figure(velocities: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(_NARROW, 2.5))
+    draw_velocities(figure.subplots(), velocities)
+    return figure
+
+
+@styled()
+def star_figure(
+    flux: Flux, votes: ArrayLike, manifest: Manifest, *, narrow: bool = False
+) -> Figure:
+    figure = Figure(figsize=(_NARROW if narrow else _WIDE, 2.5))
+    above, below = figure.subplots(2, sharex=True, height_ratios=(5, 2))
+    draw_spectrum(above, flux, manifest, narrow=narrow)
+    draw_votes(below, votes, manifest)
+    below.set_xlabel(WAVELENGTH_LABEL)
+    figure.align_ylabels()
+    return figure
+
+
+@styled()
+def histogram(candidates: pd.DataFrame) -> Figure:
+    """Of `p_giant`, for the ranked stars."""
+    figure = Figure(figsize=(_NARROW, 2.7))
+    axes = figure.subplots()
+    ranked = candidates.loc[candidates["rank"].notna(), ["p_giant", "known_host"]]
+    p_giant, host = ranked["p_giant"].to_numpy(), ranked["known_host"].fillna(False).to_numpy(bool)
+    edges = np.linspace(0, np.max(p_giant, initial=0.05) * 1.02, 31).tolist()
+    axes.hist(
+        [p_giant[~host], p_giant[host]],
+        edges,
+        stacked=True,
+        rwidth=0.88,
+        color=(BLUE, ORANGE),
+        label=("Other stars", "Known hosts"),
+    )
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.set(xlabel="P(giant)", ylabel="Stars", xlim=(0, edges[-1]))
+    if host.any():
+        figure.legend(loc="outside upper center", ncols=2, columnspacing=1, handlelength=1.2)
+    return figure
+
+
+@styled()
+def sky_map(candidates: pd.DataFrame) -> Figure:
+    """Equatorial, with east to the left. The best stars are drawn last."""
+    figure = Figure(figsize=(_NARROW, 2.7))
+    axes = figure.add_subplot(projection="mollweide")
+    stars = candidates.dropna(subset=["ra", "dec"]).iloc[::-1]
+    x, y = np.radians(180 - stars["ra"]), np.radians(stars["dec"])
+    ranked, size = stars["rank"].notna(), float(np.clip(6_000 / (len(stars) + 1), 2, 25))
+    axes.scatter(x[~ranked], y[~ranked], size / 2, FAINT, linewidths=0)
+    p_giant = pd.to_numeric(stars["p_giant"][ranked], errors="coerce").fillna(0).to_numpy(float)
+    dots = axes.scatter(
+        x[ranked],
+        y[ranked],
+        size,
+        p_giant,
+        cmap=_COLOURS,
+        vmin=0,
+        vmax=np.max(p_giant, initial=0.05),
+        linewidths=0,
+        zorder=3,
+    )
+    hours = np.arange(4, 24, 4)
+    axes.set_xticks(np.radians(180 - 15 * hours), [])
+    for hour in hours:  # tick labels would lie under the stars
+        plate = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.8}
+        at = np.radians(180 - 15 * hour)
+        axes.text(at, 0.1, f"{hour}h", ha="center", size=8, color=MUTED, bbox=plate, zorder=4)
+    axes.set_yticks(np.radians(np.arange(-60, 61, 30)))
+    axes.grid(color=FAINT, linewidth=0.5)
+    bar = figure.colorbar(dots, label="P(giant)", location="bottom", shrink=0.7, aspect=28)
+    bar.outline.set_visible(False)
+    return figure
