@@ -20,7 +20,13 @@ from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.resolution import fwhm_angstrom
 from survey_scorer.targets.candidates import read_candidates
-from survey_scorer.targets.linelists import Medium, built_in_lines, identify, read_lines
+from survey_scorer.targets.linelists import (
+    BLEND_SEPARATOR,
+    Medium,
+    built_in_lines,
+    identify,
+    read_lines,
+)
 from survey_scorer.targets.lookup import find_candidate, spectrum_names
 from survey_scorer.targets.occlusion import blend_twin, occlude
 
@@ -28,6 +34,8 @@ logger = logging.getLogger(__name__)
 
 #: The least and the most stars that a twin is blended from.
 TWIN_STARS = (3, 24)
+#: Normalised flux above this is brighter than its surroundings, and so is no absorption line.
+_PEAK_FLUX = 1.02
 
 
 @dataclass(frozen=True)
@@ -90,11 +98,10 @@ def explain_star(
         if not continuum:
             logger.warning("Too few stars are ranked to blend a twin, so deep lines will stand out")
     windows = occlude(scorer, flux, baseline)
-    contrast = np.abs(flux - baseline)
     return Explanation(
         candidate, bundle.model_id, bundle.manifest, flux, baseline, against,
         votes=scorer.predict(flux[None]).votes[0], windows=windows,
-        features=find_features(windows, contrast, preprocessing, line_list),
+        features=find_features(windows, flux, baseline, preprocessing, line_list),
         velocities=read_velocities_of(output, [candidate["star"]]),
     )  # fmt: skip
 
@@ -112,15 +119,18 @@ def _other_half(candidates: pd.DataFrame, candidate: pd.Series) -> list[Spectrum
 
 def find_features(
     windows: pd.DataFrame,
-    contrast: Flux,
+    flux: Flux,
+    baseline: Flux,
     preprocessing: Preprocessing,
     lines: pd.DataFrame,
     most: int = 50,
 ) -> pd.DataFrame:
     """The strongest resolved windows, each placed where the contrast with the baseline peaks.
 
-    A line that falls across two windows is one feature, with the sum of their effects.
+    A line that falls across two windows is one feature, with the sum of their effects. At a low
+    resolution a feature may be a peak between lines, which rises as they deepen, and is so named.
     """
+    contrast = np.abs(flux - baseline)
     resolved = windows[windows["resolved"] & (windows["effect"] != 0)]
     edges = resolved[["start", "stop"]].to_numpy()
     pixels = [
@@ -134,6 +144,11 @@ def find_features(
         fwhm_angstrom(preprocessing.resolving_power, wavelength) / 2, preprocessing.grid.step
     )
     line = [identify(lines, *place) for place in zip(wavelength, tolerance, strict=True)]
+    is_peak = ((flux > _PEAK_FLUX) & (baseline >= 1))[effect.index]
+    line = [
+        f"peak near {name.split(BLEND_SEPARATOR)[0]}" if name and peak else name
+        for name, peak in zip(line, is_peak, strict=True)
+    ]
     return pd.DataFrame({"wavelength_air": wavelength, "effect": effect.to_numpy(), "line": line})
 
 

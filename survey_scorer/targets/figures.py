@@ -228,7 +228,7 @@ def _draw_close_up(axes: Axes, explanation: "Explanation", number: int, feature:
     axes.plot(grid.centres[near], explanation.flux[near], color=INK, linewidth=0.9)
     axes.axvspan(centre - width / 2, centre + width / 2, color=colour, alpha=0.12, linewidth=0)
     strongest, *others = feature.line.split(BLEND_SEPARATOR)
-    name = shortened(printable(strongest), 20) + ", blend" * bool(others) or f"{centre:.2f} Å"
+    name = shortened(printable(strongest), 24) + ", blend" * bool(others) or f"{centre:.2f} Å"
     axes.set_title(f"{number}. {name}\n{feature.effect:+.2g}", size=9, color=colour)
     axes.xaxis.set_major_locator(MaxNLocator(3))
     axes.tick_params(labelsize=7)

@@ -9,10 +9,10 @@ from survey_scorer.errors import UsageError
 from survey_scorer.results.output import Output
 from survey_scorer.stars import names
 from survey_scorer.stars.matching import match_stars
-from survey_scorer.stars.planets import match_planets
 from survey_scorer.tables import ALIASES, positions, read_table
-from survey_scorer.targets.candidates import known_as, remembered_planets
+from survey_scorer.targets.candidates import known_as
 from survey_scorer.targets.cells import is_ours
+from survey_scorer.targets.rematching import match_planets_again
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 from survey_scorer.targets.wording import counted
 
@@ -39,9 +39,6 @@ _YIELDING = (
     "known_planets",
     "feh_error",
 )
-#: What the match to the planets sets.
-_PLANET_COLUMNS = ("known_host", "known_giant", "known_planets", "host_name")
-_PLANET_FLAGS = ("doubtful_match", "may_be_host", "massive_companion")
 
 
 def join_table(candidates: pd.DataFrame, path: str | Path, output: Output) -> pd.DataFrame:
@@ -84,7 +81,7 @@ def join_table(candidates: pd.DataFrame, path: str | Path, output: Output) -> pd
     if placed.any():
         stars.loc[placed, ["ra", "dec"]] = said.loc[placed, ["ra", "dec"]]
         logger.info(f"It gives a position to {counted(placed.sum(), 'star')} that had none")
-    _match_planets_again(stars, said["star"][matched & ~doubtful], placed, output)
+    stars = match_planets_again(stars, said["star"][matched & ~doubtful], placed, output)
     for name in shared:
         stars[name] = _overlaid(stars[name], rows.pop(name))
     return pd.concat([stars, rows], axis=1)
@@ -99,40 +96,6 @@ def _overlaid(ours: pd.Series, theirs: pd.Series) -> pd.Series:
     if not is_ours(theirs):
         return theirs
     return theirs.astype(ours.dtype if ours.notna().any() else theirs.dtype).combine_first(ours)
-
-
-def _match_planets_again(
-    stars: pd.DataFrame, joined_name: pd.Series, placed: pd.Series, output: Output
-) -> None:
-    """Change `stars` where a new position or name decides a doubt, or reveals a host.
-
-    `joined_name` has a row for each star whose match to the joined table is sure.
-    """
-    not_hosts = stars.loc[joined_name.index]
-    not_hosts = not_hosts[~not_hosts["known_host"].fillna(False).astype(bool)]
-    own = known_as(not_hosts)
-    keys = [
-        list(dict.fromkeys([*old, *filter(names.is_designation, names.star_keys(name))]))
-        for old, name in zip(own, joined_name[not_hosts.index], strict=True)
-    ]
-    renamed = pd.Series(
-        [new != old for new, old in zip(keys, own, strict=True)], not_hosts.index, bool
-    )
-    changed = not_hosts[["star", "ra", "dec"]].assign(names=keys)[renamed | placed[not_hosts.index]]
-    if changed.empty or (hosts := remembered_planets(output)) is None:
-        return
-    found = match_planets(changed.reset_index(drop=True), hosts).set_axis(changed.index)
-    is_host = found["known_host"].astype("boolean").fillna(False)
-    found = found[is_host | placed[found.index] | stars["known_host"][found.index].isna()]
-    for name in found.columns.intersection(_PLANET_COLUMNS):
-        kept = stars[name].drop(found.index)
-        stars[name] = pd.concat([kept, found[name].astype(kept.dtype)])
-    raised = found.filter(_PLANET_FLAGS)
-    flags = stars["quality_flags"].to_numpy(copy=True)
-    for row, values in zip(stars.index.get_indexer(found.index), raised.to_numpy(), strict=True):
-        others = [flag for flag in flags[row] if flag not in _PLANET_FLAGS]
-        flags[row] = [*others, *raised.columns[values.astype(bool)]]
-    stars["quality_flags"] = flags
 
 
 def find_stars(candidates: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:

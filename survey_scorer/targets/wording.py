@@ -32,14 +32,16 @@ def known_planets(star: pd.Series | dict) -> str:
         if pd.isna(star["known_host"]):
             return "?"
         return f"of {format_cell('host_name', star['host_name'])}" if star["known_host"] else "none"
-    first, *others = sorted(map(str, planets))
-    host = first.rpartition(" ")[0] + " "
-    return format_cell("known_planets", [first, *(name.removeprefix(host) for name in others)])
+    words, last_host = [], None
+    for host, space, letter in sorted(str(name).rpartition(" ") for name in planets):
+        words.append(letter if host == last_host else host + space + letter)
+        last_host = host
+    return format_cell("known_planets", words)
 
 
 def velocity_verdict(star: pd.Series | dict) -> str:
     """What a star's velocities did to its probability."""
-    if pd.isna(star["searched"]):
+    if pd.isna(star["searched"]) or not star["n_velocities"]:
         return "It has no usable velocities, so its probability of a giant is its score."
     score, p_giant = (format_cell(name, star[name]) for name in ("score", "p_giant"))
     if score == p_giant:

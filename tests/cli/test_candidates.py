@@ -1,9 +1,13 @@
+import re
+
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from survey_scorer.cli import app
+from survey_scorer.cli.console import output
 from survey_scorer.errors import UsageError
+from tests.targets.lists import amend, observers_list
 from tests.targets.surveys import AWKWARD_NAMES, hosts_in, publish, spectrum
 
 
@@ -53,3 +57,23 @@ def test_names_are_printed_whole_and_as_text(tmp_path):
 def test_a_folder_that_is_no_runs_output_is_explained(tmp_path):
     with pytest.raises(UsageError, match="finished run"):
         candidates(tmp_path)
+
+
+@pytest.mark.parametrize("width", [80, 100])
+def test_the_list_fits_the_terminal_and_says_what_is_known(tmp_path, monkeypatch, width):
+    monkeypatch.setattr(output, "_width", width)
+    out = observers_list(tmp_path / "out")
+    amend(out, quality_flags=[["spectra_disagree", "doubtful_identity", "mostly_flagged"]] * 7)
+    printed = candidates(out)
+    table = printed[printed.index("rank  star") : printed.index("* has a known giant")]
+    assert max(map(len, table.splitlines())) <= width
+    assert re.search(r"1  HD 1 +51 Peg +0.900  0.80-0.95 +0.80 .*HD 1 b, c \*\n", table)
+    assert table.count("doubtful_identity") == 7
+    assert "Expected new giants: 1.5." in printed
+
+
+def test_the_stars_that_could_not_be_decided_are_counted_aloud(tmp_path):
+    out = observers_list(tmp_path / "out")
+    left_out, kept = (candidates(out, f"--not-known-host {o}") for o in ("", "--keep-undecided"))
+    assert "Could not decide for 1 star" in left_out
+    assert ("HD 6" in left_out, "HD 6" in kept) == (False, True)

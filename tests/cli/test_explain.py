@@ -58,9 +58,11 @@ def test_the_starters_effects_part_a_star_from_a_twin_in_the_other_half(nightly,
     assert rich.windows["effect"].sum() > 0.2
     assert poor.windows["effect"].sum() < -0.2
     assert "twin" in rich.against
+    assert (rich.features["line"].head(12) != "").sum() >= 9
     printed = explain(tmp_path / "out", "hd75732", "--continuum")
     assert "dex of [Fe/H]" in printed
     assert "against the continuum" in printed
+    assert "no usable velocities" in printed
 
 
 def test_a_wrong_suffix_is_refused_before_any_work(tmp_path):

@@ -80,3 +80,11 @@ def test_diff_compares_with_the_last_catalogue_that_differed_or_with_another(
     assert diff(out, out).empty
     with pytest.raises(UsageError, match="not a whole candidates"):
         diff(out, first / "scores.parquet")
+
+
+def test_a_star_moves_when_its_velocities_change_its_probability():
+    spectra = [spectrum("HD 1", 0.3), spectrum("HD 2", 0.2)]
+    before = to_frame(candidates_of(spectra))
+    moved = differences(before.assign(p_giant=[0.01, 0.2]), before, scores_of(spectra))
+    assert kinds(moved) == {"HD 1": "down"}
+    assert moved.loc[0, ["previous_p_giant", "p_giant"]].tolist() == pytest.approx([0.3, 0.01])

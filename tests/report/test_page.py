@@ -6,8 +6,13 @@ import numpy as np
 import pytest
 
 from survey_scorer.errors import UsageError
+from survey_scorer.report import table
+from survey_scorer.report.figures import velocity_figure
 from survey_scorer.report.page import write_report
+from survey_scorer.results.output import Output
+from survey_scorer.results.published import read_velocities_of
 from tests.files import write_star
+from tests.targets.lists import observers_list
 from tests.targets.surveys import AWKWARD_NAMES, hosts_in, publish, spectrum
 
 HOSTILE = '</script><img src=x onerror="document.title=1"><!--'
@@ -89,6 +94,57 @@ def test_the_report_of_10000_stars_is_under_10_mb(tmp_path):
     page = page_of(publish(tmp_path / "out", spectra))
     assert len(rows_of(page)) == 10_000
     assert len(page.encode()) < 4_000_000  # which leaves 120 kB for each of 50 stars' figures
+
+
+def test_the_table_ends_before_the_page_grows_too_large(awkward, monkeypatch):
+    monkeypatch.setattr(table, "MOST_BYTES", 2000)
+    page = page_of(awkward, top=0)
+    assert len(re.search(r'"rows":(.*?)</script>', page)[1]) <= 2002
+    assert f"holds the best {len(rows_of(page))} of 107" in page
+
+
+def test_a_filtered_report_shows_the_proposals_list(tmp_path):
+    out = observers_list(tmp_path / "out")
+    page = page_of(out, max_vmag=9, min_dec=-35, top=2)
+    first, second = rows_of(page)
+    assert {"HD 1", "51 Peg", "22:57:28.0", "+20:46:08", "5.46", "HD 1 b, c"} < {*map(str, first)}
+    assert second[1] == "HD 2"
+    words = words_of(page, "selection")
+    assert "The best 2 ranked stars" in words
+    assert "V = 9 or brighter a declination of at least -35°" in words
+    assert "Expected new giants: 0.50" in words
+    assert "Left out for lack of a position: 1 star" in words
+    assert re.findall(r'alt="Velocities of (.*?)"', page) == ["HD 1"]
+    assert "raise its probability of a giant from 0.300 to 0.900" in words_of(page, "best")
+    assert rows_of(page_of(out, max_vmag=1)) == []
+
+
+def test_velocities_are_drawn_about_each_instruments_zero_point(tmp_path):
+    nights = read_velocities_of(Output(observers_list(tmp_path / "out")), ["HD 1"])
+    (axes,) = velocity_figure(nights).axes
+    assert [text.get_text() for text in axes.get_legend().texts] == ["HARPS", "_$HIRES<b>"]
+    for bars in axes.containers:
+        assert bars.has_yerr
+        assert np.mean(bars.lines[0].get_ydata()) == pytest.approx(0, abs=1e-6)
+    assert len({bars.lines[0].get_marker() for bars in axes.containers}) == 2
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_page_does_not_scroll_sideways_in_chromium(awkward, tmp_path, width):
+    from playwright.sync_api import sync_playwright
+
+    listed = observers_list(tmp_path / "list")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(offline=True, viewport={"width": width, "height": 800})
+        for path in write_report(awkward), write_report(listed, max_vmag=9):
+            page.goto(f"file://{path}")
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.eval_on_selector(".scroll", "box => box.scrollWidth <= box.clientWidth")
+        assert all(page.is_visible(f"td.{name}") for name in ("ra", "vmag", "known_planets"))
+        page.click("th.dec")
+        assert page.locator("td.dec").all_text_contents()[:2] == ["+20:46:08", "-15:56:15"]
 
 
 def test_the_report_cannot_replace_a_table(awkward):

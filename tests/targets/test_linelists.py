@@ -1,8 +1,17 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
 from survey_scorer.spectra.lines import solar_lines
-from survey_scorer.targets.linelists import identify, read_lines, well_known_lines
+from survey_scorer.targets.linelists import (
+    STRONG_LINES,
+    built_in_lines,
+    derive_strong_lines,
+    identify,
+    read_lines,
+    well_known_lines,
+)
 
 
 def lines_of(tmp_path, text, medium=None):
@@ -53,3 +62,23 @@ def test_the_well_known_lines_are_where_vald_has_them(test_data):
     lines = well_known_lines().query("species in ['Fe I', 'Ca I', 'Mg I', 'Mg b', 'Na D']")
     named = [identify(vald, at, 0.03)[:2] for at in lines["wavelength_air"]]
     assert named == [species[:2] for species in lines["species"]]
+
+
+def test_a_blend_gives_its_strongest_lines_and_an_empty_place_no_name():
+    lines = built_in_lines()
+    assert identify(lines, 5206.0, 2.1) == "Cr I 5208.42"
+    assert identify(lines, 4647.95, 2.1).count(" + ") == 2
+    assert identify(lines, 6173.34, 0.03) == "Fe I 6173.34"
+    assert identify(lines, 6700.0, 2.1) == ""
+
+
+def test_the_strong_lines_are_in_air_where_the_sun_has_them():
+    strong = pd.read_csv(STRONG_LINES, comment="#").query("4500 < wavelength_air < 6800")
+    solar, _ = solar_lines()
+    miss = np.abs(strong["wavelength_air"].to_numpy()[:, None] - solar).min(axis=1)
+    assert np.mean(miss < 0.04) > 0.85
+
+
+def test_the_table_of_strong_lines_is_what_its_command_builds(test_data):
+    built = derive_strong_lines(test_data / "catalogues/linelist_vald_G2_vacuum.csv")
+    assert STRONG_LINES.read_text().endswith(built.to_csv(index=False))

@@ -43,6 +43,7 @@ def numbers_of(stars):
         ({"min_snr": 200}, [4]),
         ({"new_since": "2026-06-01"}, [5]),
         ({"not_known_host": True, "top": 2}, [4, 5]),
+        ({"min_p_giant": 0.75}, [1, 4]),
         ({"site": "paranal", "first_night": "2027-03-20", "last_night": "2027-03-25"}, [4]),
         ({"where": ["Teff<6000"]}, [4]),
         ({"where": ["teff != 5500"]}, [1]),
@@ -77,6 +78,10 @@ def test_each_filter_keeps_the_stars_that_it_should(out, options, expected):
         ({"min_dec": 10, "max_dec": -10}, "declination"),
         ({"site": "paranal"}, "a first night"),
         ({"max_airmass": 1.5}, "needs a site"),
+        ({"keep_undecided": True}, "goes with --not-known-host"),
+        ({"max_searched": 50}, "max_searched"),
+        ({"where": ["nights_observable > 3"]}, "there is no column"),
+        ({"where": ["known_host = perhaps"]}, "holds values such as True"),
         ({"tpo": 3}, "tpo: unknown key"),
     ],
 )
@@ -178,9 +183,3 @@ def test_a_host_also_goes_by_its_name_in_the_table_of_planets_if_the_match_is_su
     assert stars["host_name"].tolist() == ["HD 1", "HD 2"]
     assert stars["vmag"].fillna(0).tolist() == [6, 0]
     assert numbers_of(select_candidates(out, where=["star = hd1"])) == [8]
-
-
-def test_a_star_that_was_looked_up_by_name_alone_may_be_a_host(out, caplog):
-    stars = select_candidates(out, not_known_host=True)
-    assert ["may_be_host" in flags for flags in stars["quality_flags"]] == [False, False, True]
-    assert "1 of these have no position" in caplog.text
