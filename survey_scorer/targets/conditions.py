@@ -76,7 +76,7 @@ class Condition(NamedTuple):
         if self.column == "quality_flags" and text.lower() not in FLAGS:
             raise UsageError(f"{self}: the flags are {', '.join(FLAGS)}")
         wanted = (star_key(text) or text if self.column == "names" else text).lower()
-        lists = pa.array(cells, pa.large_list(pa.string()), from_pandas=True)
+        lists = pa.array(cells, pa.list_(pa.string()), from_pandas=True)
         found = pc.equal(pc.utf8_lower(pc.list_flatten(lists)), wanted)
         holds = np.zeros(len(cells), dtype=bool)
         holds[pc.list_parent_indices(lists).filter(found).to_numpy()] = True

@@ -41,7 +41,7 @@ class CandidatesFile:
         packed = {
             field.name: pd.arrays.ArrowExtensionArray(table[field.name])
             for field in table.schema
-            if pa.types.is_nested(field.type) or pa.types.is_date(field.type)
+            if pa.types.is_list(field.type) or pa.types.is_date(field.type)
         }
         frame = to_frame(table.drop_columns(list(packed))).reindex(pd.RangeIndex(len(self)))
         frame.attrs = {}

@@ -99,7 +99,7 @@ def test_the_report_of_10000_stars_is_under_10_mb(tmp_path):
 def test_the_table_ends_before_the_page_grows_too_large(awkward, monkeypatch):
     monkeypatch.setattr(table, "MOST_BYTES", 2000)
     page = page_of(awkward, top=0)
-    assert len(re.search(r'"rows":(.*?)</script>', page)[1]) <= 2002
+    assert len(re.search(r'"rows":(.*?),"flags"', page)[1]) <= 2002
     assert f"holds the best {len(rows_of(page))} of 107" in page
 
 

@@ -150,8 +150,9 @@ def test_exports_carry_the_planets_and_what_the_velocities_say(out, tmp_path, su
     table = Table.read(tmp_path / f"list.{suffix}")
     planets = table["known_planets"].tolist()
     if suffix == "parquet":
-        assert [list(planets[0]), list(planets[3]), planets[5]] == [["HD 1 b", "HD 1 c"], [], None]
+        assert [list(planets[row]) for row in (0, 3, 5)] == [["HD 1 b", "HD 1 c"], [], []]
     else:
         assert [planets[0], planets[3] or "", planets[5] or ""] == ["HD 1 b|HD 1 c", "", ""]
+    assert table["known_host"].tolist()[5] is None
     assert (table["p_giant"][0], table["n_velocities"][0], table["vmag"][0]) == (0.9, 12, 5.46)
     assert np.isnan(np.ma.filled(table["searched"], np.nan)[1])

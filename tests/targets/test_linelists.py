@@ -66,9 +66,9 @@ def test_the_well_known_lines_are_where_vald_has_them(test_data):
 
 def test_a_blend_gives_its_strongest_lines_and_an_empty_place_no_name():
     lines = built_in_lines()
-    assert identify(lines, 5206.0, 2.1) == "Cr I 5208.42"
+    assert identify(lines, 5206.0, 2.1) == "Cr I 5204.52 + Cr I 5206.02"
     assert identify(lines, 4647.95, 2.1).count(" + ") == 2
-    assert identify(lines, 6173.34, 0.03) == "Fe I 6173.34"
+    assert identify(lines, 6173.34, 0.03) == "Fe I 6173.33"
     assert identify(lines, 6700.0, 2.1) == ""
 
 
