@@ -31,6 +31,8 @@ def simulate(
 ) -> None:
     """Write simulated HARPS and FEROS spectra to DIR/spectra, with DIR/labels.csv.
 
+    Hosts move on the orbit of a giant planet, and one star in ten on that of a stellar companion.
+
     Example: survey-scorer simulate sim --stars 150 --per-star 4 --signal 1
     """
     from rich.progress import Progress

@@ -10,11 +10,12 @@ import pandas as pd
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.simulation.layouts import Layout, write_fits
 from survey_scorer.simulation.photosphere import planted_lines
-from survey_scorer.simulation.population import Population, draw_stars
+from survey_scorer.simulation.population import Population, Star, draw_stars
 from survey_scorer.simulation.spectrographs import observe
 
 _OUTPUTS = ("spectra", "unlabelled", "labels.csv", "planted_lines.csv")
 _TRUTHS = ("instrument", "teff", "logg", "feh", "host_probability", "rv_kms", "vsini_kms")
+_OF_AN_ORBIT = ("period_days", "msini_mjup", "k_ms", "eccentricity", "omega_deg", "periastron_mjd")
 _SMALLEST_FILE_BYTES = 3_000_000  # the mean size is larger, whatever the mix of instruments
 
 
@@ -40,7 +41,7 @@ def simulate(
             pass
         if population.planted_bins:
             planted_lines(population.planted_bins).to_csv(folder / "planted_lines.csv", index=False)
-        labels.to_csv(folder / "labels.csv", index=False, float_format="%.6g")
+        labels.to_csv(folder / "labels.csv", index=False, float_format="%.11g")
     except OSError as error:
         raise SurveyScorerError(f"cannot write to {folder}: {error.strerror or error}") from None
     return labels
@@ -68,12 +69,27 @@ def _write_spectra(
         for visit in range(population.per_star if labelled else 1):
             rng = np.random.default_rng([population.seed, labelled, index, visit + 1])
             snr = float(np.exp(rng.uniform(*np.log(population.snr))))
-            exposure = observe(star, snr=snr, seed=rng, mjd=rng.uniform(53_000, 60_000))
+            mjd = rng.uniform(53_000, 60_000)
+            exposure = observe(star, snr=snr, seed=rng, mjd=mjd)
             layout: Layout = "phase3"
             if star.instrument == "HARPS" and rng.random() < 0.5:
                 layout = "s1d"
             path = f"{subfolder}/{star.name.replace(' ', '_')}_{visit}_{layout}.fits"
             write_fits(exposure, folder / path, layout)
             advance()
-            truths = {name: getattr(star, name) for name in _TRUTHS}
-            yield {"path": path, "star": star.name, "host": int(star.host), **truths, "snr": snr}
+            yield {
+                "path": path,
+                "star": star.name,
+                "host": int(star.host),
+                **_truth(star, snr, mjd),
+            }
+
+
+def _truth(star: Star, snr: float, mjd: float) -> dict[str, object]:
+    """What is true of one exposure. The columns of an orbit that the star lacks are NaN."""
+    truth = {name: getattr(star, name) for name in _TRUTHS}
+    truth.update(rv_kms=star.velocity_kms(mjd), snr=snr, mjd=mjd)
+    truth.update(mean_rv_kms=star.rv_kms, jitter_ms=star.jitter_ms)
+    for body, orbit in (("planet", star.planet), ("companion", star.companion)):
+        truth |= {f"{body}_{name}": getattr(orbit, name, np.nan) for name in _OF_AN_ORBIT}
+    return truth

@@ -1,6 +1,7 @@
 """Which stars there are, and what decides whether each is a host."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Annotated, Literal, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from survey_scorer.settings import Settings
+from survey_scorer.simulation.orbits import Orbit, draw_companion, draw_giant
 
 Instrument = Literal["HARPS", "FEROS"]
 
@@ -27,6 +29,8 @@ class Population(Settings):
     host_fraction: float = Field(default=0.35, gt=0, lt=1)
     feros_fraction: float = Field(default=0.2, ge=0, le=1)
     """The share of stars observed with FEROS, unless the instrument decides the label."""
+    companion_fraction: float = Field(default=0.1, ge=0, le=1)
+    """The share of stars with a stellar companion, among hosts and other stars alike."""
     snr: tuple[PositiveFloat, PositiveFloat] = (80.0, 250.0)
     """The range of S/N per 0.03 A at 5500 A, the same for both instruments."""
     planted_bins: tuple[Annotated[int, Field(ge=0, lt=25)], ...] = ()
@@ -57,6 +61,7 @@ class Star:
     feh: float = 0.0
     alpha_fe: float = 0.0
     rv_kms: float = 0.0
+    """The mean velocity, about which the orbits and the jitter move it."""
     vsini_kms: float = 2.0
     activity: float = 0.0
     """Height of the emission in the cores of Ca II H and K, where the continuum is 1."""
@@ -65,6 +70,17 @@ class Star:
     instrument: Instrument = "HARPS"
     host: bool = False
     host_probability: float = 0.0
+    planet: Orbit | None = None
+    companion: Orbit | None = None
+    jitter_ms: float = 0.0
+    """The standard deviation of the velocity's own noise, which is new at every exposure."""
+
+    def velocity_kms(self, mjd: float) -> float:
+        """The barycentric velocity at a date, with jitter that follows from the star and date."""
+        seed = np.array([self.ra, self.dec, mjd], dtype=np.float64).view(np.uint64)
+        jitter = np.random.default_rng(seed).normal(0, self.jitter_ms)
+        orbits = sum(orbit.velocity_ms(mjd) for orbit in (self.planet, self.companion) if orbit)
+        return self.rv_kms + (orbits + jitter) / 1000
 
 
 def draw_stars(population: Population, *, labelled: bool = True) -> list[Star]:
@@ -85,7 +101,7 @@ def _draw_star(population: Population, rng: np.random.Generator) -> Star:
     feh = FEH_MEAN + FEH_SIGMA * iron
     teff = rng.uniform(4900, 6300)
     ra, dec = rng.uniform(0, 360), float(np.degrees(np.arcsin(rng.uniform(-1, 0.35))))
-    return Star(
+    star = Star(
         name=_designation(ra, dec),
         ra=ra,
         dec=dec,
@@ -101,6 +117,14 @@ def _draw_star(population: Population, rng: np.random.Generator) -> Star:
         instrument="FEROS" if NormalDist().cdf(-telescope) < feros_fraction else "HARPS",
         host=bool(rng.random() < probability),
         host_probability=probability,
+    )
+    # Both orbits are drawn for every star, so that nothing but the planet depends on the label.
+    planet, companion = draw_giant(rng), draw_companion(rng)
+    return replace(
+        star,
+        planet=planet if star.host else None,
+        companion=companion if rng.random() < population.companion_fraction else None,
+        jitter_ms=math.hypot(2, 25 * star.activity, 0.7 * star.vsini_kms),
     )
 
 

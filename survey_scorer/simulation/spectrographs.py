@@ -36,7 +36,7 @@ class Spectrograph:
 SPECTROGRAPHS: dict[Instrument, Spectrograph] = {
     "HARPS": Spectrograph(115_000, 3781.7, 6912.9, 0.01, 0.82, 612_000, ((5304.3, 5337.3),)),
     "FEROS": Spectrograph(
-        48_000, 3527.4, 9216.6, 0.03, 2.7, 226_000, ((0, 3562), (8534, 8541), (8862, 8876))
+        48_000, 3527.41, 9216.6, 0.03, 2.7, 226_000, ((0, 3562), (8534, 8541), (8862, 8876))
     ),
 }
 
@@ -54,7 +54,7 @@ def observe(
     spectrograph = SPECTROGRAPHS[star.instrument]
     detector, throughput, blaze = _detector(spectrograph)
     barycentric = 1 + rng.uniform(-25, 25) / SPEED_OF_LIGHT_KMS
-    rest = detector * (barycentric / (1 + star.rv_kms / SPEED_OF_LIGHT_KMS))
+    rest = detector * (barycentric / (1 + star.velocity_kms(mjd) / SPEED_OF_LIGHT_KMS))
     lines = np.interp(rest, WAVELENGTH, _starlight(star, spectrograph.sigma_kms))
 
     # The star's colour in Wien's limit, and the night's extinction and guiding.
@@ -67,7 +67,9 @@ def observe(
 
     blue, red = spectrograph.blue * barycentric, spectrograph.red * barycentric
     pixels = int((red - blue) / spectrograph.step)
-    wavelength = round(blue, 2) + spectrograph.step * np.arange(pixels)
+    # The axis moves by whole pixels. A fraction would skew FEROS's lines in the store, by 10 m/s.
+    moved = spectrograph.step * round((blue - spectrograph.blue) / spectrograph.step)
+    wavelength = round(spectrograph.blue + moved, 2) + spectrograph.step * np.arange(pixels)
     flux = np.interp(wavelength, detector * barycentric, signal).astype(np.float32)
     flux *= photons if star.instrument == "HARPS" else 10 ** rng.uniform(-2, 0)
     for gap in spectrograph.gaps:

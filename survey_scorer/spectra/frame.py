@@ -32,7 +32,7 @@ def seems_at_rest(exposure: Exposure, rv_kms: float, rv_error_kms: float) -> boo
     if exposure.berv_kms is None:
         return seen.reduction is None and not seen.simulated
     offset = oxygen_offset(exposure, exposure.berv_kms)
-    return offset is None or abs(offset) > OXYGEN_TOLERANCE_KMS
+    return offset is None or abs(offset) > max(OXYGEN_TOLERANCE_KMS, 3 * rv_error_kms)
 
 
 def oxygen_offset(exposure: Exposure, expected_kms: float) -> float | None:

@@ -270,7 +270,7 @@ def line_offset(flux: Flux, places: NDArray[np.float64], reaches: Flux, weights:
         for i in range(window.size):
             u = start + step * np.float32(np.int32(i))
             bell = max(one - u * u, zero)
-            light += window[i] * bell
+            light += abs(window[i]) * bell  # which bounds what a line of pure noise adds
             area += bell
             odd += window[i] * u * bell * bell * bell
             even += window[i] * bell * bell * (one - np.float32(7) * u * u)

@@ -11,20 +11,26 @@ from survey_scorer.spectra.velocity import Peak, mask_lines
 
 #: Bands of water vapour, with a margin. Their lines cross the star's as the Earth goes round.
 WATER_BANDS = ((5865.0, 6005.0), (6435.0, 6615.0))
-#: How far the bell reaches to each side of a line, in the lines' FWHM.
-REACH = 1.25
+#: Lines gain weight over this range, in Angstrom, as the light of a Sun-like star does.
+FAINT_BLUE = (3900.0, 4500.0)
+#: Bluer lines lie in the wings of Ca II H and K, which change with the star's activity.
+BLUEST = 4000.0
+#: The bell reaches one FWHM to each side of a line, and at least this far. The velocity depends on
+#: the reach through blends, so a reach that followed narrow lines would carry their width's error.
+LEAST_REACH_KMS = 11.0
 #: Wider lines are blends, and the peak itself places them well enough.
 WIDEST_REFINED_KMS = 60.0
 #: Newton's method converges as the square, so after a step this small none is needed.
 LAST_STEP_KMS, MOST_STEPS = 0.1, 4
 
 #: The error from noise, in km/s, for lines of depth, width, resolution element and S/N all 1.
-NOISE_ERROR = 0.02
+#: It was set by the scatter of noisy copies, which `benchmarks.precision` measures.
+NOISE_ERROR = 0.014
 #: What the instrument and its pipeline add to the error, in km/s, however strong the signal is.
 FLOOR_KMS = {
-    "HARPS": 0.003,
-    "HARPN": 0.003,
-    "ESPRESSO": 0.003,
+    "HARPS": 0.0025,
+    "HARPN": 0.0025,
+    "ESPRESSO": 0.0025,
     "FEROS": 0.2,
     "DESI": 2.0,
     "LAMOST": 4.0,
@@ -45,7 +51,7 @@ def refine_velocity(flux: Flux, grid: Grid, peak: Peak) -> float | None:
     if grid != STORE_GRID or peak.fwhm_kms > WIDEST_REFINED_KMS:
         return None
     wavelength, weights = _dry_lines()
-    reach = REACH * peak.fwhm_kms / SPEED_OF_LIGHT_KMS
+    reach = max(peak.fwhm_kms, LEAST_REACH_KMS) / SPEED_OF_LIGHT_KMS
     reaches = (wavelength * (reach / grid.step)).astype(np.float32)
     rv_kms = peak.rv_kms
     for _ in range(MOST_STEPS):
@@ -77,5 +83,6 @@ def velocity_error(
 
 @cache
 def _dry_lines() -> tuple[Wavelengths, Flux]:
-    """The lines that are clear of the Earth's atmosphere, and their depths in the Sun."""
-    return mask_lines(WATER_BANDS)
+    """The lines that are clear of the Earth's atmosphere, and their weights."""
+    wavelength, depth = mask_lines(BLUEST, WATER_BANDS)
+    return wavelength, (depth * np.interp(wavelength, FAINT_BLUE, (0, 1))).astype(np.float32)

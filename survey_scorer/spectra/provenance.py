@@ -43,7 +43,7 @@ def is_coadded(header: Header) -> bool | None:
         return True
     if (header.number("NCOMBINE") or 1) > 1 or header.text("IMCMB002"):
         # Someone who sums files keeps the first one's dates. A pipeline lists them all.
-        return days is None or header.text("PROV2") is None
+        return days is None or not (header.text("PROV2") or header.text("PROVXTN") == "True")
     return False if start else None
 
 

@@ -93,17 +93,19 @@ def _template(hydrogen: bool) -> tuple[Wavelengths, NDArray[np.int64], Flux]:
     margin = round(REACH_KMS / STEP_KMS) + 1
     pixels = -(-(int(np.log(RED / BLUE) / step) + 2 * margin) // 512) * 512
     edges = BLUE * np.exp(step * (np.arange(pixels + 1) - margin))
-    wavelength, depth = mask_lines()
+    wavelength, depth = mask_lines(BLUE)
     if hydrogen:
         wavelength = np.append(wavelength, BALMER_LINES)
         depth = np.append(depth, np.full(len(BALMER_LINES), BALMER_WEIGHT, dtype=np.float32))
     return edges, np.searchsorted(edges, wavelength) - 1, depth / depth.sum()
 
 
-def mask_lines(avoided: tuple[tuple[float, float], ...] = ()) -> tuple[Wavelengths, Flux]:
+def mask_lines(
+    bluest: float, avoided: tuple[tuple[float, float], ...] = ()
+) -> tuple[Wavelengths, Flux]:
     """The wavelengths and depths of the Sun's lines that are used, outside the `avoided` bands."""
     wavelength, depth = solar_lines()
-    used = (wavelength > BLUE) & (wavelength < RED) & (depth > 0.1)
+    used = (wavelength > bluest) & (wavelength < RED) & (depth > 0.1)
     for blue, red in (*BLANKED_BANDS, *avoided):
         used &= (wavelength < blue) | (wavelength > red)
     return wavelength[used], depth[used]

@@ -26,6 +26,24 @@ def noisy(seed, size=700, missing=0.02):
     return rng, flux
 
 
+@given(seeds, st.floats(4, 30))
+def test_line_offset_is_a_newton_step_on_the_correlation_with_a_bell(seed, reach):
+    rng, pixels = np.random.default_rng(seed), np.arange(1000)
+    places = np.arange(100, 1000, 100) + rng.uniform(-1, 1, 9)
+    weights, reaches = rng.uniform(0.5, 1, 9).astype("f4"), np.full(9, reach, "f4")
+    u = (pixels - places[:, None]) / reaches[:, None]
+    flux = (2 - np.exp(-5 * (u - 0.03) ** 2).sum(axis=0)).astype("f4") * np.float32(7)
+    bell = np.maximum(1 - u**2, 0)
+    shares = (weights * bell.sum(axis=1) / (bell @ flux))[1:]
+    below, at, above = (
+        shares @ (np.maximum(1 - (u[1:] - lag) ** 2, 0) ** 4 @ flux) for lag in (-1e-4, 0, 1e-4)
+    )
+    expected = -0.5e-4 * (above - below) / (above - 2 * at + below)
+    flux[100] = np.nan  # which leaves out the first line
+    assert kernels.line_offset(flux, places, reaches, weights) == pytest.approx(expected, abs=1e-4)
+    assert np.isnan(kernels.line_offset(flux, places + 2000, reaches, weights))
+
+
 def plain_rebin(wavelength, flux, edges):
     middles = (wavelength[1:] + wavelength[:-1]) / 2
     bounds = np.r_[2 * wavelength[0] - middles[0], middles, 2 * wavelength[-1] - middles[-1]]

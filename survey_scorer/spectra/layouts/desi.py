@@ -13,6 +13,7 @@ from survey_scorer.spectra.exposure import Exposure, Observation
 from survey_scorer.spectra.fitsfile import FitsFile, Hdu
 from survey_scorer.spectra.grid import Wavelengths
 from survey_scorer.spectra.layouts import fibres
+from survey_scorer.spectra.provenance import LONGEST_NIGHT_DAYS
 from survey_scorer.spectra.resolution import FWHM_PER_SIGMA, REFERENCE_WAVELENGTH
 
 #: At 5500 A, for a file that has been saved without its resolution matrices.
@@ -100,7 +101,7 @@ def _observations(file: FitsFile) -> Iterator[Observation | None]:
     if status := fibermap.find_column("coadd_fiberstatus", "fiberstatus"):
         wanted &= fibermap.column(status).astype(np.int64) & _DEAD == 0
     starts, classes = _starts(file), _classes(fibermap)
-    coadded = _coadded(fibermap)
+    coadded = _coadded(file, starts)
     for row in range(target.size):
         ra, dec = fibres.position(ras[row], decs[row])
         observation = Observation(
@@ -120,20 +121,33 @@ def _observations(file: FitsFile) -> Iterator[Observation | None]:
 
 def _starts(file: FitsFile) -> list[float]:
     """The date of each row's first exposure, or 0. Early coadds give it only in EXP_FIBERMAP."""
-    fibermap, exposures = file["FIBERMAP"], file.get("EXP_FIBERMAP")
+    fibermap = file["FIBERMAP"]
     if name := fibermap.find_column("mjd", "min_mjd", "first_mjd"):
         return fibermap.column(name).astype(float).tolist()
-    first: dict[int, float] = {}
-    if exposures and "mjd" in exposures.columns:
-        dated = zip(*(exposures.column(name).tolist() for name in ("targetid", "mjd")), strict=True)
-        first = dict(sorted(dated, reverse=True))
+    first = dict(reversed(_dated_targets(file)))
     return [first.get(target, 0.0) for target in fibermap.column("targetid").tolist()]
 
 
-def _coadded(fibermap: Hdu) -> list[bool]:
-    """Whether each row sums several nights. Some early coadds count only their exposures."""
-    name = fibermap.find_column("coadd_numnight", "num_night", "coadd_numexp")
-    return (fibermap.column(name) > 1).tolist() if name else [False] * fibermap.shape[0]
+def _coadded(file: FitsFile, starts: list[float]) -> list[bool]:
+    """Whether each row sums several nights, or several exposures of unknown nights."""
+    fibermap = file["FIBERMAP"]
+    if name := fibermap.find_column("coadd_numnight", "num_night"):
+        return (fibermap.column(name) > 1).tolist()
+    if "mjd" not in fibermap.columns and (last := dict(_dated_targets(file))):
+        ends = [last.get(target, math.inf) for target in fibermap.column("targetid").tolist()]
+        return (np.subtract(ends, starts) > LONGEST_NIGHT_DAYS).tolist()
+    if "coadd_numexp" in fibermap.columns:
+        return (fibermap.column("coadd_numexp") > 1).tolist()
+    return [False] * len(starts)
+
+
+def _dated_targets(file: FitsFile) -> list[tuple[int, float]]:
+    """The target and the date of each exposure that a coadd lists, in order of both."""
+    exposures = file.get("EXP_FIBERMAP")
+    if not exposures or "mjd" not in exposures.columns:
+        return []
+    targets, dates = (exposures.column(name).tolist() for name in ("targetid", "mjd"))
+    return sorted(zip(targets, dates, strict=True))
 
 
 def _classes(fibermap: Hdu) -> list[str | None]:
