@@ -16,7 +16,10 @@ def labels(
         Argument(metavar="SOURCE...", help="Spectra, a run's folder, or a table that lists them."),
     ],
     planets: Annotated[
-        str, Option(metavar="TABLE", help="A NASA Exoplanet Archive or exoplanet.eu export.")
+        list[str],
+        Option(
+            metavar="TABLE", help="A NASA Exoplanet Archive or exoplanet.eu export. Repeatable."
+        ),
     ],
     out: Annotated[Path, Option(metavar="CSV", help="The label table to write.")],
     spectra: Annotated[

@@ -18,7 +18,8 @@ from survey_scorer.results.output import SCORES
 from survey_scorer.results.published import read_scores
 from survey_scorer.spectra.classes import UNRANKED_CLASSES
 from survey_scorer.spectra.flags import is_sunlight
-from survey_scorer.stars.planets import GIANT_MASS, match_planets, read_planets
+from survey_scorer.stars.planet_tables import GIANT_MASS
+from survey_scorer.stars.planets import match_planets, read_planets
 from survey_scorer.tables import TABLE_SUFFIXES
 from survey_scorer.text import spreadsheet_text
 
@@ -72,7 +73,7 @@ class Labelling:
 
 def make_labels(
     sources: str | Path | Sequence[str | Path],
-    planets: str | Path,
+    planets: str | Path | Sequence[str | Path],
     *,
     spectra: str | Path | None = None,
     giant_mass: tuple[float, float] = GIANT_MASS,
@@ -138,14 +139,18 @@ def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, l
     rows = sample.rows
     match = found.loc[rows["group"]].set_axis(rows.index)
     given = rows.groupby("group")["host"].transform("first")
-    # A miss by name alone overturns nothing.
-    by_name_only = match["may_be_host"]
-    # Nor does an upper limit, which is all that some tables give for a known giant.
-    undecided = by_name_only | match["upper_limit"]
-    host = match["known_giant"].mask(undecided & given.notna(), given)
+    # What the tables leave open overturns no label that was given.
+    by_name_only = match["may_be_host"] & ~match["name_conflict"]
+    undetected = by_name_only | match["upper_limit"]
+    host = match["known_giant"].mask(undetected | match["disputed_giant"], given)
+    # With no label given, a star is a non-host if no table reports anything like a giant of it.
+    host = host.mask(
+        host.isna() & undetected & ~match["unweighed"] & ~match["disputed_giant"], False
+    )
     basis = ("planets of " + match["host_name"]).fillna("no planet listed")
     basis[by_name_only] = "name not listed, and no position"
     basis[match["upper_limit"]] = "upper limits for " + match["host_name"]
+    basis[match["disputed_giant"]] = "a disputed giant of " + match["host_name"]
     sample = Sample(rows.assign(host=host, basis=basis), sample.dropped, sample.stars)
     titles = rows["star"].astype("string")
     for condition, reason in (
@@ -153,7 +158,9 @@ def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, l
         (rows["object_class"].isin(UNRANKED_CLASSES), "not a normal star: " + rows["object_class"]),
         (titles.isna(), "no name or position"),
         (match["doubtful_match"], "doubtful match: " + titles + " and " + match["host_name"]),
-        (host.isna(), "a planet of a giant's size has no measured mass: " + titles),
+        (match["name_conflict"], "the name of one star and the position of another: " + titles),
+        (host.isna() & match["disputed_giant"], "its giant planet is disputed: " + titles),
+        (host.isna(), "a planet that may be a giant has no measured mass: " + titles),
     ):
         sample = sample.without(pd.Series(reason, rows.index, dtype="string")[condition])
 
@@ -163,6 +170,7 @@ def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, l
     for these, title in (
         (by_name_only, "No position, and not in the planet table under this name"),
         (match["upper_limit"], "Only an upper limit on a planet's mass, so no giant is detected"),
+        (match["disputed_giant"], "A disputed giant, so the label that was given stays"),
     ):
         if len(unsure := kept[these[kept.index]]):
             notes.append(f"{title} ({len(unsure):,}): {abridge(unsure['star'], 5)}.")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from survey_scorer.archives.listing import exposure_id
 from survey_scorer.model.manifest import TrainingStar
 from survey_scorer.stars import names
+from survey_scorer.stars.contradictions import are_different_stars
 from survey_scorer.stars.grouping import group_stars
 from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.tracks import FASTEST_MOTION
@@ -164,7 +165,7 @@ def _name_with_header(name: object, header: object) -> object:
     if not keys:
         return header
     added = [key for key in names.star_keys(header) if names.is_designation(key)]
-    return name if names.are_different_stars(keys, added) else " = ".join([str(name), *added])
+    return name if are_different_stars(keys, added) else " = ".join([str(name), *added])
 
 
 def _where(condition: pd.Series, reason: str) -> pd.Series:

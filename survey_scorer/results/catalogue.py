@@ -26,7 +26,7 @@ from survey_scorer.results.rows import (
 from survey_scorer.results.store import Store
 from survey_scorer.spectra.classes import UNRANKED_CLASS, UNRANKED_CLASSES
 from survey_scorer.spectra.exposure import Observation
-from survey_scorer.spectra.flags import SUNLIGHT_WORDS, with_sun_flag
+from survey_scorer.spectra.flags import MAY_BE_SUNLIGHT, with_sun_flag
 from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.spectra.stored import StoredSpectrum
 
@@ -195,9 +195,8 @@ def stored_spectra(
 def _flag_sunlight(table: pa.Table) -> pa.Table:
     """Add the flag `sun`. It follows from the name, so the ledger's scores do not hold it."""
     # Arrow finds the few rows whose names are worth a closer look.
-    words = f"(^|[^a-z])({'|'.join(sorted(SUNLIGHT_WORDS))})([^a-z]|$)"
     named = pc.coalesce(table["star"], table["source"])
-    suspect = pc.match_substring_regex(named, words, ignore_case=True)
+    suspect = pc.match_substring_regex(named, MAY_BE_SUNLIGHT, ignore_case=True)
     rows = np.flatnonzero(pc.and_(suspect, pc.equal(table["status"], "scored")).to_numpy())
     if not rows.size:
         return table

@@ -17,11 +17,16 @@ BROAD_LINES_KMS = 50.0
 
 #: The Sun, and the bodies that observers point at to get its light.
 SUNLIGHT = frozenset(
-    "sun helios sky daysky twilight moon ganymede europa callisto titan "  # noqa: SIM905
-    "vesta ceres pallas juno hebe iris asteroid venus mars jupiter saturn".split()
+    "sun helios sky daysky twilight moon earthshine asteroid comet "  # noqa: SIM905
+    "mercury venus mars jupiter saturn uranus neptune pluto "
+    "ganymede europa callisto titan enceladus tethys dione rhea iapetus titania oberon triton "
+    "vesta ceres pallas juno hebe iris astraea hygiea parthenope eunomia psyche melpomene "
+    "massalia lutetia euterpe amphitrite bamberga".split()
 )
-#: No name is sunlight unless it has one of these words.
-SUNLIGHT_WORDS = SUNLIGHT | {"io", "solar"}
+#: The number of a minor planet, as in `(433) Eros`, and the names of comets, as in `67P/`.
+_SMALL_BODY = r"^\(\d+\)[ _]?[a-z]{3}|^\d+[pi]/|^[cp]/\d{4}"
+#: No name is sunlight unless this is found in it, whatever the case of its letters.
+MAY_BE_SUNLIGHT = rf"(^|[^a-z])({'|'.join(sorted(SUNLIGHT))}|io|solar)([^a-z]|$)|{_SMALL_BODY}"
 SUN = "sun"
 
 
@@ -87,11 +92,13 @@ def with_sun_flag(flags: list[str], star: str | None, source: str = "") -> list[
 
 
 def is_sunlight(star: str | None, source: str = "") -> bool:
-    """Whether the target's name, or without one the file's, says that this is the Sun.
+    """Whether the target's name, or without one the file's, says that this is sunlight.
 
     A target is judged by its first word: `Vesta 2011` is sunlight and `HD 10700 sky` is not.
     """
     words = re.findall("[a-z]+", (star or PurePosixPath(source).name).lower())
+    if star and re.search(_SMALL_BODY, star.lower()):
+        return True
     if star:
         # Alone these name sunlight; followed by more they are a variable star, or a solar twin.
         return words in (["io"], ["solar"], ["solar", "spectrum"]) or bool(SUNLIGHT & {*words[:1]})

@@ -9,7 +9,8 @@ from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.flags import SUN
 from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.stars import names
-from survey_scorer.stars.grouping import IDENTIFYING, group_stars
+from survey_scorer.stars.grouping import IDENTIFYING
+from survey_scorer.stars.listed import group_listed_stars
 from survey_scorer.stars.tracks import sky_vectors
 
 _SAME_START_DAYS = 1 / 86400
@@ -22,21 +23,25 @@ _TO_COMBINE = [
 ]
 
 
-def gather_exposures(scores: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The distinct scored exposures, and their stars, as `group_stars` describes them.
+def gather_exposures(
+    scores: pd.DataFrame, listed: pd.DataFrame | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The distinct scored exposures, and their stars, as `group_listed_stars` describes them.
 
     Exposures come in order of star and time, with their measurements, `row` (their position in
     `scores`), `group` (their star's row) and `clean` (they have no flag). The order of `scores`
-    makes no difference.
+    makes no difference. `listed` is a table from `read_stars`.
     """
     scores = scores.reset_index(drop=True)
-    spectra, stars = identify_spectra(scores, scores["status"] == "scored")
+    spectra, stars = identify_spectra(scores, scores["status"] == "scored", listed)
     kept = spectra.loc[_distinct(spectra), ["group", "clean"]]
     exposures = kept.assign(**{name: scores[name][kept.index] for name in _TO_COMBINE})
     return exposures.reset_index(names="row"), stars
 
 
-def identify_spectra(scores: pd.DataFrame, wanted: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
+def identify_spectra(
+    scores: pd.DataFrame, wanted: pd.Series, listed: pd.DataFrame | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The `wanted` rows, each with its star's row as `group`, and those stars.
 
     A copy that has no name and no position is left out. `scores` must be indexed from 0.
@@ -54,7 +59,7 @@ def identify_spectra(scores: pd.DataFrame, wanted: pd.Series) -> tuple[pd.DataFr
     order = source.argsort(kind="stable").to_numpy()
     spectra = spectra.take(order[wanted.to_numpy()[order]])
     spectra = _identify_by_file(spectra, source)
-    stars = group_stars(spectra)
+    stars = group_listed_stars(spectra, listed)
     spectra["group"] = stars.index
     first_source = source[spectra["group"].drop_duplicates().sort_values().index]
     return spectra, stars.table.assign(star=_unique_names(stars.table["star"], first_source))

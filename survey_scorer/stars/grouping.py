@@ -1,6 +1,7 @@
 """Spectra into stars, by name and position. Training splits and candidates both use this."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from survey_scorer.stars import names
+from survey_scorer.stars.contradictions import are_different_stars
 from survey_scorer.stars.tracks import (
     FASTEST_MOTION,
     FEROS_POINTING_ARCSEC,
@@ -31,6 +33,7 @@ _MJD_2000, _YEAR_DAYS = 51544.5, 365.25
 
 #: The names in one `star` cell, as written, and the keys of each.
 _Spelling = dict[str, tuple[str, ...]]
+_Aliases = Callable[[set[str]], set[str]]
 
 
 @dataclass(frozen=True)
@@ -81,20 +84,21 @@ class _Groups:
     def join(self, kept: int, other: int) -> bool:
         kept, other = self.root(kept), self.root(other)
         if kept != other:
-            if names.are_different_stars(self.keys[kept], self.keys[other]):
+            if are_different_stars(self.keys[kept], self.keys[other]):
                 return False
             self.parent[other] = kept
             self.keys[kept] = self.keys[kept] | self.keys[other]
         return True
 
 
-def group_stars(spectra: pd.DataFrame) -> Stars:
+def group_stars(spectra: pd.DataFrame, aliases: _Aliases | None = None) -> Stars:
     """Group rows with some of the columns in `IDENTIFYING`.
 
     Spectra of one name are one star wherever they point. Different names join, nearest first,
     when they lie on one track within the pointing errors and do not contradict each other.
     A spectrum with no name joins the star that it clearly points at. Each join is tested against
-    the star's mean position, so a row of close stars is not chained into one.
+    the star's mean position, so a row of close stars is not chained into one. `aliases` gives
+    all the names of a star from some of them, and so can tell two neighbours apart.
     """
     spectra = spectra.reindex(columns=IDENTIFYING)
     ra, dec, mjd = (spectra[c].to_numpy(float, na_value=np.nan) for c in ("ra", "dec", "mjd"))
@@ -116,13 +120,15 @@ def group_stars(spectra: pd.DataFrame) -> Stars:
     year = year.fillna(year.groupby(group).transform("mean")).fillna(year.mean()).fillna(0)
     seen = _Sightings(position, year.to_numpy(), _pointing(spectra))
 
-    _join_neighbours(groups, seen.tracks(group, len(groups)))
+    _join_neighbours(groups, seen.tracks(group, len(groups)), aliases or set)
     group = groups.roots(group)
     if (group < 0).any():
         torn = _attach_nameless(group, seen, seen.tracks(group, len(groups)))
         _gather_nameless(group, seen, groups)
         groups.doubtful.update(group[torn].tolist())
-        _join_neighbours(groups, seen.tracks(np.where(torn, -1, group), len(groups)))
+        _join_neighbours(
+            groups, seen.tracks(np.where(torn, -1, group), len(groups)), aliases or set
+        )
     index, roots = pd.factorize(groups.roots(group))
     doubtful = {groups.root(group) for group in groups.doubtful}
     tracks = seen.tracks(index, len(roots))
@@ -176,7 +182,7 @@ def _astray(group: NDArray[np.intp], position: NDArray[np.float64]) -> NDArray[n
     return rows[np.linalg.norm(position[rows] - position[central], axis=1) > REACH_ARCSEC]
 
 
-def _join_neighbours(groups: _Groups, tracks: Tracks) -> None:
+def _join_neighbours(groups: _Groups, tracks: Tracks, aliases: _Aliases) -> None:
     position = tracks.position
     placed = np.flatnonzero(np.isfinite(position[:, 0]))
     distance, near = KDTree(position[placed]).query(
@@ -196,7 +202,7 @@ def _join_neighbours(groups: _Groups, tracks: Tracks) -> None:
     own_keys = list(groups.keys)
     for pair in pairs[np.argsort(miss, kind="stable")].tolist():
         one, other = map(groups.root, pair)
-        if one == other or names.are_different_stars(*(own_keys[group] for group in pair)):
+        if one == other or are_different_stars(*(aliases(own_keys[group]) for group in pair)):
             continue
         fits, sure = _fit_one_star(tracks[[one, other]], groups.keys[one], groups.keys[other])
         if not fits:

@@ -1,85 +1,184 @@
 """Finding stars in another list of stars, by name and then by position."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from survey_scorer.stars import names
-from survey_scorer.stars.grouping import REACH_ARCSEC, USUAL_MOTION
-from survey_scorer.stars.tracks import POINTING_ARCSEC, sky_vectors
+from survey_scorer.stars.contradictions import are_different_stars, are_siblings, are_strangers
+from survey_scorer.stars.grouping import COMPANION_ARCSEC, REACH_ARCSEC, USUAL_MOTION
+from survey_scorer.stars.keys import key_rows, keys_of, shared_names
+from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
 
+#: How far a table's position may be wrong, unless the table says.
+TABLE_ARCSEC = 2.0
+#: The motion allowed for a survey's star, in arcsec a year. Few stars so faint move faster.
+SURVEY_MOTION = 0.2
 #: Catalogues give positions for dates between J2000 and Gaia's 2016.
 _CATALOGUE_MJD = (51544.5, 57388.5)
+_CATALOGUE_YEARS = 16.0
 _UNDATED_YEARS = 25.0
+_NEIGHBOURS = 8
+_STARS_AT_A_TIME = 200_000
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One of the two lists."""
+
+    table: pd.DataFrame
+    keys: NDArray[np.object_]
+    key_rows: pd.DataFrame
+    position: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Self:
+        keys = keys_of(table)
+        position = sky_vectors(_column(table, "ra"), _column(table, "dec"))
+        return cls(table, keys.to_numpy(object), key_rows(keys), position)
+
+    def keys_ending(self, letters: str) -> pd.DataFrame:
+        """The keys that end in one of these letters of a multiple system."""
+        endings = tuple(f" {letter}" for letter in letters)
+        return self.key_rows[self.key_rows["key"].str.endswith(endings)]
 
 
 def match_stars(stars: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
-    """For each star: `match` (a position in `others`, or -1), `separation_arcsec` and `doubtful`.
+    """Find each star among `others`. docs/identity.md gives the rules and the radii.
 
-    Both tables have `star` or `names` (keys), and may have `ra` and `dec`. A shared name decides.
-    Failing that, the match is the nearest star whose names do not say that it is another, within
+    Parameters
+    ----------
+    stars, others
+        Tables with `star` or `names` (keys), and optionally `ra`, `dec` and `pointing_arcsec`
+        (the error of the position). `stars` may have `mjd`, the date of its position, and
+        `others` may have `max_motion` in arcsec a year.
 
-        pointing radius + proper motion x years from the catalogue's date to the star's `mjd`.
-
-    The pointing radius is 31 arcsec, or 122 for a star seen only by FEROS. The motion is 3 arcsec
-    a year, unless `others` has `max_motion`. A match by position is doubtful if it lies outside
-    the pointing radius, has a rival, or pairs a binary's companion with a name that has no letter.
-    A match by name is doubtful if the positions disagree, or if only `others` gives a letter,
-    as in `HAT-P-1` and `HAT-P-1 B`.
+    Returns
+    -------
+    A row for each star, with `match` (a position in `others`, or -1), `separation_arcsec`,
+    `by_name`, `doubtful` (the match may be another star) and `conflict` (the star has one star's
+    name and another's position).
     """
-    keys, other_keys = _keys(stars), _keys(others)
-    here, there = (sky_vectors(_column(t, "ra"), _column(t, "dec")) for t in (stars, others))
-    pointing = np.hypot(_column(stars, "pointing_arcsec", POINTING_ARCSEC), POINTING_ARCSEC)
-    years = np.abs(_column(stars, "mjd")[:, None] - _CATALOGUE_MJD).max(axis=1) / 365.25
-    years = np.nan_to_num(years, nan=_UNDATED_YEARS)
-    motion = _column(others, "max_motion", USUAL_MOTION)
-    by_name: dict[str, list[int]] = {}
-    for row, row_keys in enumerate(other_keys):
-        for key in row_keys:
-            by_name.setdefault(names.identity(key), []).append(row)
-    placed = np.flatnonzero(np.isfinite(there[:, 0]))
-    tree = KDTree(there[placed])
+    ours, theirs = _Side.of(stars), _Side.of(others)
+    named = _by_name(ours, theirs)
+    unnamed = np.ones(len(stars), dtype=bool)
+    unnamed[named["row"]] = False
+    near, strangers = _by_position(ours, theirs, np.flatnonzero(unnamed))
+    near = _settle_claims(near, named, ours)
+    pairs = pd.concat([named, near, _by_system(ours, theirs)]).drop_duplicates("row")
 
     match, separation = np.full(len(stars), -1), np.full(len(stars), np.nan)
-    doubtful, named = np.zeros((2, len(stars)), dtype=bool)
-    for row, own in enumerate(keys):
-        found = [other for key in own for other in by_name.get(names.identity(key), ())]
-        if found:
-            match[row], named[row] = found[0], True
-            separation[row] = np.linalg.norm(there[found[0]] - here[row])
-            doubtful[row] = separation[row] > REACH_ARCSEC
-        elif np.isfinite(here[row, 0]):
-            near = sorted(
-                (off, other)
-                for other in placed[tree.query_ball_point(here[row], REACH_ARCSEC)]
-                if (off := np.linalg.norm(there[other] - here[row]))
-                <= pointing[row] + motion[other] * years[row]
-                and not names.are_different_stars(own, other_keys[other], arcsec=float(off))
-            )
-            if near:
-                separation[row], match[row] = near[0]
-                doubtful[row] = (
-                    separation[row] > pointing[row]
-                    or (len(near) > 1 and near[1][0] <= pointing[row])
-                    or names.is_companion(own) != names.is_companion(other_keys[match[row]])
-                )
-        if match[row] < 0:
-            companions = (f"{key} {letter}" for key in own for letter in "BCNS")
-            match[row] = next((by_name[key][0] for key in companions if key in by_name), -1)
-            doubtful[row] = match[row] >= 0
-    claim = pd.Series(np.where(named, -1, separation))
-    doubtful |= (claim > claim.groupby(match).transform("min")).to_numpy()
-    columns = {"match": match, "separation_arcsec": separation, "doubtful": doubtful}
-    return pd.DataFrame(columns, index=stars.index)
+    by_name, doubtful, conflict = np.zeros((3, len(stars)), dtype=bool)
+    rows = pairs["row"].to_numpy()
+    match[rows], separation[rows], doubtful[rows] = pairs["other"], pairs["off"], pairs["doubtful"]
+    by_name[named["row"]] = True
+    conflict[named["row"]] = named["doubtful"]
+    conflict[strangers] = match[strangers] < 0
+    columns = {"match": match, "separation_arcsec": separation, "by_name": by_name}
+    return pd.DataFrame(columns | {"doubtful": doubtful, "conflict": conflict}, index=stars.index)
 
 
-def _keys(table: pd.DataFrame) -> list[tuple[str, ...]]:
-    if "names" in table:
-        return [tuple(keys) for keys in table["names"]]
-    return [names.star_keys(name) for name in table.get("star", [None] * len(table))]
+def _by_name(ours: _Side, theirs: _Side) -> pd.DataFrame:
+    """For each star that shares a name, the first such entry whose position does not disagree."""
+    pairs = _with_offsets(shared_names(ours.key_rows, theirs.key_rows), ours, theirs)
+    # A table may give a system's name to its companion, which does not make that the primary.
+    lettered = pairs[
+        pairs["row"].isin(ours.keys_ending("ABCDNS")["row"])
+        & pairs["other"].isin(theirs.keys_ending("ABCDNS")["row"])
+    ]
+    siblings = map(are_siblings, ours.keys[lettered["row"]], theirs.keys[lettered["other"]])
+    pairs = pairs.drop(lettered.index[list(siblings)])
+    pairs["doubtful"] = pairs["off"] > REACH_ARCSEC
+    return pairs.sort_values("doubtful", kind="stable").drop_duplicates("row")
 
 
-def _column(table: pd.DataFrame, name: str, default: float = np.nan) -> np.ndarray:
+def _by_system(ours: _Side, theirs: _Side) -> pd.DataFrame:
+    """The doubtful pairs in which only the entry has a letter, as `16 Cyg` and `16 Cyg B`."""
+    companions = theirs.keys_ending("BCNS")
+    systems = companions.assign(identity=companions["key"].str[:-2])
+    unlettered = ours.key_rows[~ours.key_rows["row"].isin(ours.keys_ending("A")["row"])]
+    pairs = shared_names(unlettered.assign(identity=unlettered["key"]), systems)
+    return _with_offsets(pairs, ours, theirs).assign(doubtful=True)
+
+
+def _with_offsets(pairs: pd.DataFrame, ours: _Side, theirs: _Side) -> pd.DataFrame:
+    offsets = ours.position[pairs["row"]] - theirs.position[pairs["other"]]
+    return pairs.assign(off=np.linalg.norm(offsets, axis=1))
+
+
+def _by_position(
+    ours: _Side, theirs: _Side, rows: NDArray[np.intp]
+) -> tuple[pd.DataFrame, NDArray[np.intp]]:
+    """The nearest entry that each star can be, and the stars that lie on a stranger."""
+    pairs = _within_reach(ours, theirs, rows).sort_values(["row", "off"], ignore_index=True)
+    different, strangers = np.zeros((2, len(pairs)), dtype=bool)
+    both_named = pairs["row"].isin(ours.key_rows["row"])
+    both_named &= pairs["other"].isin(theirs.key_rows["row"])
+    for place, row, other, off, error in pairs[both_named].itertuples():
+        keys = ours.keys[row], theirs.keys[other]
+        different[place] = are_different_stars(*keys, arcsec=off)
+        strangers[place] = different[place] and off <= error and are_strangers(*keys, arcsec=off)
+    possible = pairs[~different]
+    is_rival = possible["row"].duplicated() & (possible["off"] <= possible["error"])
+    best = possible.drop_duplicates("row")
+    is_companion = best["row"].isin(ours.keys_ending("BCDNS")["row"])
+    on_companion = best["other"].isin(theirs.keys_ending("BCDNS")["row"])
+    doubtful = (
+        (best["off"] > best["error"])
+        | best["row"].isin(possible["row"][is_rival])
+        | (is_companion & ~on_companion)
+        | (on_companion & ~is_companion & (best["off"] > COMPANION_ARCSEC))
+    )
+    return best.assign(doubtful=doubtful), pairs["row"][strangers].to_numpy()
+
+
+def _within_reach(ours: _Side, theirs: _Side, rows: NDArray[np.intp]) -> pd.DataFrame:
+    """The pairs whose separation `off` the `error` of their positions and motion can explain."""
+    pointing = _column(ours.table, "pointing_arcsec", POINTING_ARCSEC)
+    catalogued = pointing <= CATALOGUE_ARCSEC
+    years = np.abs(_column(ours.table, "mjd")[:, None] - _CATALOGUE_MJD).max(axis=1) / 365.25
+    years = np.where(catalogued, _CATALOGUE_YEARS, np.nan_to_num(years, nan=_UNDATED_YEARS))
+    other_pointing = _column(theirs.table, "pointing_arcsec", TABLE_ARCSEC)
+    stated_motion = _column(theirs.table, "max_motion")
+    placed = np.flatnonzero(np.isfinite(theirs.position[:, 0]))
+    tree = KDTree(theirs.position[placed])
+    rows = rows[np.isfinite(ours.position[rows, 0])]
+
+    found = []
+    for these in np.array_split(rows, len(rows) // _STARS_AT_A_TIME + 1):
+        off, near = tree.query(ours.position[these], _NEIGHBOURS, distance_upper_bound=REACH_ARCSEC)
+        is_near = np.isfinite(off)
+        row, other, off = these[is_near.nonzero()[0]], placed[near[is_near]], off[is_near]
+        # A telescope may have pointed from any old list, which adds as much again to its error.
+        least = np.where(catalogued[row], 0, POINTING_ARCSEC)
+        error = np.hypot(pointing[row], np.maximum(other_pointing[other], least))
+        usual = np.where(catalogued[row], SURVEY_MOTION, USUAL_MOTION)
+        motion = np.where(np.isnan(stated_motion[other]), usual, stated_motion[other])
+        pairs = pd.DataFrame({"row": row, "other": other, "off": off, "error": error})
+        found.append(pairs[off <= error + motion * years[row]])
+    return pd.concat(found)
+
+
+def _settle_claims(near: pd.DataFrame, named: pd.DataFrame, ours: _Side) -> pd.DataFrame:
+    """Doubt a star whose entry another star fits better, and drop it if that other is certain.
+
+    A star with no position contests nothing, since it may be the same star under another name.
+    """
+    claims = pd.concat([named[named["off"] <= REACH_ARCSEC].assign(off=-1.0), near])
+    best = claims.sort_values("off", kind="stable").drop_duplicates("other").set_index("other")
+    winner = best.loc[near["other"]].set_axis(near.index)
+    beaten = near["off"] > winner["off"]
+    certain = ~winner["doubtful"] & (winner["off"] <= COMPANION_ARCSEC)
+    far = near.index[beaten & certain & (near["off"] > near["error"])]
+    rivals = ours.keys[near["row"][far]], ours.keys[winner["row"][far]]
+    settled = far[list(map(are_different_stars, *rivals))]
+    return near.assign(doubtful=near["doubtful"] | beaten).drop(settled)
+
+
+def _column(table: pd.DataFrame, name: str, default: float = np.nan) -> NDArray[np.float64]:
     if name not in table:
         return np.full(len(table), default)
     return np.nan_to_num(table[name].to_numpy(float, na_value=np.nan), nan=default)

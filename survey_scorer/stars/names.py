@@ -37,8 +37,6 @@ _SURVEYS = "WASP; HAT-P; HATS; CoRoT; Kepler; K2; KOI; TOI; KELT; NGTS; XO; TrES
 
 #: These name a star after its position, so one star can have several names that differ a little.
 _BY_POSITION = ("LAMOST", "SDSS")
-#: A survey's two names for one star are no further apart than this.
-_TWIN_ARCSEC = 3.0
 
 #: Alpha Centauri's stars are closer together than a telescope points, and among the most observed.
 _SAME_STAR = (
@@ -46,6 +44,9 @@ _SAME_STAR = (
     ("HD 128621", "alf Cen B", "HIP 71681", "HR 5460", "GJ 559 B"),
     ("GJ 551", "HIP 70890", "alf Cen C", "PROXIMA", "PROXIMACEN", "PROXIMACENTAURI"),
 )
+BUILT_IN_ALIASES = {name.removesuffix(" A"): same[0] for same in _SAME_STAR for name in same}
+#: The constellations' abbreviations that are also common in the names of files.
+_COMMON_WORDS = "and per for vel tel oct col ind cam nor del mon lib com cap ser ret"
 #: As in ESO's `target_name`.
 _LONGEST_NAME = 256
 _PREFERENCE = ("HD", "Bayer", "Flamsteed", "variable", "GJ", "HIP", "HR")
@@ -73,6 +74,7 @@ _CONSTELLATION = {
     _squash(word): short for short, long in _GENITIVES.items() for word in (short, long)
 }
 _LETTER, _SURVEY = _spellings(_GREEK), _spellings(_SURVEYS)
+PLANET_SURVEYS = frozenset(_SURVEY.values())
 _CATALOGUE = _spellings(_CATALOGUES) | _SURVEY
 _DESIGNATION = re.compile(
     rf"""(?ix)(?<![a-z0-9])(?:
@@ -114,8 +116,10 @@ def file_stem(source: str) -> str:
 
 def designation_in_file(source: str) -> str | None:
     """What names a star whose header gives no name and no position."""
-    key = star_key(file_stem(source))
-    return key if key and is_designation(key) else None
+    stem = file_stem(source)
+    text = _plain_text(stem)
+    words = {_designation(m) for m in _DESIGNATION.finditer(text) if _may_be_words(m)}
+    return next((key for key in star_keys(stem) if is_designation(key) and key not in words), None)
 
 
 @lru_cache(maxsize=2**18)
@@ -148,28 +152,15 @@ def component(key: str) -> str:
     return last if last != key and last in ("A", "AB", "B", "C", "D", "N", "S") else ""
 
 
+def system(key: str) -> str:
+    """A key without its component's letter."""
+    return key.rpartition(" ")[0] if component(key) else key
+
+
 def identity(key: str) -> str:
     """What two keys share if they name one star. A name with no letter means the primary."""
     primary = key.removesuffix(" AB").removesuffix(" A")
-    for names in _SAME_STAR:
-        if primary in names or f"{primary} A" in names:
-            return names[0]
-    return primary
-
-
-def are_different_stars(first: Iterable[str], second: Iterable[str], *, arcsec: float = 0) -> bool:
-    """Whether two sets of keys cannot be names of one star, if they lie `arcsec` apart."""
-    return any(
-        identity(one) != identity(other)
-        and not (arcsec <= _TWIN_ARCSEC and _may_have_twins(one) and _may_have_twins(other))
-        and (
-            catalogue(one) == catalogue(other)
-            or catalogue(identity(one)) == catalogue(identity(other))
-            or len({component(one)[:1], component(other)[:1]} - {""}) == 2
-        )
-        for one in first
-        for other in second
-    )
+    return BUILT_IN_ALIASES.get(primary, primary)
 
 
 def is_companion(keys: Iterable[str]) -> bool:
@@ -177,15 +168,9 @@ def is_companion(keys: Iterable[str]) -> bool:
     return any(component(key)[:1] not in ("", "A") for key in keys)
 
 
-def _may_have_twins(key: str) -> bool:
-    """Whether a survey can give one star two names. DESI numbers it anew in some programmes."""
-    return catalogue(key) in (*_BY_POSITION, "DESI") and is_designation(key)
-
-
 @lru_cache(maxsize=2**16)
 def _keys(name: str) -> tuple[str, ...]:
-    letters = unicodedata.normalize("NFKD", name[:_LONGEST_NAME])
-    text = _DECORATION.sub("", "".join(map(_latin, letters)).strip())
+    text = _plain_text(name)
     if PLACEHOLDER.fullmatch(text):
         return ()
     if keys := tuple(filter(None, map(_designation, _DESIGNATION.finditer(text)))):
@@ -196,6 +181,29 @@ def _keys(name: str) -> tuple[str, ...]:
     words = [re.sub(r"^0+(?=\d)", "", word) for word in words]
     key = " ".join([*words, letter[1].upper()] if letter else words)
     return (key,) if key else ()
+
+
+def _plain_text(name: str) -> str:
+    """A name in Latin letters, without what observers and SIMBAD put around it."""
+    text = name[:_LONGEST_NAME]
+    if not text.isascii():
+        text = "".join(map(_latin, unicodedata.normalize("NFKD", text)))
+    return _DECORATION.sub("", text.strip())
+
+
+def _may_be_words(match: re.Match[str]) -> bool:
+    """Whether a designation in a file's name may be ordinary words: `gaps` is not G Aps."""
+    constellation, letters = match["constellation"], match["variable"] or ""
+    if not constellation or _squash(constellation) not in map(_squash, _GENITIVES):
+        return False
+    if constellation == _CONSTELLATION[_squash(constellation)] and not letters.islower():
+        return False  # Only a star's name is spelt with those capitals.
+    is_whole = match[0] == match.string
+    is_common = constellation.lower() in _COMMON_WORDS.split()
+    if letters.isalpha():
+        is_one_word = match.end("variable") == match.start("constellation")
+        return is_one_word or is_common or not (match.start() == 0 or letters.isupper())
+    return is_common and not is_whole
 
 
 def _latin(character: str) -> str:

@@ -1,157 +1,199 @@
-"""Known planets, from an export of the NASA Exoplanet Archive or of exoplanet.eu."""
+"""The hosts of known planets, from one or more tables, and which of our stars they are."""
 
-import html
+import math
+import os
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from survey_scorer.errors import UsageError
 from survey_scorer.stars import names
+from survey_scorer.stars.familiar import familiar_names
+from survey_scorer.stars.keys import key_rows, keys_of
 from survey_scorer.stars.matching import match_stars
-from survey_scorer.stars.tracks import FASTEST_MOTION
-from survey_scorer.tables import numbers, positions, read_table
+from survey_scorer.stars.planet_tables import GIANT_MASS, Planet, read_planet_rows
+from survey_scorer.stars.pooling import pool_rows, pool_tables
+from survey_scorer.stars.tracks import sky_vectors
 
-#: In Jupiter masses.
-GIANT_MASS = (0.3, 13.0)
-#: In Jupiter radii. A smaller planet is no giant, whatever limit is quoted as its mass.
-_SMALLEST_GIANT = 0.5
-_EARTHS_PER_JUPITER = 317.83
-#: A star's speed across the sky is taken to be under 200 km/s: this many arcsec a year at 1 pc.
-_FASTEST_AT_1_PC = 200 / 4.74
-_ALIASES = {
-    "hostname": "star",
-    "star_name": "star",
-    "sy_dist": "distance",
-    "star_distance": "distance",
-    "pl_radj": "radius",
-    "pl_name": "planet",
-    "name": "planet",
-}
-_NAME_COLUMNS = ("star", "hd_name", "hip_name", "tic_id", "star_alternate_names")
+#: Two tables' periods for one planet differ by less than this share.
+_SAME_PERIOD = 0.1
+#: The truth values that a star takes from its host.
+_INHERITED = ("massive_companion", "disputed_planet", "upper_limit", "unweighed", "disputed_giant")
 
 
-def read_planets(path: str | Path, *, giant_mass: tuple[float, float] = GIANT_MASS) -> pd.DataFrame:
-    """One row per host: `star`, `names`, `ra`, `dec`, `max_motion`, `n_planets` and `giant`.
+def read_planets(
+    paths: str | Path | Sequence[str | Path], *, giant_mass: tuple[float, float] = GIANT_MASS
+) -> pd.DataFrame:
+    """Read exports of the NASA Exoplanet Archive or of exoplanet.eu.
 
-    `giant` is true for a detected mass, or minimum mass, within `giant_mass`. An upper limit is
-    not a detection. It is missing where no giant is known but a planet of a giant's size has no
-    measured mass, and `upper_limit` marks a host whose limits leave room for a giant.
-    Candidates and retracted planets are left out.
+    Parameters
+    ----------
+    paths
+        One table or several. Candidates and retracted planets are left out.
+    giant_mass
+        The lightest and the heaviest giant, in Jupiter masses.
+
+    Returns
+    -------
+    A row for each host, as `match_planets` and `combine_planets` take it. It has `star`, `names`,
+    `ra`, `dec`, `vmag`, `n_planets`, `known_planets` (those not disputed), `massive_companion`,
+    `disputed_planet` and `giant`. Where `giant` is missing, `upper_limit`, `unweighed` and
+    `disputed_giant` say why.
     """
     low, high = giant_mass
     if not 0 <= low < high:
         raise UsageError(f"a giant's mass range must run upwards, not from {low} to {high}")
-    table = read_table(path, ["planet"], aliases=_ALIASES, text=("planet", *_NAME_COLUMNS))
-    if "star" not in table:
-        raise UsageError(f"{path} needs a column `hostname` or `star_name`")
-    if "planet_status" in table:
-        table = table[table["planet_status"].fillna("confirmed").str.lower() == "confirmed"]
-    table = table[table["star"].notna()]
-    if table.empty:
-        raise UsageError(f"{path} lists no confirmed planet of a star")
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    tables = [pool_rows(read_planet_rows(path, giant_mass), ["planets"]) for path in paths]
+    return combine_planets(tables)
 
-    mass, upper_limit = _masses(table)
-    radius = _optional(table, "radius")
-    weighed = mass.notna() & ~upper_limit
-    giant = weighed & mass.between(low, high)
-    if low >= GIANT_MASS[0] and "mass" in table:
-        giant &= ~(radius < _SMALLEST_GIANT)  # exoplanet.eu leaves many limits unmarked.
-    ra, dec = positions(table)
-    planets = pd.DataFrame(
-        {
-            "star": table["star"].map(html.unescape),
-            "names": _host_keys(table),
-            "ra": ra,
-            "dec": dec,
-            "distance": _optional(table, "distance"),
-            "planet": table["planet"],
-            "giant": giant,
-            "upper_limit": upper_limit & (mass >= low) & ~(radius < _SMALLEST_GIANT),
-            "may_be_giant": ~weighed & ~(mass < low) & (radius >= _SMALLEST_GIANT),
-        }
-    )
-    keys = planets["star"].map(lambda star: names.identity(names.star_key(star) or star))
-    hosts = planets.groupby(keys.to_numpy(), sort=False).agg(
-        star=("star", "first"),
-        names=("names", lambda lists: list(dict.fromkeys(key for keys in lists for key in keys))),
-        ra=("ra", "first"),
-        dec=("dec", "first"),
-        distance=("distance", "min"),
-        n_planets=("planet", "nunique"),
-        giant=("giant", "any"),
-        upper_limit=("upper_limit", "any"),
-        may_be_giant=("may_be_giant", "any"),
-    )
-    hosts["upper_limit"] &= ~hosts["giant"]
-    unsure = hosts.pop("may_be_giant") & ~hosts["giant"]
-    hosts["giant"] = hosts["giant"].astype("boolean").mask(unsure)
-    hosts["max_motion"] = np.minimum(_FASTEST_AT_1_PC / hosts.pop("distance"), FASTEST_MOTION)
-    return hosts.reset_index(drop=True)
+
+def combine_planets(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Combine tables from `read_planets`, so that each host and each planet is listed once.
+
+    Names and positions are taken from NASA's table before exoplanet.eu's, and else from the first.
+    """
+    if not tables:
+        raise UsageError("give at least one table of planets")
+    tables = sorted(tables, key=lambda table: table["pointing_arcsec"].fillna(np.inf).min())
+    hosts = pool_tables(tables, _share_a_period, ["planets"])
+    verdicts = pd.DataFrame([_verdict(_same_planets(planets)) for planets in hosts["planets"]])
+    return hosts.assign(**verdicts.astype({"giant": "boolean"}))
 
 
 def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
-    """What `hosts` says of each star, from `known_host` and `known_giant` to `may_be_host`.
+    """What the tables of planets say of each star. What they leave open is missing, not false.
 
-    `stars` is the table of `group_stars`, and `match_stars` states the radius.
+    Parameters
+    ----------
+    stars
+        The table of `gather_exposures` or `group_stars`, or any that `match_stars` takes.
+    hosts
+        From `read_planets` or `combine_planets`.
+
+    Returns
+    -------
+    A row for each star, with these columns:
+
+    - `known_host`, `known_giant` and `known_planets`.
+    - `host_name` and `separation_arcsec`, also of a doubtful match, and `host_names`, the keys of
+      a sure one.
+    - The flags `doubtful_match`, `may_be_host`, `name_conflict`, `massive_companion` and
+      `disputed_planet`.
+    - `upper_limit`, `unweighed` and `disputed_giant`, as in `read_planets`.
+    - `vmag` and `familiar_name`: the star's own, completed by its host's.
     """
     found = match_stars(stars, hosts)
-    host = hosts.reset_index(drop=True).reindex(found["match"]).set_axis(stars.index)
-    known = found["match"] >= 0
+    own = stars.reindex(columns=["vmag", "name_conflict"])
+    conflict = found["conflict"] | own["name_conflict"].eq(True)
+    doubtful = found["doubtful"] | (conflict & (found["match"] >= 0))
+    hosts = hosts.reset_index(drop=True)
+    host = hosts.reindex(found["match"].mask(doubtful, -1)).set_axis(stars.index)
+    may_be_host = (found["match"] < 0) & ~_can_be_ruled_out(stars, hosts)
+    absent = (found["match"] < 0) & ~may_be_host & ~conflict
+    has_planets = hosts["known_planets"].map(len) > 0
+    is_host = host["star"].notna() & found["match"].isin(hosts.index[has_planets])
+    # The last two entries are for a star that is known to have no planet, and for an unknown one.
+    planets = pd.Series([*hosts["known_planets"], [], None], dtype=object)
     return pd.DataFrame(
         {
-            "known_host": known,
-            "known_giant": host["giant"].astype("boolean").where(known, False),
-            "upper_limit": host["upper_limit"].eq(True),
-            "host_name": host["star"].astype("string"),
+            "known_host": is_host.astype("boolean").where(is_host | absent),
+            "known_giant": host["giant"].mask(absent, False),
+            "known_planets": planets.to_numpy()[np.where(is_host, found["match"], -1 - absent)],
+            "host_name": hosts["star"].reindex(found["match"]).set_axis(stars.index),
+            "host_names": host["names"],
             "separation_arcsec": found["separation_arcsec"],
-            "doubtful_match": found["doubtful"],
-            # Many hosts are listed under another name, which only a position can reveal.
-            "may_be_host": ~known & stars.reindex(columns=["ra"])["ra"].isna(),
+            "doubtful_match": doubtful,
+            "may_be_host": may_be_host,
+            "name_conflict": conflict,
+            **{name: host[name].eq(True) for name in _INHERITED},
+            "vmag": own["vmag"].astype(float).fillna(host["vmag"]),
+            "familiar_name": familiar_names(stars, host["star"], host["names"]),
         }
     )
 
 
-def _masses(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """Each planet's mass in Jupiters, and whether it is only an upper limit."""
-    for column, unit in (("pl_bmassj", 1), ("pl_bmasse", _EARTHS_PER_JUPITER)):
-        if column in table:
-            if f"{column}lim" not in table:
-                raise UsageError(
-                    f"{table.attrs['path']} has no `{column}lim`, so upper limits would pass as "
-                    "giants; export the table again with its limit flags"
-                )
-            return numbers(table, column) / unit, numbers(table, f"{column}lim") == 1
-    if "mass" not in table and "mass_sini" not in table:
-        raise UsageError(
-            f"{table.attrs['path']} has no planet masses: it needs `pl_bmassj` or `pl_bmasse` "
-            "(NASA Exoplanet Archive), or `mass` or `mass_sini` (exoplanet.eu)"
+def _can_be_ruled_out(stars: pd.DataFrame, hosts: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which stars would have been found if listed. Only a position reveals an unknown alias.
+
+    Where the table gives few positions, a star needs a name in a catalogue that those hosts use.
+    """
+    place = stars.reindex(columns=["ra", "dec"]).to_numpy(float, na_value=np.nan)
+    placed = np.isfinite(sky_vectors(*place.T)[:, 0])
+    unplaced = hosts["names"][hosts["ra"].isna()]
+    if len(unplaced) <= len(hosts) / 2:
+        return placed
+    common = set.intersection(*({names.catalogue(key) for key in keys} for keys in unplaced))
+    keys = key_rows(keys_of(stars))
+    keys = keys[keys["key"].map(names.catalogue).isin(common)]
+    return placed & np.isin(np.arange(len(stars)), keys["row"])
+
+
+def _share_a_period(hosts: pd.DataFrame, others: pd.DataFrame) -> Iterable[bool]:
+    for ours, theirs in zip(hosts["planets"], others["planets"], strict=True):
+        yield any(_period_gap(one, other) < _SAME_PERIOD for one in ours for other in theirs)
+
+
+def _period_gap(one: Planet, other: Planet) -> float:
+    if one.period_days is None or other.period_days is None:
+        return math.inf
+    return abs(math.log(one.period_days / other.period_days))
+
+
+def _same_planets(entries: list[Planet]) -> list[list[Planet]]:
+    """The entries of one host, by planet.
+
+    Tables letter some systems differently, so between tables the period counts before the letter.
+    """
+    planets: list[list[Planet]] = []
+    for _, of_table in groupby(entries, key=lambda entry: entry.table):
+        new: dict[str, list[Planet]] = {}
+        for entry in of_table:
+            new.setdefault(entry.name, []).append(entry)
+        choices = sorted(
+            (min(gap, _SAME_PERIOD), name, place)
+            for name, (entry, *_) in new.items()
+            for place, (known, *_) in enumerate(planets)
+            if (gap := _period_gap(entry, known)) < _SAME_PERIOD or _same_letter(name, known.name)
         )
-    mass = _optional(table, "mass").fillna(_optional(table, "mass_sini"))
-    # exoplanet.eu writes an upper limit with no upper error, and a lower one that reaches zero.
-    below, above = _optional(table, "mass_error_min"), _optional(table, "mass_error_max")
-    return mass, (below >= mass) | ((above == 0) & (below > mass / 2))
+        taken = set()
+        for _, name, place in choices:
+            if name in new and place not in taken:
+                planets[place] += new.pop(name)
+                taken.add(place)
+        planets += new.values()
+    return planets
 
 
-def _host_keys(table: pd.DataFrame) -> list[list[str]]:
-    """The keys of each row's star, from its names and from its planet's other names."""
-    written = table.reindex(columns=[*_NAME_COLUMNS, "alternate_names"]).astype("string").fillna("")
-    keys = []
-    for *stars, planets in written.itertuples(index=False):
-        own = [
-            key
-            for name in html.unescape(",".join(stars)).split(",")
-            for key in names.star_keys(name)
-        ]
-        implied = [
-            key
-            for planet in planets.split(",")
-            for key in names.star_keys(planet.strip())
-            if names.is_designation(key) and not names.are_different_stars(own, [key])
-        ]
-        keys.append([key for key in own if not key.isdigit()] + implied)
-    return keys
+def _same_letter(name: str, other: str) -> bool:
+    return name == other or (name[-1].islower() and name[-1] == other[-1])
 
 
-def _optional(table: pd.DataFrame, column: str) -> pd.Series:
-    return numbers(table, column) if column in table else pd.Series(np.nan, table.index)
+def _verdict(planets: list[list[Planet]]) -> dict[str, object]:
+    """What all the entries on a host's planets add up to. A detection outweighs any doubt."""
+    secure = [entry for entries in planets for entry in entries if not entry.disputed]
+    has_giant = any(entry.giant for entry in secure)
+    # These planets are not known to be giants, and no entry rules that out.
+    undecided = [
+        entry
+        for entries in ([] if has_giant else planets)
+        if {entry.giant for entry in entries} - {None} != {False}
+        for entry in entries
+    ]
+    unmeasured = [entry for entry in undecided if entry.giant is None]
+    return {
+        "n_planets": len(planets),
+        "known_planets": sorted(
+            entries[0].name for entries in planets if not all(entry.disputed for entry in entries)
+        ),
+        "giant": None if undecided else has_giant,
+        "massive_companion": any(entry.massive for entry in secure),
+        "upper_limit": any(entry.upper_limit for entry in unmeasured),
+        "unweighed": any(entry.large or not entry.upper_limit for entry in unmeasured),
+        "disputed_planet": any(entry.disputed for entries in planets for entry in entries),
+        "disputed_giant": any(entry.giant for entry in undecided),
+    }

@@ -99,3 +99,28 @@ def test_importing_make_labels_leaves_the_users_keras_backend_alone(monkeypatch)
     script = "from survey_scorer import evaluate, make_labels\n"
     script += "import os; print(os.environ['KERAS_BACKEND'])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "jax\n"
+
+
+def test_what_the_tables_leave_open_makes_no_non_host_and_a_second_table_can_settle_it(tmp_path):
+    (tmp_path / "nasa.csv").write_text(
+        "pl_name,hostname,pl_bmassj,pl_bmassjlim,pl_bmassprov,pl_radj,pl_controv_flag,ra,dec\n"
+        "HD 1 b,HD 1,0.15,0,M-R relationship,0.7,0,10,-30\n"
+        "HD 2 b,HD 2,2,0,Msini,,1,20,-30\n"
+        "HD 3 b,HD 3,2,0,Msini,,1,30,-30\n"
+        "HD 4 b,HD 4,2,0,Msini,,0,40,-30\n"
+    )
+    (tmp_path / "eu.csv").write_text("name,star_name,mass\nHD 1 b,HD 1,0.6\n")
+    given = ["HD 1,,10", "HD 2,,20", "HD 3,Y,30", "HD 4628,N,40", "HD 5,,50"]
+    lines = [f"ADP_2014_09_17T11_21_36.27{n},{row},-30" for n, row in enumerate(given)]
+    (tmp_path / "old.csv").write_text("\n".join(["path,star,host,ra,dec", *lines]))
+    made = make_labels(tmp_path / "old.csv", tmp_path / "nasa.csv").sample
+    assert made.rows[["star", "host"]].to_numpy().tolist() == [["HD 3", True], ["HD 5", False]]
+    assert made.dropped["reason"].tolist() == [
+        "a planet that may be a giant has no measured mass: HD 1",
+        "its giant planet is disputed: HD 2",
+        "the name of one star and the position of another: HD 4628",
+    ]
+    tables = ["--planets", tmp_path / "nasa.csv", "--planets", tmp_path / "eu.csv"]
+    arguments = ["labels", tmp_path / "old.csv", *tables, "--out", tmp_path / "new.csv"]
+    CliRunner().invoke(app, list(map(str, arguments)))
+    assert read_labels(tmp_path / "new.csv")["host"].tolist() == [True, True, False]

@@ -132,3 +132,8 @@ def test_the_real_headers_give_the_stars_that_they_are_of(test_data):
     frame = files[["OBJECT", "instrument"]].rename(columns={"OBJECT": "star"})
     frame[["ra", "dec"]] = files[["RA", "DEC"]].apply(pd.to_numeric, errors="coerce")
     assert (group_stars(frame).index == pd.factorize(files["star"])[0]).all()
+
+
+@pytest.mark.parametrize("ids", [("4000000000000000129", "4000000000000000130"), ("7", "1207")])
+def test_two_bare_numbers_are_two_stars(ids):
+    assert grouped((ids[0], 0), (ids[1], 20), (f"0{ids[1]}", 22)) == [0, 1, 1]

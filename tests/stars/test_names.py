@@ -3,7 +3,8 @@ from astropy.coordinates import SkyCoord, get_constellation
 from hypothesis import given
 from hypothesis import strategies as st
 
-from survey_scorer.stars.names import are_different_stars, identity, star_key, star_keys
+from survey_scorer.stars.contradictions import are_different_stars
+from survey_scorer.stars.names import designation_in_file, identity, star_key, star_keys
 
 SPELLINGS = {
     "HD 75732": ["HD 075732", "hd75732", "HD-75732", "HD_75732_std_rv", "HD75732std", "HD 75732 b"],
@@ -96,3 +97,37 @@ def test_a_catalogue_number_survives_any_typing(prefix, number, gap, zeros, lett
 @given(st.text(max_size=30))
 def test_any_text_is_the_same_star_as_itself(text):
     assert not are_different_stars(star_keys(text)[:1], star_keys(f" {text} ")[:1])
+
+
+@pytest.mark.parametrize(
+    "stem",
+    "gaps_as_nan error_before_flux BEFORE other super Scar no_vel my_cam sigma_per_pixel "  # noqa: SIM905
+    "alpha_and_beta run_1_and_more spec_12oct copy_of_pic".split(),
+)
+def test_ordinary_words_in_a_files_name_are_no_star(stem):
+    assert designation_in_file(f"/data/{stem}.fits") is None
+
+
+@pytest.mark.parametrize(
+    ("stem", "key"),
+    [
+        ("tau_cet", "tau Cet"),
+        ("harps_taucet_s1d", "tau Cet"),
+        ("HD10700_2020", "HD 10700"),
+        ("gaps_51peg", "51 Peg"),
+        ("ups_and", "ups And"),
+        ("night2_upsAnd_red", "ups And"),
+        ("alphacenb_s1d", "alf Cen B"),
+        ("beta_pic_red", "bet Pic"),
+        ("au_mic", "AU Mic"),
+        ("feros_EXLup", "EX Lup"),
+        ("V391_peg", "V391 Peg"),
+    ],
+)
+def test_a_star_in_a_files_name_is_recognised(stem, key):
+    assert designation_in_file(f"/data/{stem}.fits.gz") == key
+
+
+@pytest.mark.parametrize("pair", [("GJ 83.1", "GJ 9066"), ("Gaia DR2 12", "Gaia DR3 13")])
+def test_one_star_may_have_a_number_in_each_part_of_a_catalogue(pair):
+    assert not are_different_stars(*map(star_keys, pair))

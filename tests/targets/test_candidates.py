@@ -200,7 +200,7 @@ def test_planets_are_unknown_without_a_table_and_filled_in_with_one(tmp_path):
         return [(s["known_host"], s["known_giant"]) for s in stars_of(spectra, hosts).values()]
 
     assert known(None) == [(None, None)] * 4
-    assert known(hosts_in(tmp_path)) == [(True, True), (True, False), (True, None), (False, False)]
+    assert known(hosts_in(tmp_path)) == [(True, True), (True, False), (True, None), (None, None)]
 
 
 def test_stars_of_the_training_set_are_marked():
