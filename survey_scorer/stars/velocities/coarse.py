@@ -48,7 +48,8 @@ def companion_chance(
 def _log_scatter_shares() -> Floats:
     """The share of companions at each scatter, for a baseline of each of `PERIODS_DAYS`."""
     kind = populations.CLOSE_COMPANION
-    orbits = populations.period_shares()[kind][:, None] * populations.amplitude_shares()[kind]
+    amplitudes = populations.amplitude_shares()[:, :: populations.SUBSTEPS, kind]
+    orbits = populations.period_shares()[kind][:, None] * amplitudes
     edges = np.r_[0, np.sqrt(_SCATTERS_MS[1:] * _SCATTERS_MS[:-1]), np.inf]
     shares = []
     for baseline in PERIODS_DAYS:

@@ -12,10 +12,13 @@ from survey_scorer.stars.velocities.populations import COMPANION_RATE, Floats
 JITTER_DOUBT = 1.6
 #: The chance that a night's velocity is simply wrong, by anything from 10 m/s to 100 km/s.
 WILD_RATE, _WILD_E_FOLDS = 0.003, np.log(1e4)
+_MOST_WILD_NIGHTS = 12
 #: How far a night or a trend must stand out before it is worth a fit of its own.
 _WILD_SIGMAS, _TREND_SIGMAS = 4.0, 3.0
 #: The share of companions whose pull is within a factor of about two of any slope that is seen.
 _SHARE_NEAR_A_SLOPE = 0.15
+#: The chance that a star with one companion, or one giant, has another.
+_SECOND_RATE = 0.25
 #: A star with no giant and no companion shows only jitter, or also one of these signals.
 _SMALL_PLANET_RATE, _ACTIVITY_RATE = 0.25, 0.35
 
@@ -40,9 +43,9 @@ def weigh_star(series: Series, jitter_ms: float) -> Weighed:
     expected = jitter_ms * JITTER_DOUBT ** np.array([0, -1, 1])
     jitters = np.array([populations.jitter_prior(value, known=known) for value in expected])
     cases, searched = _cases(series, jitter_ms, jitters)
-    if wild := _wild_night(series, jitter_ms):
-        night, log_chance = wild
-        other_cases, other_searched = _cases(series.without(night), jitter_ms, jitters)
+    tame, log_chance = _without_wild_nights(series, jitter_ms)
+    if tame is not series:
+        other_cases, other_searched = _cases(tame, jitter_ms, jitters)
         other_cases += log_chance
         if other_cases[0].max() > cases[0].max():
             searched = other_searched
@@ -60,14 +63,7 @@ def _cases(series: Series, jitter_ms: float, jitters: Floats) -> tuple[Floats, f
     """
     priors = np.array([populations.signal_prior(jitter) for jitter in jitters])
     fit = likelihood(series, jitter_ms)
-    signals, scale = _by_noise(fit, priors)
-    giant = signals[:, populations.GIANT]
-    companion = signals[:, populations.CLOSE_COMPANION] + signals[:, populations.WIDE_COMPANION]
-    quiet = (
-        (1 - _SMALL_PLANET_RATE - _ACTIVITY_RATE) * jitters * np.exp(fit.noise_only - scale)
-        + _SMALL_PLANET_RATE * signals[:, populations.SMALL_PLANET]
-        + _ACTIVITY_RATE * signals[:, populations.ACTIVITY]
-    )
+    quiet, giant, companion, scale = _by_noise(fit, jitters, priors)
     # A star that seems to have only a companion may also have a giant that these nights miss.
     both_rate = COMPANION_RATE * (1 - jitters @ fit.searched).clip(0.02, 1)[:, None]
     by_noise = np.array(
@@ -78,38 +74,76 @@ def _cases(series: Series, jitter_ms: float, jitters: Floats) -> tuple[Floats, f
     ).transpose(2, 0, 1, 3)
     cases = _log(by_noise.sum(axis=3)) + scale
     if slope := _slope_ms_day(series, jitter_ms):
-        on_trend, scale = _by_noise(likelihood(series, jitter_ms, slope), priors)
-        both = COMPANION_RATE * _SHARE_NEAR_A_SLOPE * on_trend[:, populations.GIANT].sum(axis=1)
-        cases[:, 1, 1] = np.maximum(cases[:, 1, 1], _log(both) + scale)
+        cases = np.maximum(cases, _cases_on_trend(series, jitter_ms, slope, jitters, priors))
     noise = by_noise[0].sum(axis=(0, 1))
     return cases, min(float(noise @ fit.searched / noise.sum()), 1)
 
 
-def _by_noise(fit: Likelihood, priors: Floats) -> tuple[Floats, float]:
-    """The evidence for (jitters, populations, noises), and the log of its unit."""
+def _cases_on_trend(
+    series: Series, jitter_ms: float, slope_ms_day: float, jitters: Floats, priors: Floats
+) -> Floats:
+    """`_cases` for a trend with another signal upon it, which one sinusoid cannot fit.
+
+    The trend may come from a distant companion, a distant giant or a magnetic cycle.
+    """
+    *signals, scale = _by_noise(likelihood(series, jitter_ms, slope_ms_day), jitters, priors)
+    quiet, giant, companion = np.sum(signals, axis=2)
+    periods = populations.PERIODS_DAYS
+    steep = populations.giants_above(slope_ms_day * periods / (2 * np.pi), periods)
+    slow = populations.period_shares()[populations.GIANT] * (periods > np.ptp(series.days))
+    by_giant = slow @ steep / 2
+    by_cycle = _ACTIVITY_RATE * np.exp(-slope_ms_day * series.days.std() / (0.7 * jitter_ms)) / 2
+    by_companion = COMPANION_RATE * _SHARE_NEAR_A_SLOPE
+    cases = [
+        [by_cycle * quiet, by_companion * (quiet + _SECOND_RATE * companion)],
+        [by_giant * quiet + (by_cycle + _SECOND_RATE * by_giant) * giant, by_companion * giant],
+    ]
+    return _log(np.transpose(cases, (2, 0, 1))) + scale
+
+
+def _by_noise(
+    fit: Likelihood, jitters: Floats, priors: Floats
+) -> tuple[Floats, Floats, Floats, float]:
+    """The evidence for a quiet star, a giant and a companion, and the log of their unit.
+
+    Each is (jitters, noises).
+    """
     scale = max(fit.signals.max(), fit.noise_only.max())
-    return (priors * np.exp(fit.signals - scale)).sum(axis=3), scale
+    signals = (priors * np.exp(fit.signals - scale)).sum(axis=3)
+    quiet = (
+        (1 - _SMALL_PLANET_RATE - _ACTIVITY_RATE) * jitters * np.exp(fit.noise_only - scale)
+        + _SMALL_PLANET_RATE * signals[:, populations.SMALL_PLANET]
+        + _ACTIVITY_RATE * signals[:, populations.ACTIVITY]
+    )
+    companion = signals[:, populations.CLOSE_COMPANION] + signals[:, populations.WIDE_COMPANION]
+    return quiet, signals[:, populations.GIANT], companion, scale
 
 
 def _log(values: Floats) -> Floats:
     return np.log(np.maximum(values, np.finfo(float).tiny))
 
 
-def _wild_night(series: Series, jitter_ms: float) -> tuple[int, float] | None:
-    """A night that stands far from all the others, and the log of its likelihood as a mistake."""
-    if series.freedom < 2:
-        return None
-    noise = Noise.of(series, np.array([jitter_ms]))
-    weight, basis, weighted = noise.level(0)
-    precision = weight - (basis**2).sum(axis=0)
-    removed = weighted**2 / precision
-    night = int(removed.argmax())
-    scatter = max((noise.chi_squared[0] - removed[night]) / (series.freedom - 1), 1)
-    if removed[night] < _WILD_SIGMAS**2 * scatter:
-        return None
-    density = 1 / (2 * abs(weighted[night] / precision[night]) * _WILD_E_FOLDS)
-    # The likelihoods leave out a factor of 1 / sqrt(2 pi) for each night.
-    return night, float(np.log(WILD_RATE * density * np.sqrt(2 * np.pi)))
+def _without_wild_nights(series: Series, jitter_ms: float) -> tuple[Series, float]:
+    """The series less the few nights that stand far from the rest, and their log likelihood."""
+    found, log_chance = (series, 0.0), 0.0
+    # Wild nights hide each other, so the search goes on past one that does not stand out.
+    for _ in range(min(1 + series.freedom // 15, _MOST_WILD_NIGHTS, series.freedom - 1)):
+        noise = Noise.of(series, np.array([jitter_ms]))
+        weight, basis, weighted = noise.level(0)
+        paired = np.bincount(series.zero_point)[series.zero_point] > 1
+        precision = np.where(paired, weight - (basis**2).sum(axis=0), np.inf)
+        removed = weighted**2 / precision
+        night = int(removed.argmax())
+        if removed[night] < _WILD_SIGMAS**2:
+            break
+        density = 1 / (2 * abs(weighted[night] / precision[night]) * _WILD_E_FOLDS)
+        # The likelihoods leave out a factor of 1 / sqrt(2 pi) for each night.
+        log_chance += np.log(WILD_RATE * density * np.sqrt(2 * np.pi))
+        series = series.without(night)
+        scatter = (noise.chi_squared[0] - removed[night]) / series.freedom
+        if removed[night] > _WILD_SIGMAS**2 * scatter:
+            found = series, log_chance
+    return found
 
 
 def _slope_ms_day(series: Series, jitter_ms: float) -> float:

@@ -4,7 +4,7 @@ import re
 
 #: The label of velocities whose table does not name their instrument.
 UNKNOWN = "unknown"
-#: How each spectrograph is written, in the order in which they are tried.
+#: How each spectrograph is written.
 _SPELLINGS = {
     "HARPS-N": r"HARPS?[\s_-]?N(?:ORTH)?(?![A-Z])",
     "HARPS": r"HARPS|EGGS",
@@ -14,8 +14,10 @@ _SPELLINGS = {
     "HIRES": r"HIRES|KECK",
     "SOPHIE": r"SOPHIE",
     "PFS": r"PFS",
-    "FEROS": r"FEROS",
+    **{name: f"{name}(?![A-Z])" for name in ("FEROS", "UVES", "ELODIE", "FIES", "NEID", "EXPRES")},
+    **{name: f"{name}(?![A-Z])" for name in ("APF", "LAMOST", "SDSS", "BOSS", "DESI")},
 }
+_MENTION = re.compile(f"(?<![A-Z])(?:({')|('.join(_SPELLINGS.values())}))")
 #: The MJD of each change, at a time when the spectrograph was not observing, and its year.
 BREAKS = {
     "HARPS": ((57168.5, 2015), (59000.5, 2020)),  # new fibres; warmed up during the shutdown
@@ -28,13 +30,13 @@ BREAKS = {
 
 
 def known_spectrograph(text: str) -> str | None:
-    """The well-known spectrograph that a label or a file's name mentions, if any."""
-    for name, spelling in _SPELLINGS.items():
-        if re.search(rf"(?<![A-Z])(?:{spelling})", text.upper()):
-            return name
-    return None
+    """The first well-known spectrograph that a label or a file's name mentions, if any."""
+    match = _MENTION.search(text.upper())
+    return list(_SPELLINGS)[match.lastindex - 1] if match and match.lastindex else None
 
 
 def spectrograph(label: str) -> str:
     """What labels of one spectrograph share: `HARPS03 3.5` and `harps_pre` both give `HARPS`."""
-    return known_spectrograph(label) or re.sub(r" (?:\(.*|#\d+)$", "", label).casefold()
+    if label.partition(" ")[0] == UNKNOWN:
+        return UNKNOWN
+    return known_spectrograph(label) or re.sub(r" [(#].*", "", label).casefold()

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
 from survey_scorer.spectra.measurements import LOWEST_POWER_FOR_CA_HK
-from survey_scorer.stars.velocities.populations import Floats
+from survey_scorer.stars.velocities.populations import TYPICAL_JITTER_MS, Floats
 
 #: What a star is taken to have where it is not known: an old dwarf, a little cooler than the Sun.
 _TYPICAL_TEFF, _TYPICAL_LOGG, _TYPICAL_LOG_RHK = 5500.0, 4.4, -4.85
@@ -23,7 +23,7 @@ def expected_jitter_ms(
     logg: ArrayLike = np.nan,
     log_rhk: ArrayLike = np.nan,
 ) -> Floats:
-    """The median jitter of such stars, in m/s, or NaN where nothing is known of the star.
+    """The median jitter of such stars, in m/s, or NaN for an ordinary dwarf of unknown activity.
 
     Each argument is a number or has a value for each star, and any value may be missing.
 
@@ -44,9 +44,9 @@ def expected_jitter_ms(
         _within(logg, -1, 6),
         _within(log_rhk, -6.5, -3),
     )
-    known = ~np.isnan([index, fwhm + power, teff, logg, log_rhk]).all(axis=0)
     teff, logg = np.nan_to_num(teff, nan=_TYPICAL_TEFF), np.nan_to_num(logg, nan=_TYPICAL_LOGG)
     log_rhk = np.where(np.isnan(log_rhk), _log_rhk(index, teff), log_rhk)
+    activity_known = ~np.isnan(log_rhk)
     log_rhk = np.minimum(np.nan_to_num(log_rhk, nan=_TYPICAL_LOG_RHK), -3.8)
 
     spots = 12 * 10 ** (1.5 * (log_rhk + 4.45))
@@ -54,7 +54,8 @@ def expected_jitter_ms(
     rotation = 0.7 * (np.sqrt(np.maximum(broadening, 0)) / _FWHM_PER_VSINI) ** 1.3
     convection = 2 * 10 ** (0.5 * (_TYPICAL_LOGG - logg) + np.clip(teff - 5900, 0, 1200) / 900)
     # Spots show both in the calcium lines and through rotation, so they are counted once.
-    return np.where(known, np.hypot(np.fmax(spots, rotation), convection), np.nan)
+    jitter = np.hypot(np.fmax(spots, rotation), convection)
+    return np.where(activity_known | (jitter > 1.3 * TYPICAL_JITTER_MS), jitter, np.nan)
 
 
 def _within(values: ArrayLike, lowest: float, highest: float) -> Floats:

@@ -6,14 +6,17 @@ inverse covariance of the velocities is W minus the outer product of each vector
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from survey_scorer.spectra.kernels import inlined, kernel
-from survey_scorer.stars.velocities.populations import Floats
+from survey_scorer.stars.velocities.populations import POPULATIONS, Floats
 
 #: `scan` takes this many frequencies at a time, so that they stay in the processor's cache.
 BLOCK = 128
 #: A likelihood this many e-folds below the best counts as zero.
-NEGLIGIBLE = 60.0
+NEGLIGIBLE = 25.0
+#: A float32's bits rise by this as it doubles. The second is those of 1, less their mean error.
+_BITS_IN_OCTAVE, _BITS_OF_ONE = 2**23, (127 - 0.057) * 2**23
 
 
 @kernel
@@ -91,42 +94,55 @@ def scan(
 
 @inlined
 def _exp(x: float) -> float:
-    """exp(x) for x from -NEGLIGIBLE to 0. Unlike the library's, it can be vectorised."""
-    y = x / 1024
+    """exp(x) to a part in 10,000, from -NEGLIGIBLE to 0. The library's cannot be vectorised."""
+    y = x / 256
     y = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24))))
-    for _ in range(10):
-        y *= y
-    return y
+    return y**256
 
 
 @kernel
-def marginalise(sums: Floats, amplitudes: Floats, shares: Floats) -> Floats:
-    """The log of the likelihood with a sinusoid over that without, averaged over the periods.
+def marginalise(
+    sums: Floats, amplitudes: Floats, by_period: Floats, bins: NDArray[np.intp], shares: Floats
+) -> Floats:
+    """The log of the likelihood with a sinusoid over that without: (populations, amplitudes).
 
-    `sums` comes from `normal_equations`, and `shares` (populations, amplitudes, periods) weighs
-    the periods. The sinusoid's two terms are Gaussian, so their integral has a closed form.
-    The result is (populations, amplitudes).
+    `sums` comes from `normal_equations`, and `by_period` (periods, populations) weighs its periods.
+    The sinusoid's two terms are Gaussian with the rms of each of `amplitudes`, so their integral
+    has a closed form. Together these Gaussians are flat in log amplitude. A population's own prior
+    is then applied at the amplitude that the fit gives, which is exact both when the data fix the
+    amplitude and when they say nothing. It is looked up in `shares`, which is (periods, finer
+    amplitudes, populations), in the rows that `bins` gives.
     """
     cc, ss, cs, cv, sv = sums[0], sums[1], sums[2], sums[3], sums[4]
-    populations, _, periods = shares.shape
-    result = np.empty((populations, amplitudes.size))
+    periods, last = cc.size, shares.shape[1] - 1
+    entries_per_bit = last / (2 * np.log2(amplitudes[-1] / amplitudes[0])) / _BITS_IN_OCTAVE
+    result = np.empty((POPULATIONS, amplitudes.size))
     gain, ratio = np.empty(periods), np.empty(periods)
+    fitted = np.empty(periods, np.float32)
+    bits = fitted.view(np.int32)
     for a in range(amplitudes.size):
-        ridge = 1 / (amplitudes[a] * amplitudes[a])
+        ridge, unit = 1 / amplitudes[a] ** 2, 0.5 / amplitudes[0] ** 2
         for p in range(periods):
             c, s = max(cc[p], 0.0) + ridge, max(ss[p], 0.0) + ridge
             inverse = 1 / max(c * s - cs[p] * cs[p], ridge * ridge)
-            fit = s * cv[p] * cv[p] - 2 * cs[p] * cv[p] * sv[p] + c * sv[p] * sv[p]
-            gain[p], ratio[p] = 0.5 * fit * inverse, ridge * np.sqrt(inverse)
+            cosine = (s * cv[p] - cs[p] * sv[p]) * inverse
+            sine = (c * sv[p] - cs[p] * cv[p]) * inverse
+            gain[p], ratio[p] = (cosine * cv[p] + sine * sv[p]) / 2, ridge * np.sqrt(inverse)
+            fitted[p] = (cosine * cosine + sine * sine + (c + s) * inverse) * unit
         best = 0.0
         for p in range(periods):
             best = max(best, gain[p])
         for p in range(periods):
             below = gain[p] - best
             ratio[p] *= _exp(max(below, -NEGLIGIBLE)) * (below > -NEGLIGIBLE)
-        for population in range(populations):
-            share, total = shares[population, a], 0.0
-            for p in range(periods):
-                total += share[p] * ratio[p]
-            result[population, a] = best + np.log(total)
+        for p in range(periods):
+            # A float's bits are nearly its logarithm, and much quicker to find.
+            bits[p] = min(max((bits[p] - _BITS_OF_ONE) * entries_per_bit + 0.5, 0.0), last)
+        totals = np.zeros(POPULATIONS)
+        for p in range(periods):
+            if ratio[p] > 0:
+                for k in range(POPULATIONS):
+                    totals[k] += ratio[p] * by_period[p, k] * shares[bins[p], bits[p], k]
+        for k in range(POPULATIONS):
+            result[k, a] = best + np.log(totals[k])
     return result

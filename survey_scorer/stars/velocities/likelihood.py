@@ -96,15 +96,19 @@ def likelihood(series: Series, jitter_ms: float, slope_ms_day: float = 0) -> Lik
     wide = periods > populations.WIDE_BASELINES * np.ptp(series.days)
     by_period[populations.CLOSE_COMPANION] *= ~wide
     by_period[populations.WIDE_COMPANION] *= wide
-    shares = populations.amplitude_shares()[:, bins] * by_period[..., None]
-    shares = np.ascontiguousarray(shares.transpose(0, 2, 1))
+    if slope_ms_day:  # Without its repeats, a giant cannot be told from a bend in the trend.
+        by_period[populations.GIANT] *= periods < np.ptp(series.days) / 2
+    prior = np.ascontiguousarray(by_period.T), bins, populations.amplitude_shares()
 
     noise = Noise.of(series, NOISES_MS, slope_ms_day)
     waves = _waves(series.days, 1 / periods)
-    sums = np.array(
-        [kernels.normal_equations(*waves, *noise.level(i)) for i in range(NOISES_MS.size)]
-    )
-    gains = np.stack([kernels.marginalise(level, AMPLITUDES_MS, shares) for level in sums], axis=1)
+    levels = range(NOISES_MS.size)
+    sums = np.array([kernels.normal_equations(*waves, *noise.level(level)) for level in levels])
+    gains = np.full((len(by_period), NOISES_MS.size, AMPLITUDES_MS.size), -np.inf)
+    # Where even a perfect fit would be negligible, the noise is too high to be worth trying.
+    perfect = noise.log_likelihood + noise.chi_squared / 2
+    for level in np.flatnonzero(perfect > noise.log_likelihood.max() - kernels.NEGLIGIBLE):
+        gains[:, level] = kernels.marginalise(sums[level], AMPLITUDES_MS, *prior)
     faintest_ms = np.sqrt(SEEN_CHI_SQUARED / np.maximum(sums[:, 0] + sums[:, 1], 1e-30))
     seen = populations.giants_above(faintest_ms, periods) * by_period[populations.GIANT]
     return Likelihood(noise.log_likelihood, gains + noise.log_likelihood[:, None], seen.sum(axis=1))
@@ -155,5 +159,7 @@ def _periodogram(series: Series, jitter_ms: float, slope_ms_day: float) -> tuple
 
 
 def _waves(days: Floats, frequencies: Floats) -> tuple[Floats, Floats]:
-    phase = 2 * np.pi * days[:, None] * frequencies
-    return np.cos(phase), np.sin(phase)
+    cycles = days[:, None] * frequencies
+    # Single precision is many times quicker, and within one cycle it is good to a part in 10^7.
+    phase = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
+    return np.cos(phase).astype(float), np.sin(phase).astype(float)

@@ -1,7 +1,7 @@
 """What can move a star: the priors on period, amplitude and noise under each explanation.
 
-A signal is a sinusoid whose cosine and sine terms are Gaussian, with a standard deviation from
-`AMPLITUDES_MS`. That is also the signal's rms. The star is taken to have one solar mass.
+A signal is a sinusoid, and its amplitude here is its rms, K / sqrt(2). The star is taken to have
+about one solar mass.
 """
 
 from collections.abc import Sequence
@@ -13,11 +13,14 @@ from scipy.special import ndtr
 
 Floats = NDArray[np.float64]
 
+POPULATIONS = 5
 #: A companion is wide if the velocities span too little of its orbit to show its shape.
-GIANT, CLOSE_COMPANION, WIDE_COMPANION, SMALL_PLANET, ACTIVITY = range(5)
+GIANT, CLOSE_COMPANION, WIDE_COMPANION, SMALL_PLANET, ACTIVITY = range(POPULATIONS)
 SHORTEST_DAYS, LONGEST_DAYS = 1.5, 1e6
 WIDE_BASELINES = 4
 AMPLITUDES_MS = np.geomspace(0.7, 60_000, 22)
+#: `amplitude_shares` has this many entries for each step of `AMPLITUDES_MS`.
+SUBSTEPS = 8
 #: White noise, beyond the stated errors.
 NOISES_MS = np.r_[np.geomspace(0.6, 60, 19), np.geomspace(100, 60_000, 13)]
 #: The share of stars with a companion above 13 Jupiter masses and within `LONGEST_DAYS`.
@@ -30,6 +33,11 @@ PERIODS_DAYS = np.exp((_PERIOD_EDGES[1:] + _PERIOD_EDGES[:-1]) / 2)
 #: The rms that one Jupiter mass gives the Sun, in a circular orbit of one day seen edge on.
 _JUPITER_RMS_MS = 203.3 / np.sqrt(2)
 _JUPITERS_IN_SUN = 1047.6
+#: The star's mass and the orbit's eccentricity blur an amplitude. Each pair is a width in its
+#: logarithm, and the share of stars with that width.
+_BLUR = ((0.15, 0.98), (0.5, 0.02))
+#: The share of small planets above 0.08 Jupiter masses, whose periods are those of giants.
+_SUB_SATURNS = 0.2
 _QUANTILES = (np.arange(400) + 0.5) / 400
 #: Eccentricity and further planets leave residuals, which count as white noise. Each pair is
 #: their rms as a fraction of the sinusoid's, and the share of systems that have it.
@@ -51,9 +59,12 @@ def period_shares() -> Floats:
     # Cumming et al. (2008) find a slow rise to 2,000 days, with a step near 300. Beyond that we
     # let it fall, since the score counts only the giants that searches have found.
     giant = np.where(period < 2000, (period / 2000) ** 0.26, (period / 2000) ** -0.7)
-    giant *= np.where(period < 300, 0.4, 1) * (period < 15_000)
+    giant *= np.where(period < 300, 0.4, 1)
+    giant += 0.2 * np.exp(-0.5 * (np.log(period / 3.5) / 0.35) ** 2)  # hot Jupiters
+    giant[period > 15_000] = 0
+    giant /= giant.sum()
     companion = np.exp(-0.5 * ((np.log10(period) - 5.03) / 2.28) ** 2)  # Raghavan et al. 2010
-    small = 1.0 * (period < 15_000)
+    small = (1 - _SUB_SATURNS) * (giant > 0) / np.count_nonzero(giant) + _SUB_SATURNS * giant
     rotation, cycle = period < 60, (period > 700) & (period < 10_000)
     activity = 0.3 * rotation / rotation.sum() + 0.7 * cycle / cycle.sum()
     shares = np.array([giant, companion, companion, small, activity])
@@ -62,8 +73,9 @@ def period_shares() -> Floats:
 
 @cache
 def amplitude_shares() -> Floats:
-    """The shares of `AMPLITUDES_MS` at each period: (populations, periods, amplitudes).
+    """The share within half a step of each amplitude: (periods, amplitudes, populations).
 
+    Every `SUBSTEPS`-th amplitude is one of `AMPLITUDES_MS`, and the shares of those add up to 1.
     Those of activity depend on the star, so they are 1 here, and `signal_prior` applies them.
     """
     # Mass ratios are uniform, and orbits are oriented at random.
@@ -71,8 +83,10 @@ def amplitude_shares() -> Floats:
     mass = 13 + ratio.ravel() * (_JUPITERS_IN_SUN - 13)
     projected = np.maximum(mass * np.sqrt(1 - cosine.ravel() ** 2), 13)
     companion = _binned(projected * (1 + mass / _JUPITERS_IN_SUN) ** (-2 / 3))
-    small = _binned(0.005 * 60**_QUANTILES)
-    return np.array([_binned(_giant_masses()), companion, companion, small, np.ones_like(small)])
+    light, heavy = _binned(0.005 * 16**_QUANTILES), _binned(0.08 * 3.75**_QUANTILES)
+    giant_periods, small_periods = period_shares()[[GIANT, SMALL_PLANET], :, None]
+    small = light + (heavy - light) * _SUB_SATURNS * giant_periods / small_periods.clip(1e-30)
+    return np.dstack([_binned(_giant_masses()), companion, companion, small, np.ones_like(small)])
 
 
 def giants_above(rms_ms: Floats, period_days: Floats) -> Floats:
@@ -82,8 +96,11 @@ def giants_above(rms_ms: Floats, period_days: Floats) -> Floats:
 
 
 def jitter_prior(jitter_ms: float, *, known: bool) -> Floats:
-    """The chance that a star's jitter is each of `NOISES_MS`, when `jitter_ms` is expected."""
-    width, tail = (0.5, 0.05) if known else (0.55, 0.15)
+    """The chance that a star's jitter is each of `NOISES_MS`, when `jitter_ms` is expected.
+
+    If the star's activity is not `known`, there is a good chance that its jitter is far higher.
+    """
+    width, tail = (0.5, 0.05) if known else (0.55, 0.25)
     core = log_normal(NOISES_MS, jitter_ms, width)
     return (1 - tail) * core + tail * log_normal(NOISES_MS, 3 * jitter_ms, 1.0)
 
@@ -106,12 +123,22 @@ def _giant_masses() -> Floats:
 
 
 def _log_edges(grid: Floats) -> Floats:
-    return np.r_[-np.inf, np.log(grid[1:] * grid[:-1]) / 2, np.inf]
+    return np.concatenate([[-np.inf], np.log(grid[1:] * grid[:-1]) / 2, [np.inf]])
 
 
 def _binned(jupiter_masses: Floats) -> Floats:
-    edges = _log_edges(AMPLITUDES_MS) - np.log(_JUPITER_RMS_MS / np.cbrt(PERIODS_DAYS))[:, None]
-    return np.diff(np.searchsorted(np.sort(np.log(jupiter_masses)), edges)) / jupiter_masses.size
+    """`amplitude_shares` for a population with these values of M sin i."""
+    log_mass = np.linspace(-10, 12, 441)
+    sample = np.quantile(np.log(jupiter_masses), _QUANTILES)
+    lighter = sum(
+        share * ndtr((log_mass[:, None] - sample) / width).mean(axis=1) for width, share in _BLUR
+    )
+    amplitudes = np.geomspace(*AMPLITUDES_MS[[0, -1]], (AMPLITUDES_MS.size - 1) * SUBSTEPS + 1)
+    centres = np.log(amplitudes * np.cbrt(PERIODS_DAYS)[:, None] / _JUPITER_RMS_MS)
+    half = np.log(AMPLITUDES_MS[1] / AMPLITUDES_MS[0]) / 2
+    lower, upper = (np.interp(centres + side, log_mass, lighter) for side in (-half, half))
+    lower[:, 0], upper[:, -1] = 0, 1
+    return np.maximum(upper - lower, 1e-12)
 
 
 @cache

@@ -13,7 +13,7 @@ from survey_scorer.stars.velocities import headings
 from survey_scorer.stars.velocities.instruments import UNKNOWN, known_spectrograph
 from survey_scorer.tables import ALIASES, booleans, column_name, numbers, read_table, refuse_rows
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 #: No star that a survey sees moves faster.
 FASTEST_MS = 3e6
@@ -87,7 +87,7 @@ def _standardise(table: pd.DataFrame, default_instrument: str) -> pd.DataFrame:
             f"`{error[0]}` above zero, and must not be flagged as bad"
         )
     if not usable.all():
-        log.warning(
+        logger.warning(
             "%s: left out %d of %d rows, which are flagged or lack a time, a velocity or an error",
             where,
             (~usable).sum(),

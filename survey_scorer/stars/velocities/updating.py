@@ -10,21 +10,29 @@ from survey_scorer.stars.velocities.populations import Floats
 
 
 class Calibration(NamedTuple):
-    """The factors on a log likelihood ratio above and below 0. A ratio of 1 stays 1."""
+    """Turns the model's log likelihood ratio into one that agrees with the planets announced.
+
+    A ratio of 1 stays 1, so velocities that say nothing change nothing, however many they are.
+    """
 
     rising: float
+    """The share of a ratio's excess over 1 that counts."""
     sinking: float
+    """The power to which a ratio under 1 is raised."""
 
     def __call__(self, log_ratio: Floats) -> Floats:
-        return log_ratio * np.where(log_ratio > 0, self.rising, self.sinking)
+        excess = np.expm1(log_ratio.clip(0, 100))
+        calibrated = np.log1p(self.rising * excess) + self.sinking * np.minimum(log_ratio, 0)
+        size, doubt = np.abs(calibrated), -np.log(LARGEST_RATIO)
+        return np.sign(calibrated) * (np.logaddexp(0, doubt - size) - np.logaddexp(-size, doubt))
 
 
-#: Fitted to Keck's velocities (Butler et al. 2017), with the ends of each factor's 95% interval.
+#: The model is never trusted beyond these odds, for a giant or against one.
+LARGEST_RATIO = 3000
+#: Fitted to Keck's velocities (Butler et al. 2017), with the ends of each number's 95% interval.
 #: `python -m benchmarks.velocities` prints them.
-CALIBRATION = Calibration(0.7, 1.0)
-WEAKEST, STRONGEST = Calibration(0.5, 0.7), Calibration(0.9, 1.3)
-#: The model is never trusted beyond odds of about 20,000 to 1.
-LARGEST_LOG_RATIO = 10.0
+CALIBRATION = Calibration(0.2, 1.25)
+WEAKEST, STRONGEST = Calibration(0.1, 0.9), Calibration(0.4, 1.7)
 
 
 def update(
@@ -57,11 +65,11 @@ def update(
     raw, raw_low, raw_high = (
         found[f"log_ratio{end}"].fillna(0).to_numpy(float) for end in ("", "_low", "_high")
     )
-    shift = _limited(CALIBRATION(raw))
+    shift = CALIBRATION(raw)
     # The doubts about the jitter, the calibration and the prior are independent.
-    calibrations = _limited(np.array([WEAKEST(raw), STRONGEST(raw)]))
-    down = np.hypot(shift - _limited(CALIBRATION(raw_low)), shift - calibrations.min(axis=0))
-    up = np.hypot(_limited(CALIBRATION(raw_high)) - shift, calibrations.max(axis=0) - shift)
+    calibrations = np.array([WEAKEST(raw), STRONGEST(raw)])
+    down = np.hypot(shift - CALIBRATION(raw_low), shift - calibrations.min(axis=0))
+    up = np.hypot(CALIBRATION(raw_high) - shift, calibrations.max(axis=0) - shift)
     p_giant = _shifted(before, shift)
     if_giant, if_none = found["companion_if_giant"], found["companion_if_none"]
     columns = {
@@ -74,10 +82,6 @@ def update(
         "rv_rms_ms": found["rv_rms_ms"].to_numpy(float),
     }
     return pd.DataFrame(columns, prior.index)
-
-
-def _limited(log_ratio: Floats) -> Floats:
-    return LARGEST_LOG_RATIO * np.tanh(log_ratio / LARGEST_LOG_RATIO)
 
 
 def _shifted(probability: Floats, log_ratio: Floats) -> Floats:

@@ -13,7 +13,7 @@ from survey_scorer.stars.velocities.series import nightly
 from survey_scorer.stars.velocities.tables import as_velocities
 from survey_scorer.stars.velocities.updating import update
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def weigh_velocities(
@@ -57,7 +57,7 @@ def weigh_velocities(
     label, labels = pd.factorize(rows["star"])
     found = np.array([_find(name, numbers) for name in labels], dtype=int)
     if len(found) and (found < 0).all():
-        log.warning("no star of the velocities, such as %s, is in the prior's index", labels[0])
+        logger.warning("no star of the velocities, such as %s, is in the prior's index", labels[0])
     rows = rows.assign(star=found[label])
     if jitter_ms is not None:
         jitter_ms = jitter_ms.set_axis([_find(name, numbers) for name in jitter_ms.index])
@@ -74,14 +74,15 @@ def _spellings(name: Hashable) -> list[Hashable]:
 
 def _number_stars(stars: pd.Index, numbers: dict[Hashable, int]) -> list[int]:
     """Number the stars, and enter each one's spellings in `numbers`."""
+    found = []
     for name in stars:
-        spellings = _spellings(name)
         # Free text such as `star_a` and `star a` is kept apart, since the user did so.
         same = _find(name, numbers) if _is_designation(name) else -1
         number = same if same >= 0 else len(numbers)
-        for spelling in spellings:
+        for spelling in _spellings(name):
             numbers.setdefault(spelling, number)
-    return [numbers[name] for name in stars]
+        found.append(numbers[name])
+    return found
 
 
 def _is_designation(name: Hashable) -> bool:
