@@ -54,7 +54,8 @@ def match_stars(stars: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
     stars, others
         Tables with `star` or `names` (keys), and optionally `ra`, `dec` and `pointing_arcsec`
         (the error of the position). `stars` may have `mjd`, the date of its position, and
-        `others` may have `max_motion` in arcsec a year.
+        `others` may have `max_motion` in arcsec a year, and the position that another table
+        gives as `second_ra` and `second_dec`.
 
     Returns
     -------
@@ -143,6 +144,7 @@ def _within_reach(ours: _Side, theirs: _Side, rows: NDArray[np.intp]) -> pd.Data
     years = np.where(catalogued, _CATALOGUE_YEARS, np.nan_to_num(years, nan=_UNDATED_YEARS))
     other_pointing = _column(theirs.table, "pointing_arcsec", TABLE_ARCSEC)
     stated_motion = _column(theirs.table, "max_motion")
+    second = sky_vectors(_column(theirs.table, "second_ra"), _column(theirs.table, "second_dec"))
     placed = np.flatnonzero(np.isfinite(theirs.position[:, 0]))
     tree = KDTree(theirs.position[placed])
     rows = rows[np.isfinite(ours.position[rows, 0])]
@@ -152,7 +154,8 @@ def _within_reach(ours: _Side, theirs: _Side, rows: NDArray[np.intp]) -> pd.Data
         off, near = tree.query(ours.position[these], _NEIGHBOURS, distance_upper_bound=REACH_ARCSEC)
         is_near = np.isfinite(off)
         row, other, off = these[is_near.nonzero()[0]], placed[near[is_near]], off[is_near]
-        # A telescope may have pointed from any old list, which adds as much again to its error.
+        off = np.fmin(off, np.linalg.norm(second[other] - ours.position[row], axis=1))
+        # The observer may have aimed at a position that is as far out as the telescope's own error.
         least = np.where(catalogued[row], 0, POINTING_ARCSEC)
         error = np.hypot(pointing[row], np.maximum(other_pointing[other], least))
         usual = np.where(catalogued[row], SURVEY_MOTION, USUAL_MOTION)

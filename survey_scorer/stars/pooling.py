@@ -51,7 +51,8 @@ def pool_tables(
     """One row for each star of several tables from `pool_rows`. An earlier table's values win.
 
     Two rows are one star's if they share a name, lie within 5 arcsec with no rival, or are near
-    enough for motion to explain and `resemble` each other.
+    enough for motion to explain and `resemble` each other. A later table's position for a star
+    is kept as `second_ra` and `second_dec`.
     """
     pooled = tables[0]
     for table in tables[1:]:
@@ -67,6 +68,10 @@ def pool_tables(
         same[unsure] |= _main_names(ours.iloc[unsure]) == _main_names(theirs.iloc[unsure])
         star = np.arange(len(pooled) + len(table))
         star[len(pooled) + rows[same]] = found["match"][same]
+        # Tables give a fast star's position at different dates, and a spectrum may fit either.
+        moved = rows[same & (found["separation_arcsec"] <= REACH_ARCSEC)]
+        second = table.iloc[moved]
+        table = table.assign(second_ra=second["ra"], second_dec=second["dec"])
         pooled = _merge(pd.concat([pooled, table], ignore_index=True), star, lists)
     return _without_shared_aliases(pooled)
 

@@ -17,8 +17,9 @@ from survey_scorer.tables import numbers, positions, read_table, refuse_rows
 #: Columns that hold one name. The first that a row fills is its title.
 _NAMES = (
     *("star", "main_id", "identifier", "star_name", "name", "target_name", "target", "object"),
-    *("hostname", "simbad_name", "simbadname", "simbad", "designation", "id"),
+    *("hostname", "simbad_name", "simbadname", "simbad", "designation"),
     *("typed_ident", "typed_id", "user_specified_id", "matched_id", "hd_name", "hip_name"),
+    *("source_id", "id"),
 )
 #: Columns that hold several names.
 _LISTS = ("ids", "aliases", "alias", "names", "other_names", "alternate_names", "identifiers")

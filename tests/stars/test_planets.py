@@ -211,13 +211,18 @@ def test_two_tables_give_each_host_and_each_planet_once(two_tables, order):
     ]
     assert table["ra"][1] == 20
     apart = combine_planets([read_planets(path) for path in two_tables[::order]])
-    pd.testing.assert_frame_equal(apart, table)
+    pd.testing.assert_frame_equal(apart, table, check_like=True)
 
 
 def test_a_host_lends_its_aliases_its_name_and_its_magnitude(two_tables):
     (row,) = matched(read_planets(two_tables), ("hip1", None, None, None)).itertuples()
     assert (row.known_giant, row.host_name, row.familiar_name) == (True, "HD 1", "mu Ara")
     assert row.vmag == 5.1
+
+
+def test_a_fast_star_is_found_at_the_position_of_either_table(two_tables):
+    for north in 0, -54:
+        assert matched(read_planets(two_tables), ("HD 9", 30, north, None))["known_host"].item()
 
 
 def test_a_table_that_is_given_twice_counts_once(two_tables):

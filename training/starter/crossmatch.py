@@ -60,7 +60,8 @@ def crossmatch(
     # MILES gives HD numbers and no positions, the planet table the reverse; SWEET-Cat has both.
     # It lists only hosts, so a host's companion has no position yet and cannot be taken for it.
     stars[["ra", "dec"]] = look_up(stars, read_sweetcat(sweetcat))[["ra", "dec"]]
-    giant = match_planets(stars, read_planets(planets))["known_giant"]
+    known = match_planets(stars, read_planets(planets))
+    giant = known["known_giant"] | known["disputed_giant"]
     others = pd.DataFrame([(s, *at) for s, at in POSITIONS.items()], columns=["star", "ra", "dec"])
     for table in read_table(searched, ["star"]).dropna(subset="ra"), others:
         stars = stars.fillna(look_up(stars, table)[["ra", "dec"]])
