@@ -11,7 +11,7 @@ demo: .venv/.scoring
 	$(BIN)/survey-scorer candidates results
 
 test: .venv/.developing
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

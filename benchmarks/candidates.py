@@ -23,7 +23,7 @@ from survey_scorer.model.manifest import Manifest, OccurrenceLaw, TrainingStar
 from survey_scorer.results.catalogue import SCORES_SCHEMA
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.stars.planets import read_planets
-from survey_scorer.targets.candidates import build_candidates
+from survey_scorer.targets.ranking import rank_stars
 
 LAW = OccurrenceLaw(feh_error=0.1)
 
@@ -72,7 +72,7 @@ def measure(path: Path) -> dict[str, float]:
     )  # fmt: skip
     scores = pq.read_table(path)
     start = time.process_time()
-    candidates = build_candidates(scores.to_pandas(), manifest, hosts)
+    candidates = rank_stars(scores.to_pandas(), manifest, hosts).candidates
     return {
         "spectra": len(scores),
         "candidates": len(candidates),

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import zarr
 
-from survey_scorer.results.output import CANDIDATES, SCORES, Output
+from survey_scorer.results.output import CANDIDATES, SCORES, VELOCITIES, Output
 
 VERSION_1 = Path(__file__).with_name("version_1")
 
@@ -36,7 +36,7 @@ def by_file(out):
 
 
 def assert_same_tables(out, reference):
-    for name in SCORES, CANDIDATES:
+    for name in SCORES, CANDIDATES, VELOCITIES:
         # Two runs may lie on either side of midnight.
         ours, theirs = (read(o, name).select_dtypes(exclude="datetime") for o in (out, reference))
         days = [column for column in ours if "added" in column]

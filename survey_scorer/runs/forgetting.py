@@ -19,6 +19,7 @@ from survey_scorer.results.published import provenance, read_if_sound, read_publ
 from survey_scorer.results.rows import FORGOTTEN
 from survey_scorer.results.settling import settle
 from survey_scorer.runs.publishing import publish
+from survey_scorer.runs.weighing import Weigher
 from survey_scorer.targets.candidates import to_frame
 from survey_scorer.targets.lookup import StarRows
 from survey_scorer.targets.references import References
@@ -95,7 +96,7 @@ def forget(
                 now=datetime.now(UTC).replace(tzinfo=None),
             )
             settle(ledger, bundle.model_id)
-            published = publish(ledger, bundle, references)
+            published = publish(ledger, bundle, references, Weigher(output))
     return Forgetting(changed[["source", "member", "star"]].reset_index(drop=True), published.stars)
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from distributed import Client
@@ -31,6 +32,7 @@ from survey_scorer.runs.plan import Plan, apply_manifests, hold_listing, make_pl
 from survey_scorer.runs.publishing import publish
 from survey_scorer.runs.runner import Progress, Runner
 from survey_scorer.runs.settings import RunSettings
+from survey_scorer.runs.weighing import Weigher
 from survey_scorer.runs.worker import Job
 from survey_scorer.targets.references import References
 from survey_scorer.timing import timing
@@ -120,9 +122,7 @@ def run(
                 remembered.save(output, bundle, sound=references.sound)
                 night.score(listed, client, gpus, progress)
                 ledger.keep_cursors(cursors)
-                with timing(record.seconds, "publish"):
-                    night.count()
-                    record.stars, record.lost_rank = publish(ledger, bundle, references)
+                night.publish(references, client)
     return record
 
 
@@ -134,7 +134,7 @@ def _announce(bundle: Bundle) -> None:
 
 @dataclass(frozen=True)
 class _Night:
-    """One run: list the sources, score what is new, and count the result."""
+    """One run: list the sources, score what is new, and publish the tables."""
 
     settings: RunSettings
     bundle: Bundle
@@ -190,7 +190,17 @@ class _Night:
                 store_once(ledger, Store(ledger.output))
             ledger.merge()
 
-    def count(self) -> None:
+    def publish(self, references: References, client: Client | None) -> None:
+        """Rank the stars, and replace the catalogues."""
+        settings, record = self.settings, self.record
+        cluster = partial(connect, settings.workers, settings.scheduler, client=client)
+        weigher = Weigher(self.ledger.output, cluster, settings.task_timeout)
+        with timing(record.seconds, "publish"):
+            self._count()
+            record.stars, record.lost_rank = publish(self.ledger, self.bundle, references, weigher)
+        record.weighed = weigher.weighed
+
+    def _count(self) -> None:
         """Fill in the record's counts of rows, and of the files that need a person."""
         record, last = self.record, last_finished(self.ledger.output)
         groups = self.ledger.query(

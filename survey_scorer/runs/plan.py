@@ -73,6 +73,11 @@ class ToScore:
     def __len__(self) -> int:
         return len(self.spectra)
 
+    @property
+    def judged(self) -> list[bool]:
+        """Which have a score already. They keep it if they cannot be scored again."""
+        return [False] * len(self) if self.just_read else self.spectra["judged"].to_pylist()
+
     def singles(self) -> list["Batch"]:
         return [ToScore(self.spectra.take([row]), self.just_read) for row in range(len(self))]
 
@@ -85,7 +90,8 @@ class Plan:
     to_read: Result
     """The rows of files, as a task starts from them, and whether each is `throttled`."""
     to_rescore: Result
-    """The rows of stored spectra that this model has not judged, in order of their arrays."""
+    """The rows of stored spectra, in order of their arrays. This model has not `judged` them, or
+    their velocities lack an error and must be measured again."""
 
     def __len__(self) -> int:
         return len(self.to_read) + len(self.to_rescore)
@@ -205,13 +211,13 @@ def make_plan(
     )
     to_rescore = ledger.select(
         f"""
-        SELECT spectra.* FROM spectra
+        SELECT spectra.*, coalesce(scores.status, 'failed') != 'failed' AS judged FROM spectra
         LEFT JOIN (FROM scores WHERE model_id = $model_id) AS scores USING (content, member)
         WHERE $model_id IS NOT NULL AND array_name IS NOT NULL AND content IN ({IN_USE}) AND CASE
             WHEN scores.cause = '{DAMAGED_IN_STORE}' THEN NOT EXISTS (
                 FROM to_read WHERE to_read.content = spectra.content AND to_read.status = 'read'
             )
-            ELSE coalesce(scores.status, 'failed') = 'failed'
+            ELSE NOT judged OR rv_kms IS NOT NULL AND rv_error_kms IS NULL AND NOT written_off
         END
         ORDER BY array_name, array_row
         """,

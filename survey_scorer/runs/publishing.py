@@ -1,4 +1,4 @@
-"""Writing both catalogues, from the ledger and the table of planets."""
+"""Writing the catalogues, from the ledger and the users' tables."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,13 @@ import pyarrow as pa
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.report.changes import count_lost_ranks, differences
 from survey_scorer.results.catalogue import scores_table
-from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES
+from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, VELOCITIES
 from survey_scorer.results.published import provenance, read_if_sound, with_provenance
 from survey_scorer.results.store import Store
 from survey_scorer.results.writing import LedgerWriter
-from survey_scorer.targets.candidates import build_candidates, to_frame
+from survey_scorer.runs.weighing import Weigher
+from survey_scorer.targets.candidates import to_frame
+from survey_scorer.targets.ranking import rank_stars
 from survey_scorer.targets.references import References
 
 
@@ -21,13 +23,20 @@ class Published(NamedTuple):
     """How many stars had a rank in the catalogue that this one replaces and have none, and why."""
 
 
-def publish(ledger: LedgerWriter, bundle: Bundle, references: References) -> Published:
-    """Replace both tables. The old candidates are kept for `diff` if the new ones differ."""
+def publish(
+    ledger: LedgerWriter, bundle: Bundle, references: References, weigher: Weigher
+) -> Published:
+    """Replace the catalogues. The old candidates are kept for `diff` if the new ones differ."""
     output = ledger.output
     scores = scores_table(ledger, bundle)
     pa.default_memory_pool().release_unused()
-    candidates = build_candidates(
-        scores.drop_columns("votes").to_pandas(), bundle.manifest, references.hosts
+    candidates, velocities = rank_stars(
+        scores.drop_columns("votes").to_pandas(),
+        bundle.manifest,
+        references.hosts,
+        references.stars,
+        references.tables["velocities"],
+        summarise=weigher,
     )
     before, lost_rank = read_if_sound(output, CANDIDATES), {}
     ledger.lock.check()
@@ -38,5 +47,6 @@ def publish(ledger: LedgerWriter, bundle: Bundle, references: References) -> Pub
             output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
     Store(output).note_commit(ledger.head.commit)
     output.publish(SCORES, scores)
+    output.publish(VELOCITIES, with_provenance(velocities, provenance(scores)))
     output.publish(CANDIDATES, with_provenance(candidates, provenance(scores)))
     return Published(len(candidates), lost_rank)

@@ -189,7 +189,7 @@ class Runner:
         finally:
             future.release()
         stored = outcome.spectra.filter(outcome.spectra["array_name"].is_valid())
-        agenda.returned(read=len(outcome.spectra) > 0, stop=outcome.stop)
+        agenda.returned(read=len(outcome.files) > 0 and len(outcome.spectra) > 0, stop=outcome.stop)
         if self._device and not task.device and len(stored):
             agenda.put_back(Entry(ToScore(stored, just_read=True), task.entry.deaths))
         self._record(task.entry.batch, outcome)
@@ -211,7 +211,8 @@ class Runner:
             self._ledger.add("files", [file.troubled(error) for file in tried])
         else:
             model_id, rows = self._job.model_id or "", from_table(SpectrumRow, batch.spectra)
-            self._ledger.add("scores", [ScoreRow.unscored(row, model_id, error) for row in rows])
+            unjudged = (row for row, judged in zip(rows, batch.judged, strict=True) if not judged)
+            self._ledger.add("scores", [ScoreRow.unscored(r, model_id, error) for r in unjudged])
         self._count_done(batch)
 
     def _take_census(self) -> None:

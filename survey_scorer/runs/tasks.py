@@ -1,6 +1,6 @@
 """What a worker does with a batch. Rows go in and come out; spectra stay on the worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -12,10 +12,10 @@ from survey_scorer.model.scorer import Scorer
 from survey_scorer.results.rows import FileRow, ScoreRow, SpectrumRow, content_id
 from survey_scorer.results.store import Store, flux_digest
 from survey_scorer.runs.file_reading import FileReading
-from survey_scorer.runs.plan import Batch, ToRead
+from survey_scorer.runs.plan import Batch, ToRead, ToScore
 from survey_scorer.spectra import reading
 from survey_scorer.spectra.exposure import Exposure
-from survey_scorer.spectra.stored import StoredSpectrum, to_stored
+from survey_scorer.spectra.stored import StoredSpectrum, measure_again, to_stored
 from survey_scorer.timing import timing
 
 #: Spectra are stored and scored once there are this many, or their flux has this many bytes.
@@ -63,9 +63,7 @@ class Task:
 
     def carry_out(self, batch: Batch) -> Outcome:
         """Read files into the store, or load spectra from it. Then score, if there is a scorer."""
-        found = (
-            self._ingest(batch.files) if isinstance(batch, ToRead) else self._load(batch.spectra)
-        )
+        found = self._ingest(batch.files) if isinstance(batch, ToRead) else self._load(batch)
         scores = [
             replace(item.score, content=item.row.content)
             for item in found
@@ -74,18 +72,35 @@ class Task:
         self.outcome.scores = to_table(ScoreRow, scores)
         return self.outcome
 
-    def _load(self, spectra: pa.Table) -> list[_Found]:
+    def _load(self, batch: ToScore) -> list[_Found]:
         assert self.store
-        found = [_Found(row) for row in from_table(SpectrumRow, spectra)]
-        for start in range(0, len(found), PIECE_SPECTRA):
+        rows, judged = from_table(SpectrumRow, batch.spectra), batch.judged
+        found, measured = [], []
+        for start in range(0, len(rows), PIECE_SPECTRA):
             self.begin_step(0)
-            piece = found[start : start + PIECE_SPECTRA]
             with timing(self.outcome.seconds, "load"):
-                loaded = self.store.load([item.row for item in piece])
-            for item, spectrum in zip(piece, loaded, strict=True):
-                item.spectrum = spectrum
+                loaded = self.store.load(rows[start : start + PIECE_SPECTRA])
+            piece = [
+                _Found(rows[index], spectrum)
+                for index, spectrum in enumerate(loaded, start)
+                if spectrum or not judged[index]
+            ]
+            measured += self._complete(piece)
             self._score(piece)
+            found += piece
+        self.outcome.spectra = to_table(SpectrumRow, measured)
         return found
+
+    def _complete(self, piece: Sequence[_Found]) -> Iterator[SpectrumRow]:
+        """Measure again the velocities that version 0.1.0 gave no error, and yield their rows."""
+        for item in piece:
+            old = item.spectrum
+            if old and old.measured.rv_kms is not None and old.measured.rv_error_kms is None:
+                with timing(self.outcome.seconds, "measure"):
+                    measured = measure_again(old, item.row.observation)
+                item.spectrum = replace(old, measured=measured)
+                item.row = replace(item.row, measured=measured)
+                yield item.row
 
     def _ingest(self, files: Sequence[FileRow]) -> list[_Found]:
         tried, found = [], []

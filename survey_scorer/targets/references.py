@@ -10,12 +10,16 @@ import pandas as pd
 from survey_scorer.errors import UsageError
 from survey_scorer.results.memory import TABLE_KINDS, Remembered, copy_of, is_there, locations_of
 from survey_scorer.results.output import Output
-from survey_scorer.stars.planets import read_planets
+from survey_scorer.stars.planets import combine_planets, read_planets
+from survey_scorer.stars.star_tables import combine_stars, read_stars
+from survey_scorer.stars.velocities.tables import read_velocities
 
 logger = logging.getLogger(__name__)
 
 _READERS: dict[str, Callable[[str], pd.DataFrame]] = {
     "planets": read_planets,
+    "stars": read_stars,
+    "velocities": read_velocities,
 }
 
 
@@ -53,8 +57,14 @@ class References:
     @property
     def hosts(self) -> pd.DataFrame | None:
         """The tables of planets, combined."""
-        tables = list(self.tables.get("planets", {}).values())
-        return tables[-1] if tables else None
+        tables = list(self.tables["planets"].values())
+        return combine_planets(tables) if tables else None
+
+    @property
+    def stars(self) -> pd.DataFrame | None:
+        """The tables of stars, combined."""
+        tables = list(self.tables["stars"].values())
+        return combine_stars(tables) if tables else None
 
     def _recall(self, output: Output, kind: str, location: str) -> None:
         """Read the original if that is still there and sound, and else the folder's copy."""

@@ -81,6 +81,7 @@ def undisturbed(nightly, tmp_path):
     return tmp_path / "undisturbed"
 
 
+@pytest.mark.integration
 def test_tables_are_the_same_after_a_worker_the_client_or_the_scheduler_is_killed(tmp_path):
     rng = random.Random(1)
     with Soak(tmp_path) as soak:
@@ -115,6 +116,7 @@ def test_spectra_whose_rescoring_kills_workers_fail_and_are_kept(
     assert nightly(tmp_path / "empty", model=None).counts == {"scored": 1}
 
 
+@pytest.mark.integration
 def test_a_task_that_hangs_fails_its_file_and_the_rest_is_published(
     on_cluster, cluster, archive, out, tmp_path
 ):
@@ -126,6 +128,7 @@ def test_a_task_that_hangs_fails_its_file_and_the_rest_is_published(
     assert by_file(out).loc["1.fits", "cause"] == "timed out"
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("before_the_run", [False, True])
 def test_a_stopped_worker_is_restarted(on_cluster, cluster, tmp_path, before_the_run):
     def stop(done, total):

@@ -11,7 +11,7 @@ from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES
 from survey_scorer.results.published import provenance, with_provenance
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.stars.planets import read_planets
-from survey_scorer.targets.candidates import build_candidates
+from survey_scorer.targets.ranking import rank_stars
 from tests.bundles import write_depth_bundle
 
 LAW = OccurrenceLaw(feh_error=0.1)
@@ -41,7 +41,7 @@ def scores_of(spectra):
 
 
 def candidates_of(spectra, hosts=None, **model):
-    return build_candidates(scores_of(spectra).to_pandas(), manifest(**model), hosts)
+    return rank_stars(scores_of(spectra).to_pandas(), manifest(**model), hosts).candidates
 
 
 def publish(folder, spectra, hosts=None):

@@ -231,6 +231,6 @@ def test_one_call_loads_the_table_with_whole_ranks_and_its_provenance(tmp_path):
 
 
 def test_building_candidates_imports_nothing_heavy():
-    code = "import sys, survey_scorer.targets.candidates; print(*sys.modules)"
+    code = "import sys, survey_scorer.targets.ranking; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"astropy.coordinates", "scipy.stats", "matplotlib"} & {*loaded}

@@ -1,0 +1,150 @@
+"""What a star's spectra say together: its score, its history, its motion and its activity.
+
+The functions take the exposures of `gather_exposures`.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from survey_scorer.model.manifest import Manifest, OccurrenceLaw
+from survey_scorer.spectra.flags import LOW_SNR
+from survey_scorer.stars.velocities.measured import has_true_velocity
+from survey_scorer.stars.velocities.series import NIGHT_DAYS
+
+_SIGMAS_OF_95 = 1.96
+#: The standard error of a median over that of a mean.
+_MEDIAN_ERROR = np.sqrt(np.pi / 2)
+#: Spectra of one star disagree if their standard deviation is above one of these.
+DISAGREEMENT = {"feh": 0.1, "teff": 150.0, "logit": 1.0}
+#: Those limits are for spectra with up to this `feh_error`, and grow in step with a larger one.
+DISAGREEMENT_ERROR = 0.05
+#: Beyond what a planet, or the offset between two spectrographs, does to a velocity.
+BINARY_RANGE_KMS = 1.5
+#: Coarser spectra have velocity errors of km/s, and lines whose width is the instrument's.
+LOWEST_SHARP_POWER = 20_000
+_MJD_1970 = 40587
+
+
+def number_nights(spectra: pd.DataFrame) -> pd.Series:
+    """Number the exposures so that those of one star and night are equal. NaN if undated."""
+    same = (spectra["mjd"].diff() <= NIGHT_DAYS) & (spectra["group"].diff() == 0)
+    return (~same).cumsum().where(spectra["mjd"].notna())
+
+
+def combine_scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """The score and its interval, taken on the scale where the model's error is Gaussian.
+
+    More nights shrink the scatter between spectra, but not the model's error on this star. Where
+    each spectrum has a `feh_error`, the better spectra count for more, and the model's error is
+    that of the best.
+    """
+    law = manifest.score
+    score = used["score"].clip(1e-15, 1 - 1e-15)
+    used = used.assign(logit=np.log(score / (1 - score)))
+    star = used.groupby("group")
+    columns = ["teff", "logg", "feh", "logit"]
+    own_errors = used["feh_error"].notna().all()
+    if own_errors:
+        weight = used["feh_error"] ** -2
+        table, scatter = _weighted_mean_and_scatter(used[columns], weight, used["group"])
+        typical_error = weight.groupby(used["group"]).mean() ** -0.5
+        allowance = (typical_error / DISAGREEMENT_ERROR).clip(lower=1)
+    else:
+        table, scatter, allowance = star[columns].median(), star[columns].std().fillna(0), 1
+    excess = (scatter[list(DISAGREEMENT)] / pd.Series(DISAGREEMENT)).max(axis=1)
+    if isinstance(law, OccurrenceLaw):
+        scale, model_error = "feh", star["feh_error"].min() if own_errors else law.feh_error
+    else:
+        scale, model_error = "logit", np.inf if law.logit_error is None else law.logit_error
+    to_score = law if isinstance(law, OccurrenceLaw) else expit
+    nights = star["night"].nunique().clip(lower=1)
+    between_nights = _MEDIAN_ERROR * scatter.div(np.sqrt(nights), axis=0)
+    error = _SIGMAS_OF_95 * np.hypot(model_error, between_nights[scale])
+    quality = -used["feh_error"] if own_errors else used["snr"].fillna(0)
+    best = quality.groupby(used["group"]).idxmax()
+    return table.assign(
+        merit=table[scale],
+        feh_error=np.hypot(star["feh_error"].min(), between_nights["feh"]),
+        score=to_score(table[scale]),
+        score_low=to_score(table[scale] - error),
+        score_high=to_score(table[scale] + error),
+        spectra_disagree=excess > allowance,
+        n_used=star.size(),
+        snr=used["snr"][best].to_numpy(),
+        best_row=used["row"][best].to_numpy(),
+    )
+
+
+def _weighted_mean_and_scatter(
+    values: pd.DataFrame, weight: pd.Series, group: pd.Series
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Of each group. With equal weights they are its mean and its standard deviation."""
+    share = weight / weight.groupby(group).transform("sum")
+    mean = values.mul(share, axis=0).groupby(group).sum(min_count=1)
+    squares = (values - mean.loc[group].to_numpy()) ** 2
+    count = group.groupby(group).size()
+    correction = count / (count - 1).clip(lower=1)
+    return mean, squares.mul(share, axis=0).groupby(group).sum().mul(correction, axis=0) ** 0.5
+
+
+def history(spectra: pd.DataFrame) -> pd.DataFrame:
+    """How often, when and with what each star was observed."""
+    star = spectra.groupby("group")
+    first, last = star["mjd"].min(), star["mjd"].max()
+    added = pd.to_datetime(spectra["added"]).groupby(spectra["group"]).min()
+    return pd.DataFrame(
+        {
+            "n_spectra": star.size(),
+            "n_nights": star["night"].nunique().where(first.notna()),
+            "first_observed": _day(first),
+            "last_observed": _day(last),
+            "baseline_years": (last - first) / 365.25,
+            "instruments": sorted_sets(spectra["instrument"], spectra["group"], len(first)),
+            "simulated": spectra["simulated"].eq(True).groupby(spectra["group"]).any(),
+            "added": added,
+        }
+    )
+
+
+def _day(mjd: pd.Series) -> pd.Series:
+    """The date, or nothing where a header's is not one at which a spectrum can have been taken."""
+    return pd.to_datetime(np.floor(mjd.where(mjd.between(0, 100_000))) - _MJD_1970, unit="D")
+
+
+def motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
+    """Each star's velocity, line width and Ca II index.
+
+    Flagged spectra count too, since a binary's are often double-lined. Noisy ones count only where
+    there are no others.
+    """
+    flags = spectra.loc[~spectra["clean"], "quality_flags"].explode()
+    group = spectra["group"]
+    # A coarse model may bear more noise than a velocity does.
+    noisy = (spectra["snr"] < LOW_SNR) | spectra.index.isin(flags.index[flags == "low_snr"])
+    good = ~noisy | noisy.groupby(group).transform("all")
+    power = spectra["resolving_power"].where(good)
+    sharp = power >= LOWEST_SHARP_POWER
+    sharpest = sharp & (power >= 0.9 * power.groupby(group).transform("max"))
+    rv = spectra["rv_kms"].where(has_true_velocity(spectra) & good)
+    precise = rv.where(~noisy & sharp).groupby(group)
+    span = precise.quantile(0.95, "higher") - precise.quantile(0.05, "lower")
+    return pd.DataFrame(
+        {
+            "rv_kms": precise.median().fillna(rv.groupby(group).median()),
+            "rv_range_kms": span.where(precise.count() > 1),
+            "variable_velocity": span > BINARY_RANGE_KMS,
+            "line_fwhm_kms": spectra["line_fwhm_kms"].where(sharpest).groupby(group).median(),
+            "resolving_power": power.where(sharpest).groupby(group).median(),
+            "ca_hk_index": spectra["ca_hk_index"].where(good).groupby(group).median(),
+        }
+    )
+
+
+def sorted_sets(values: pd.Series, group: pd.Series, stars: int) -> list[list[str]]:
+    """The distinct values of each star."""
+    pairs = pd.DataFrame({"group": group, "value": values}).dropna().drop_duplicates()
+    sets: list[list[str]] = [[] for _ in range(stars)]
+    for star, value in pairs.sort_values("value").itertuples(index=False):
+        sets[star].append(value)
+    return sets
