@@ -1,5 +1,6 @@
 """The list of stars that `candidates` prints, fitted to the terminal."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +15,14 @@ from survey_scorer.targets.wording import LIKELY_COMPANION, known_planets
 
 #: These are printed as far as there is room, the most useful first.
 _IF_ROOM = ("vmag", "score", "feh", "teff", "n_velocities", "n_nights")
-_SHORT_HEADINGS = {"familiar_name": "name", "nights_observable": "nights_up"}
+_SHORT_HEADINGS = {
+    "p_companion": "companion",
+    "familiar_name": "name",
+    "nights_observable": "nights_up",
+}
 _GAP = 2
+#: The planets of one host, such as `55 Cnc b, c`.
+_LETTERS = re.compile(r"^[^,]+ ([a-z](?:, [a-z])*)(?= [*?]$|$)")
 
 
 @dataclass
@@ -44,6 +51,9 @@ def print_star_list(stars: pd.DataFrame, selection: Selection) -> None:
     """A row for each star. Planets and notes that do not fit on it go on a line below."""
     columns = {name: _column(stars, name) for name in _always_shown(stars, selection)}
     planets, notes = _planets(stars), _notes(stars)
+    if _width([*columns.values(), planets]) > output.width:
+        letters = _Column("planets", [_LETTERS.sub(_without_host, cell) for cell in planets.cells])
+        planets = letters if _width([*columns.values(), letters]) <= output.width else planets
     words = [column for column in (planets, notes) if any(column.cells)]
     # Room is kept for the planets, but not for the notes, which few stars have.
     room = output.width - _width([*columns.values(), *[planets] * any(planets.cells)])
@@ -105,6 +115,10 @@ def _planets(stars: pd.DataFrame) -> _Column:
         unsure = star["known_host"] is True and pd.isna(star["known_giant"])
         cells.append(known_planets(star) + " *" * (star["known_giant"] is True) + " ?" * unsure)
     return _Column("known planets", [""] * len(cells) if set(cells) == {"?"} else cells)
+
+
+def _without_host(planets: re.Match[str]) -> str:
+    return planets[1].replace(" ", "")
 
 
 def _notes(stars: pd.DataFrame) -> _Column:

@@ -100,10 +100,11 @@ def sky_map(candidates: pd.DataFrame) -> Figure:
     )
     hours = np.arange(4, 24, 4)
     axes.set_xticks(np.radians(180 - 15 * hours), [])
-    for hour in hours:  # tick labels would lie under the stars
+    layer = 4 if len(stars) > 300 else 2  # A crowd of stars would hide the hours.
+    for hour in hours:
         plate = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.8}
         at = np.radians(180 - 15 * hour)
-        axes.text(at, 0.1, f"{hour}h", ha="center", size=8, color=MUTED, bbox=plate, zorder=4)
+        axes.text(at, 0.1, f"{hour}h", ha="center", size=8, color=MUTED, bbox=plate, zorder=layer)
     axes.set_yticks(np.radians(np.arange(-60, 61, 30)))
     axes.grid(color=FAINT, linewidth=0.5)
     bar = figure.colorbar(dots, label="P(giant)", location="bottom", shrink=0.7, aspect=28)

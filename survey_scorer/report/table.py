@@ -14,7 +14,7 @@ from survey_scorer.targets.wording import known_planets, sexagesimal, shortened
 #: The table ends at whichever comes first, so that the page's size is bounded.
 MOST_ROWS, MOST_BYTES = 10_000, 3_000_000
 _LONGEST_CELL = 200
-#: The table begins with these. The others that have a heading follow, and a phone hides those.
+#: The table begins with these. The others that have a heading follow, but only on request.
 _MAIN_COLUMNS = (
     "rank",
     "star",
@@ -30,6 +30,7 @@ _MAIN_COLUMNS = (
     "searched",
     "p_companion",
     "feh",
+    "teff",
 )
 #: The rows that show at first: a whole list if it is short, and else a few.
 _SHORT_LIST, _FEW_ROWS = 50, 10
@@ -73,7 +74,7 @@ def _holds_something(stars: pd.DataFrame, name: str) -> bool:
     return name in stars and bool(stars[name].notna().any())
 
 
-def _describe(cells: pd.Series, *, is_minor: bool) -> dict[str, str]:
+def _describe(cells: pd.Series, *, is_minor: bool) -> dict[str, Any]:
     name = str(cells.name)
     ours = COLUMNS.get(name)
     is_number = cells.dtype.kind in "iuf"
@@ -82,6 +83,7 @@ def _describe(cells: pd.Series, *, is_minor: bool) -> dict[str, str]:
         "name": name,
         "heading": (ours and ours.heading) or shortened(name, 30),
         "description": ours.description if ours else "From the joined table",
+        "is_minor": is_minor,
         "classes": " ".join([*[name] * bool(ours), *(kind for kind in kinds if kinds[kind])]),
     }
 
