@@ -70,7 +70,10 @@ class Condition(NamedTuple):
         except (ValueError, KeyError):
             example = next(iter(cells.dropna().head(1)), "")
             raise UsageError(f"{self}: `{self.column}` holds values such as {example}") from None
-        return compare(known.dropna(), value).astype("boolean").reindex(table.index)
+        filled = known.notna().to_numpy()
+        met = np.zeros(len(table), dtype=bool)
+        met[filled] = compare(known.array[filled], value)
+        return pd.Series(pd.arrays.BooleanArray(met, mask=~filled), table.index)
 
     def _holds(self, cells: pd.Series, text: str) -> pd.Series:
         if self.column == "quality_flags" and text.lower() not in FLAGS:

@@ -19,15 +19,8 @@ class CandidatesFile:
 
     def __init__(self, out: str | Path) -> None:
         self.output = output = Output(out)
-        exists = output.exists(CANDIDATES)
-        if exists and provenance(output.read_schema(CANDIDATES)).get("format_version") == (
-            FORMAT_VERSION
-        ):
-            content = output.read(CANDIDATES)
-        else:  # `read_published` adds today's columns, or says what is wrong.
-            content = to_parquet(read_published(output, CANDIDATES))
         with output.explaining("read", CANDIDATES):
-            self._file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+            self._file = pq.ParquetFile(_open(output), page_checksum_verification=True)
         self.provenance = provenance(self._file.schema_arrow)
         self.column_names: list[str] = self._file.schema_arrow.names
 
@@ -58,3 +51,13 @@ class CandidatesFile:
         with self.output.explaining("read", CANDIDATES):
             table = self._file.read_row_groups(groups.tolist())
         return to_frame(table.take(positions - skipped[place])).set_axis(positions)
+
+
+def _open(output: Output) -> pa.NativeFile:
+    about = provenance(output.read_schema(CANDIDATES)) if output.exists(CANDIDATES) else {}
+    if about.get("format_version") != FORMAT_VERSION:
+        # `read_published` adds today's columns, or says what is wrong.
+        return pa.BufferReader(to_parquet(read_published(output, CANDIDATES)))
+    if output.is_local:
+        return pa.OSFile(output.path(CANDIDATES))
+    return pa.BufferReader(output.read(CANDIDATES))  # whole, since a run may replace the object

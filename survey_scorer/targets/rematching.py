@@ -6,10 +6,10 @@ from survey_scorer.results.output import Output
 from survey_scorer.stars import names
 from survey_scorer.stars.planets import match_planets
 from survey_scorer.targets.candidates import known_as, remembered_planets
+from survey_scorer.targets.schema import STAR_FLAGS
 
-#: The columns and flags that a new match replaces.
+#: The columns that a new match replaces, with the flags that it sets.
 _COLUMNS = ("known_host", "known_giant", "known_planets", "host_name")
-_FLAGS = ("doubtful_match", "may_be_host", "massive_companion", "name_conflict")
 #: The columns that it fills where they are empty.
 _COMPLETED = ("familiar_name", "vmag")
 
@@ -37,7 +37,7 @@ def match_planets_again(
         stars[name] = pd.concat([kept, found[name].astype(kept.dtype)])
     for name in found.columns.intersection(_COMPLETED):
         stars[name] = stars[name].fillna(found[name].astype(stars[name].dtype))
-    raised = found.filter(_FLAGS).astype(bool)
+    raised = found.filter(STAR_FLAGS).astype(bool)
     flags = stars["quality_flags"].to_numpy(copy=True)
     for row, is_raised in zip(stars.index.get_indexer(found.index), raised.to_numpy(), strict=True):
         others = [flag for flag in flags[row] if flag not in raised]

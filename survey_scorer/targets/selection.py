@@ -19,7 +19,7 @@ from survey_scorer.targets.wording import counted
 logger = logging.getLogger(__name__)
 
 #: Observability is worked out for this many stars at a time, best first, until `top` are found.
-_STARS_AT_ONCE = 5_000
+_STARS_AT_ONCE = 1_000
 _PLANET_COLUMNS = ("known_host", "known_giant")
 
 
