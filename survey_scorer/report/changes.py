@@ -75,11 +75,14 @@ def differences(candidates: pd.DataFrame, previous: pd.DataFrame, scores: pa.Tab
     before = previous.reindex(match).set_axis(candidates.index)
     rise = candidates["p_giant"] - before["p_giant"]
     ranked, was_ranked = candidates["rank"].notna(), before["rank"].notna()
+    is_host, was_host = (table["known_host"].fillna(False) for table in (candidates, before))
+    # A first table of planets, or the loss of the last, is no news of any one star.
+    comparable = all(table["known_host"].notna().any() for table in (candidates, previous))
     tests = {
         "new": pd.Series(match < 0),
         "no longer ranked": was_ranked & ~ranked,
-        "now a known host": (candidates["known_host"] & ~before["known_host"]).fillna(False),
-        "no longer a known host": (before["known_host"] & ~candidates["known_host"]).fillna(False),
+        "now a known host": is_host & ~was_host & comparable,
+        "no longer a known host": was_host & ~is_host & comparable,
         "now ranked": ranked & ~was_ranked,
         "up": ranked & (rise > _SAME_PROBABILITY),
         "down": ranked & (rise < -_SAME_PROBABILITY),

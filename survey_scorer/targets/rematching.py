@@ -27,9 +27,8 @@ def match_planets_again(
     if hosts is None:
         return stars
     found = match_planets(changed.reset_index(drop=True), hosts).set_axis(changed.index)
-    # The run knew each star's dates and pointing too, so a name alone does not undo its doubts.
-    is_host = found["known_host"].astype("boolean").fillna(False)
-    found = found[is_host | placed[found.index]]
+    # The run knew each star's dates and pointing too, so a new name counts only if it matches.
+    found = found[found["host_name"].notna() | placed[found.index]]
 
     stars = stars.copy()
     for name in found.columns.intersection(_COLUMNS):

@@ -40,7 +40,7 @@ def test_a_star_that_gains_a_better_name_is_not_new():
 
 
 def test_a_new_planet_is_news_but_a_first_table_of_planets_is_not(tmp_path):
-    hosts, spectra = hosts_in(tmp_path), [spectrum("HD 1")]
+    hosts, spectra = hosts_in(tmp_path), [spectrum("HD 1"), spectrum("HD 2")]
     assert changes(spectra, spectra, (hosts[1:], hosts)) == {"HD 1": "now a known host"}
     assert changes(spectra, spectra, (hosts, hosts[1:])) == {"HD 1": "no longer a known host"}
     assert changes(spectra, spectra, (None, hosts)) == {}

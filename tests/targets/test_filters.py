@@ -133,14 +133,14 @@ def test_a_joined_position_serves_the_site_and_replaces_none(out, tmp_path):
 
 
 def test_a_joined_position_or_name_decides_whether_a_star_is_a_host(tmp_path):
-    spectra = [spectrum(f"HIP {n}", 1 - n / 10) for n in (1, 2, 3)]
-    spectra += [spectrum("HIP 4", 0.1, ra=100.0, dec=5.0)]
+    spectra = [spectrum(f"HIP {n}", 1 - n / 10) for n in (1, 2, 3, 4)]
     out = publish(tmp_path / "out", spectra, hosts_in(tmp_path))
     remember_planets(out, tmp_path / "planets.csv")
     text = "star,ra,dec\nHIP 1,200,50\nHIP 2,10,10\nHIP 4 = HD 2,,\n"
     stars = join(out, tmp_path, text)
     assert stars["host_name"].fillna("").tolist() == ["HD 1", "", "", "HD 2"]
-    assert stars["known_giant"][[0, 1, 3]].tolist() == [True, False, False]
+    assert stars["known_giant"].tolist() == [True, False, pd.NA, False]
+    assert [list(stars["known_planets"][row]) for row in (0, 1)] == [["HD 1 b"], []]
     assert ["may_be_host" in flags for flags in stars["quality_flags"]] == [0, 0, 1, 0]
 
 
