@@ -133,10 +133,10 @@ def forecast(nights: pd.DataFrame, stars: pd.DataFrame, year: int) -> None:
 
 
 def pure_noise(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
-    """Whether the dates alone can tell the hosts. The stars' jitters are shuffled in each draw."""
+    """Whether the dates alone can tell the hosts. Each draw gives the stars other jitters."""
     rng, star = np.random.default_rng(0), pd.factorize(nights["star"])[0]
     real = stars["jitter_ms"].dropna().to_numpy()
-    for title, jitters in {"3 m/s": np.array([3.0]), "the sample's jitters": real}.items():
+    for title, jitters in {"3 m/s": np.array([3.0]), "varied": real}.items():
         aucs = []
         for _ in range(NOISE_DRAWS):
             scatter = np.hypot(nights["rv_error_ms"], rng.choice(jitters, len(stars))[star])
@@ -151,7 +151,7 @@ def long_series(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
     evidence = summarise(first(nights, stars, len(nights)), stars["jitter_ms"])
     p_giant = update(evidence, stars["prior"])["p_giant"]
     print(
-        f"{len(stars)} stars with 100 nights and no giant: {(p_giant < stars['prior']).sum()} sink, "
+        f"{len(stars)} stars of 100 nights and no giant: {(p_giant < stars['prior']).sum()} sink, "
         f"median p_giant {p_giant.median():.4f}, highest {p_giant.max():.2f} ({p_giant.idxmax()})"
     )
 

@@ -42,7 +42,8 @@ def summarise(nights: pd.DataFrame, jitter_ms: pd.Series | None = None) -> pd.Da
 
     summary = pd.DataFrame(0.0, pd.RangeIndex(len(stars)), list(Weighed._fields))
     summary[["companion_if_giant", "companion_if_none"]] = np.nan
-    fine = rows[rows["error_ms"] < COARSE_ERROR_MS]
+    is_fine = rows["error_ms"] < COARSE_ERROR_MS
+    fine = rows[is_fine]
     precise = rows["star"].isin(fine["star"][fine["zero_point"].duplicated()])
     if precise.any():
         weighed = _weigh_precise(rows[precise], jitter)
@@ -52,7 +53,7 @@ def summarise(nights: pd.DataFrame, jitter_ms: pd.Series | None = None) -> pd.Da
         for name in "companion_if_giant", "companion_if_none":
             summary[name] = summary[name].fillna(chance)
     summary["n_velocities"] = np.bincount(star, minlength=len(stars))
-    summary["rv_rms_ms"] = _rms_ms(rows)
+    summary["rv_rms_ms"] = _rms_ms(rows[is_fine | ~precise])
     return summary.set_axis(stars)
 
 

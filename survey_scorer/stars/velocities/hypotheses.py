@@ -20,7 +20,7 @@ _SHARE_NEAR_A_SLOPE = 0.15
 #: The chance that a star with one companion, or one giant, has another.
 _SECOND_RATE = 0.25
 #: A star with no giant and no companion shows only jitter, or also one of these signals.
-_SMALL_PLANET_RATE, _ACTIVITY_RATE = 0.25, 0.35
+_QUIET_RATES = {populations.SMALL_PLANET: 0.25, populations.CYCLE: 0.25, populations.SPOTS: 0.15}
 
 
 class Weighed(NamedTuple):
@@ -92,7 +92,8 @@ def _cases_on_trend(
     steep = populations.giants_above(slope_ms_day * periods / (2 * np.pi), periods)
     slow = populations.period_shares()[populations.GIANT] * (periods > np.ptp(series.days))
     by_giant = slow @ steep / 2
-    by_cycle = _ACTIVITY_RATE * np.exp(-slope_ms_day * series.days.std() / (0.7 * jitter_ms)) / 2
+    trend_in_cycles = slope_ms_day * series.days.std() / populations.CYCLE_MS
+    by_cycle = _QUIET_RATES[populations.CYCLE] * np.exp(-trend_in_cycles) / 2
     by_companion = COMPANION_RATE * _SHARE_NEAR_A_SLOPE
     cases = [
         [by_cycle * quiet, by_companion * (quiet + _SECOND_RATE * companion)],
@@ -110,11 +111,8 @@ def _by_noise(
     """
     scale = max(fit.signals.max(), fit.noise_only.max())
     signals = (priors * np.exp(fit.signals - scale)).sum(axis=3)
-    quiet = (
-        (1 - _SMALL_PLANET_RATE - _ACTIVITY_RATE) * jitters * np.exp(fit.noise_only - scale)
-        + _SMALL_PLANET_RATE * signals[:, populations.SMALL_PLANET]
-        + _ACTIVITY_RATE * signals[:, populations.ACTIVITY]
-    )
+    quiet = (1 - sum(_QUIET_RATES.values())) * jitters * np.exp(fit.noise_only - scale)
+    quiet += sum(rate * signals[:, population] for population, rate in _QUIET_RATES.items())
     companion = signals[:, populations.CLOSE_COMPANION] + signals[:, populations.WIDE_COMPANION]
     return quiet, signals[:, populations.GIANT], companion, scale
 

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.spectra.kernels import inlined, kernel
-from survey_scorer.stars.velocities.populations import POPULATIONS, Floats
+from survey_scorer.stars.velocities.populations import Floats
 
+#: How many there are. It is not imported, since numba renews its cache only if this file changes.
+POPULATIONS = 6
 #: `scan` takes this many frequencies at a time, so that they stay in the processor's cache.
 BLOCK = 128
 #: A likelihood this many e-folds below the best counts as zero.

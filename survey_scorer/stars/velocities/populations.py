@@ -4,7 +4,7 @@ A signal is a sinusoid, and its amplitude here is its rms, K / sqrt(2). The star
 about one solar mass.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -13,9 +13,8 @@ from scipy.special import ndtr
 
 Floats = NDArray[np.float64]
 
-POPULATIONS = 5
 #: A companion is wide if the velocities span too little of its orbit to show its shape.
-GIANT, CLOSE_COMPANION, WIDE_COMPANION, SMALL_PLANET, ACTIVITY = range(POPULATIONS)
+GIANT, CLOSE_COMPANION, WIDE_COMPANION, SMALL_PLANET, CYCLE, SPOTS = range(6)
 SHORTEST_DAYS, LONGEST_DAYS = 1.5, 1e6
 WIDE_BASELINES = 4
 AMPLITUDES_MS = np.geomspace(0.7, 60_000, 22)
@@ -27,6 +26,8 @@ NOISES_MS = np.r_[np.geomspace(0.6, 60, 19), np.geomspace(100, 60_000, 13)]
 COMPANION_RATE = 0.25
 #: The jitter of a star of which nothing is known.
 TYPICAL_JITTER_MS = 3.5
+#: The median rms of a magnetic cycle, and the scatter in its logarithm.
+CYCLE_MS, _CYCLE_WIDTH = 2.0, 0.6
 
 _PERIOD_EDGES = np.linspace(np.log(SHORTEST_DAYS), np.log(LONGEST_DAYS), 257)
 PERIODS_DAYS = np.exp((_PERIOD_EDGES[1:] + _PERIOD_EDGES[:-1]) / 2)
@@ -66,8 +67,8 @@ def period_shares() -> Floats:
     companion = np.exp(-0.5 * ((np.log10(period) - 5.03) / 2.28) ** 2)  # Raghavan et al. 2010
     small = (1 - _SUB_SATURNS) * (giant > 0) / np.count_nonzero(giant) + _SUB_SATURNS * giant
     rotation, cycle = period < 60, (period > 700) & (period < 10_000)
-    activity = 0.3 * rotation / rotation.sum() + 0.7 * cycle / cycle.sum()
-    shares = np.array([giant, companion, companion, small, activity])
+    spots = 0.7 * rotation / rotation.sum() + 0.3 * (giant > 0) / np.count_nonzero(giant)
+    shares = np.array([giant, companion, companion, small, cycle, spots])
     return shares / shares.sum(axis=1, keepdims=True)
 
 
@@ -76,7 +77,7 @@ def amplitude_shares() -> Floats:
     """The share within half a step of each amplitude: (periods, amplitudes, populations).
 
     Every `SUBSTEPS`-th amplitude is one of `AMPLITUDES_MS`, and the shares of those add up to 1.
-    Those of activity depend on the star, so they are 1 here, and `signal_prior` applies them.
+    Those of spots depend on the star, so they are 1 here, and `signal_prior` applies them.
     """
     # Mass ratios are uniform, and orbits are oriented at random.
     ratio, cosine = np.meshgrid(_QUANTILES[2::5], _QUANTILES[2::5])
@@ -86,7 +87,9 @@ def amplitude_shares() -> Floats:
     light, heavy = _binned(0.005 * 16**_QUANTILES), _binned(0.08 * 3.75**_QUANTILES)
     giant_periods, small_periods = period_shares()[[GIANT, SMALL_PLANET], :, None]
     small = light + (heavy - light) * _SUB_SATURNS * giant_periods / small_periods.clip(1e-30)
-    return np.dstack([_binned(_giant_masses()), companion, companion, small, np.ones_like(small)])
+    cycle = _near_amplitudes(lambda log_rms: ndtr((log_rms - np.log(CYCLE_MS)) / _CYCLE_WIDTH))
+    kinds = _binned(_giant_masses()), companion, companion, small, cycle, 1
+    return np.dstack(np.broadcast_arrays(*kinds))
 
 
 def giants_above(rms_ms: Floats, period_days: Floats) -> Floats:
@@ -133,21 +136,26 @@ def _binned(jupiter_masses: Floats) -> Floats:
     lighter = sum(
         share * ndtr((log_mass[:, None] - sample) / width).mean(axis=1) for width, share in _BLUR
     )
-    amplitudes = np.geomspace(*AMPLITUDES_MS[[0, -1]], (AMPLITUDES_MS.size - 1) * SUBSTEPS + 1)
-    centres = np.log(amplitudes * np.cbrt(PERIODS_DAYS)[:, None] / _JUPITER_RMS_MS)
+    log_jupiter = np.log(_JUPITER_RMS_MS / np.cbrt(PERIODS_DAYS))[:, None]
+    return _near_amplitudes(lambda log_rms: np.interp(log_rms - log_jupiter, log_mass, lighter))
+
+
+def _near_amplitudes(share_below: Callable[[Floats], Floats]) -> Floats:
+    """`amplitude_shares` for a population, from its cumulative distribution in log amplitude."""
+    centres = np.linspace(*np.log(AMPLITUDES_MS[[0, -1]]), (AMPLITUDES_MS.size - 1) * SUBSTEPS + 1)
     half = np.log(AMPLITUDES_MS[1] / AMPLITUDES_MS[0]) / 2
-    lower, upper = (np.interp(centres + side, log_mass, lighter) for side in (-half, half))
-    lower[:, 0], upper[:, -1] = 0, 1
+    lower, upper = share_below(centres - half), share_below(centres + half)
+    lower[..., 0], upper[..., -1] = 0, 1
     return np.maximum(upper - lower, 1e-12)
 
 
 @cache
 def _noise_given_jitter() -> Floats:
     """The weights of (jitters, populations, noises, amplitudes)."""
-    misfits = _PLANET_MISFIT, _BINARY_MISFIT, _NO_MISFIT, _PLANET_MISFIT, _NO_MISFIT
+    misfits = _PLANET_MISFIT, _BINARY_MISFIT, _NO_MISFIT, _PLANET_MISFIT, *[_NO_MISFIT] * 2
     weights = np.stack([_with_misfit(misfit) for misfit in misfits], axis=1)
-    # Spots and magnetic cycles move a star by about as much as its jitter.
-    weights[:, ACTIVITY] *= log_normal(AMPLITUDES_MS, 0.7 * NOISES_MS[:, None], 0.6)[:, None]
+    # Spots move a star by somewhat less than its jitter, at its rotation and over longer times.
+    weights[:, SPOTS] *= log_normal(AMPLITUDES_MS, 0.6 * NOISES_MS[:, None], 0.4)[:, None]
     return weights
 
 

@@ -72,13 +72,14 @@ def without_repeats(preferred: pd.DataFrame, others: pd.DataFrame) -> pd.DataFra
     for these, those in (second[second["unknown"]], first), (second, first[first["unknown"]]):
         repeats = repeats.union(_near(these, those, ["star"], SAME_EXPOSURE_DAYS))
 
-    taken = pd.MultiIndex.from_arrays([first["star"], rows["instrument"][first.index]])
-    clashing, number = second.index, 1
-    original = rows["instrument"].copy()
+    def series(index: pd.Index, suffix: str = "") -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([keys["star"][index], rows["instrument"][index] + suffix])
+
+    clashing, number = second.index[series(second.index).isin(series(first.index))], 2
     while len(clashing):
-        pairs = pd.MultiIndex.from_arrays([keys["star"][clashing], rows["instrument"][clashing]])
-        clashing, number = clashing[pairs.isin(taken)], number + 1
-        rows.loc[clashing, "instrument"] = original[clashing] + f" #{number}"
+        taken = series(clashing, f" #{number}").isin(series(rows.index))
+        rows.loc[clashing[~taken], "instrument"] += f" #{number}"
+        clashing, number = clashing[taken], number + 1
     return rows.drop(index=repeats).reset_index(drop=True)
 
 

@@ -129,8 +129,9 @@ def _mjd(table: pd.DataFrame, column: str, zero_jd: float | None) -> pd.Series:
         since = pd.to_datetime(table[column], utc=True) - pd.Timestamp("1858-11-17", tz="UTC")
         return since / pd.Timedelta(days=1)
     days = numbers(table, column)
-    # 9999.9 can be a real reduced date, so only negative nines mark a missing time.
-    days = days.mask((days.isin(_SENTINELS) & (days < 0)) | np.isinf(days))
+    # 0 and 9999.9 can be real dates, so they mark a missing one only when far from the others.
+    missing = days.isin([0, *_SENTINELS]) & ((days < 0) | ((days - days.median()).abs() > 20_000))
+    days = days.mask(missing | np.isinf(days))
     reduced = days + ((zero_jd or 2400000) - headings.JD_OF_MJD_ZERO)
     mjd = reduced.mask(days > 2e6, days - headings.JD_OF_MJD_ZERO)
     if column != "mjd":
@@ -173,6 +174,11 @@ def _scales(
         raise UsageError(
             f"{table.attrs['path']}: the unit of `{unclear}` is unclear; "
             f"rename it `{unclear}_ms` if it is in m/s, or `{unclear}_kms` if it is in km/s"
+        )
+    if rv_error.median() * error_scale < 0.01:
+        raise UsageError(
+            f"{table.attrs['path']}: the errors in `{error}` are under 1 cm/s, which no "
+            "spectrograph reaches; if they are in km/s, use the names `rv_kms` and `rv_error_kms`"
         )
     return scale, error_scale
 
