@@ -18,7 +18,7 @@ from scipy.ndimage import gaussian_filter1d
 from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID
-from survey_scorer.spectra.precision import FLOOR_KMS, refine_velocity
+from survey_scorer.spectra.precision import FLOOR_KMS, precise_velocity
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import measure_again, to_stored
 from survey_scorer.spectra.velocity import find_peak
@@ -163,8 +163,8 @@ def print_cost() -> None:
     assert peak
     start = time.process_time()
     for _ in range(1000):
-        refine_velocity(flux, STORE_GRID, peak)
-    print(f"Refining takes {time.process_time() - start:.2f} ms of CPU time")
+        precise_velocity(flux, STORE_GRID, peak, snr=100, power=115_000, instrument="HARPS")
+    print(f"The refinement and the error take {time.process_time() - start:.2f} ms of CPU time")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from survey_scorer.columns import Column
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.frame import seems_at_rest
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
-from survey_scorer.spectra.precision import refine_velocity, velocity_error
+from survey_scorer.spectra.precision import precise_velocity
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
 from survey_scorer.spectra.velocity import Peak, find_peak
 
@@ -23,7 +23,7 @@ WIDEST_SHARP_LINES_KMS = 30.0
 
 @dataclass(frozen=True)
 class Measurements:
-    """The velocity, the line width and the Ca II index are None if no lines were recognised."""
+    """All but the S/N and the resolving power need lines, and are None if none were recognised."""
 
     snr: Annotated[float, Column("Signal to noise in a pixel of the file, measured", "stat.snr")]
     resolving_power: Annotated[float, Column("At 5500 A, stated or estimated", "spect.resolution")]
@@ -81,8 +81,9 @@ def measure_lines(
     snr, power = known.snr, known.resolving_power
     if peak is None:
         return Measurements(snr=snr, resolving_power=power)
-    refined = refine_velocity(despiked, grid, peak)
-    rv_kms = peak.rv_kms if refined is None else refined
+    rv_kms, rv_error_kms = precise_velocity(
+        despiked, grid, peak, snr=snr, power=power, instrument=instrument
+    )
     return Measurements(
         snr=snr,
         resolving_power=power,
@@ -91,9 +92,7 @@ def measure_lines(
         # Emission in H and K is what the index measures, so it sees the flux with its spikes.
         ca_hk_index=measure_ca_hk(flux, rv_kms) if power >= LOWEST_POWER_FOR_CA_HK else None,
         double_lined=peak.double,
-        rv_error_kms=velocity_error(
-            peak, snr=snr, resolving_power=power, instrument=instrument, refined=refined is not None
-        ),
+        rv_error_kms=rv_error_kms,
         at_rest=known.at_rest,
     )
 

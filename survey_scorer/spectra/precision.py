@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from survey_scorer.spectra import kernels
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
@@ -39,8 +40,31 @@ FLOOR_KMS = {
 }
 #: The floor of any other instrument: in km/s, or in resolution elements if that is more.
 UNKNOWN_FLOOR_KMS, UNKNOWN_FLOOR_ELEMENTS = 1.0, 0.1
-#: The error of a peak that was not refined, in the lines' FWHM.
-PEAK_ERROR = 0.005
+#: The error of a peak that was not refined: in km/s, and beyond that in the lines' FWHM.
+PEAK_ERROR_KMS, PEAK_ERROR_WIDTHS = 0.1, 0.005
+#: Each line has its own offset from the Sun's, so losing a share of them moves the velocity by
+#: about this many km/s times the root of that share.
+LOST_LINES_KMS = 0.025
+
+
+def precise_velocity(
+    flux: Flux, grid: Grid, peak: Peak, *, snr: float, power: float, instrument: str | None
+) -> tuple[float, float]:
+    """The velocity and its standard error in km/s, from a stored spectrum with its spikes masked.
+
+    The error from noise falls with the depth of the lines and the S/N. It grows as the root of the
+    lines' width and of a pixel's, which is taken to follow the resolving `power`.
+    """
+    element = SPEED_OF_LIGHT_KMS / power
+    noise = NOISE_ERROR * math.sqrt(peak.fwhm_kms * element) / (peak.height * snr)
+    unknown = max(UNKNOWN_FLOOR_KMS, UNKNOWN_FLOOR_ELEMENTS * element)
+    error = math.hypot(noise, FLOOR_KMS.get(instrument or "", unknown))
+    rv_kms = refine_velocity(flux, grid, peak)
+    if rv_kms is None:
+        return peak.rv_kms, math.hypot(error, PEAK_ERROR_KMS + PEAK_ERROR_WIDTHS * peak.fwhm_kms)
+    _, weights = _dry_lines()
+    lost = weights[np.isnan(flux[_places(rv_kms).astype(int)])].sum() / weights.sum()
+    return rv_kms, math.hypot(error, LOST_LINES_KMS * math.sqrt(lost))
 
 
 def refine_velocity(flux: Flux, grid: Grid, peak: Peak) -> float | None:
@@ -51,13 +75,11 @@ def refine_velocity(flux: Flux, grid: Grid, peak: Peak) -> float | None:
     if grid != STORE_GRID or peak.fwhm_kms > WIDEST_REFINED_KMS:
         return None
     wavelength, weights = _dry_lines()
-    reach = max(peak.fwhm_kms, LEAST_REACH_KMS) / SPEED_OF_LIGHT_KMS
-    reaches = (wavelength * (reach / grid.step)).astype(np.float32)
+    reach_kms = max(peak.fwhm_kms, LEAST_REACH_KMS)
+    reaches = (wavelength * (reach_kms / SPEED_OF_LIGHT_KMS / grid.step)).astype(np.float32)
     rv_kms = peak.rv_kms
     for _ in range(MOST_STEPS):
-        doppler = 1 + rv_kms / SPEED_OF_LIGHT_KMS
-        places = wavelength * (doppler / grid.step) - grid.centres[0] / grid.step
-        step_kms = kernels.line_offset(flux, places, reaches, weights) * reach * SPEED_OF_LIGHT_KMS
+        step_kms = reach_kms * kernels.line_offset(flux, _places(rv_kms), reaches, weights)
         rv_kms += step_kms
         if not abs(rv_kms - peak.rv_kms) < peak.fwhm_kms / 4:
             return None
@@ -66,19 +88,10 @@ def refine_velocity(flux: Flux, grid: Grid, peak: Peak) -> float | None:
     return None
 
 
-def velocity_error(
-    peak: Peak, *, snr: float, resolving_power: float, instrument: str | None, refined: bool
-) -> float:
-    """The standard error in km/s: noise and the instrument's floor, added in quadrature.
-
-    The noise falls with the depth of the lines and the S/N. It grows as the root of the lines'
-    width, and of the width of a pixel, which is taken to follow the resolution element.
-    """
-    element = SPEED_OF_LIGHT_KMS / resolving_power
-    noise = NOISE_ERROR * math.sqrt(peak.fwhm_kms * element) / (peak.height * snr)
-    unknown = max(UNKNOWN_FLOOR_KMS, UNKNOWN_FLOOR_ELEMENTS * element)
-    floor = FLOOR_KMS.get(instrument or "", unknown)
-    return math.hypot(noise, floor, 0 if refined else PEAK_ERROR * peak.fwhm_kms)
+def _places(rv_kms: float) -> NDArray[np.float64]:
+    """Where the lines lie on the store's finest grid, in pixels."""
+    doppler = 1 + rv_kms / SPEED_OF_LIGHT_KMS
+    return (_dry_lines()[0] * doppler - STORE_GRID.centres[0]) / STORE_GRID.step
 
 
 @cache

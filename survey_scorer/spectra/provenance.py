@@ -22,9 +22,9 @@ def read_reduction(header: Header) -> str | None:
     A HARPS s1d and the Phase 3 table that was converted from it both give `DRS 3`.
     """
     instrument = header.upper("INSTRUME")
-    pipeline = major_version(next(filter(None, map(header.text, _PIPELINE_CARDS)), None))
-    if pipeline and re.fullmatch(r"HARP[SN] \d+", pipeline):  # the first pipeline has no own name
-        pipeline = f"DRS {pipeline.split()[1]}"
+    software = next(filter(None, map(header.text, _PIPELINE_CARDS)), "")
+    # The first pipeline of HARPS gives the instrument's name as its own, as in `HARPS_3.8`.
+    pipeline = major_version(re.sub(r"^HARP[SN][_ ](?=\d)", "DRS ", software))
     mode = header.upper("ESO INS MODE") if instrument in ("HARPS", "ESPRESSO") else None
     return " ".join(filter(None, (pipeline, mode if mode in MODES else None))) or None
 

@@ -67,6 +67,15 @@ def test_a_strong_signal_leaves_the_instruments_floor(exposure, instrument, erro
     assert stored.measured.rv_error_kms == pytest.approx(error_kms, rel=0.1)
 
 
+def test_the_error_allows_for_the_lines_that_a_file_has_lost(exposure):
+    blue_half = np.where(exposure.wavelength_air < 4700, exposure.flux, np.nan)
+    whole, half = (
+        to_stored(replace(exposure, flux=f)).measured for f in (exposure.flux, blue_half)
+    )
+    assert half.rv_error_kms > 4 * whole.rv_error_kms
+    assert half.rv_kms == pytest.approx(whole.rv_kms, abs=3 * half.rv_error_kms)
+
+
 def test_surveys_and_fast_rotators_can_show_no_planet():
     assert 4 < to_stored(read_spectrum(survey_files.lamost())).measured.rv_error_kms < 6
     rotator = to_stored(observe(Star(rv_kms=20, vsini_kms=50))).measured
