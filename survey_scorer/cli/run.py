@@ -90,7 +90,8 @@ def _print_summary(record: "RunRecord") -> None:
         lines.append(f"Files that have moved, and taken their rows along: {record.moved:,}.")
     if record.weighed:
         lines.append(f"Stars whose velocities were weighed anew: {record.weighed:,}.")
-    if not (record.read or record.rescored or record.moved or record.weighed or record.lost_rank):
+    work = record.read + record.rescored + record.remeasured + record.moved + record.weighed
+    if not (work or record.lost_rank):
         lines.append("Nothing new.")
     out = record.settings["out"]
     lines.append(

@@ -50,6 +50,8 @@ class RunRecord(BaseModel):
     """Files whose rows followed them to a new place."""
     rescored: int = 0
     """Spectra that were scored from the store."""
+    remeasured: int = 0
+    """Other spectra, whose velocities had no error and were measured again from the store."""
     counts: dict[str, int] = {}
     """Rows of the whole table of scores, by status."""
     reasons: dict[str, dict[str, int]] = {}

@@ -172,10 +172,15 @@ class _Night:
             record.moved = follow_unread(ledger, listed, job.fetcher)
             apply_manifests(ledger, listed)
             plan = make_plan(ledger, listed, job.model_id, may_drop=not record.problems)
-        record.read, record.rescored = len(plan.to_read), len(plan.to_rescore)
+        record.remeasured = ledger.column(
+            "SELECT count(*) FROM stored WHERE judged", stored=plan.to_rescore
+        )[0]
+        record.read, record.rescored = len(plan.to_read), len(plan.to_rescore) - record.remeasured
         logger.info(
             f"{record.listed:,} listed, {record.read:,} to read, {record.rescored:,} to rescore"
         )
+        if record.remeasured:
+            logger.info(f"Measuring {record.remeasured:,} velocities again, from the store")
         if plan:
             workers = min(settings.workers or default_workers(), len(plan))
             with (

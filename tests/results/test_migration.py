@@ -51,17 +51,26 @@ def edit_ledger(out, name, **values):
         pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
 
 
-def assert_whole(out):
+def assert_same(now, original, *, remeasured):
+    """A velocity that is measured again moves by tens of m/s, and the rest by next to nothing."""
+    now = now[original.columns]
+    if remeasured:
+        assert now["rv_kms"].tolist() == pytest.approx(original["rv_kms"], abs=0.03, nan_ok=True)
+        now = now.assign(rv_kms=original["rv_kms"])
+    tolerance = {"rtol": 1e-4, "atol": 1e-4} if remeasured else {"check_exact": True}
+    pd.testing.assert_frame_equal(now, original, **tolerance)
+
+
+def assert_whole(out, *, remeasured=True):
     """Every row and figure of the fixture is there, but for the file that never was."""
     original = read(VERSION_1 / "results").set_index("source").drop("/data/harps/absent.fits")
-    now = read(out).set_index("source").loc[original.index, original.columns]
-    pd.testing.assert_frame_equal(now, original, check_exact=True)
+    assert_same(read(out).set_index("source").loc[original.index], original, remeasured=remeasured)
     assert all(len(survey_scorer.load_spectra(out, star)) == 1 for star in (*STARS, "HD 2000"))
     assert survey_scorer.verify(out).sound
 
 
 def test_commands_that_only_read_open_it_whole_and_change_nothing(out, tmp_path):
-    assert_whole(out)
+    assert_whole(out, remeasured=False)
     assert set(survey_scorer.read_scores(out)["cause"].dropna()) == {
         "unreadable",
         "corrupt flux",
@@ -83,15 +92,24 @@ def test_commands_that_only_read_open_it_whole_and_change_nothing(out, tmp_path)
 
 def test_a_run_migrates_it_without_its_files_and_keeps_its_model(night, out):
     record = night(planets=VERSION_1 / "planets.csv")
-    assert (record.read, record.rescored, record.exit_status) == (0, 0, 0)
+    assert (record.read, record.rescored, record.remeasured, record.exit_status) == (0, 0, 4, 0)
     assert_whole(out)
     original = read(VERSION_1 / "results", CANDIDATES)
-    pd.testing.assert_frame_equal(read(out, CANDIDATES)[original.columns], original)
+    # These simulated stars do not move, which in a row of version 1 may mean a shift to rest.
+    assert_same(read(out, CANDIDATES), original.assign(rv_kms=float("nan")), remeasured=True)
+    assert read(out)["rv_error_kms"].between(0.001, 0.02).sum() == 4
     assert not (out / LEDGER).exists()
     arrays = [array for _, array in zarr.open_group(out / "store.zarr", mode="r").arrays()]
     digests = {digest for array in arrays for digest in array.attrs["flux_digests"]}
     assert digests == {None, *read(out)["flux_digest"].dropna()}
-    assert night(model="starter").rescored == 4
+    assert (night().remeasured, night(model="starter").rescored) == (0, 4)
+
+
+def test_a_velocity_that_cannot_be_measured_again_keeps_its_row_and_a_null_error(night, out):
+    shutil.rmtree(out / "store.zarr/b8ba677a7e7347ee")
+    record = night()
+    assert (record.counts["scored"], record.exit_status, stars(out)) == (3, 0, STARS)
+    assert 0 < read(out)["rv_error_kms"].count() < 4
 
 
 def test_the_first_run_after_an_upgrade_says_what_it_changed(night, out, tmp_path):
