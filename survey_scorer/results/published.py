@@ -55,7 +55,10 @@ class NightlyVelocity:
     star: Annotated[str, Column("As in candidates.parquet", "meta.id;meta.main")]
     mjd: Annotated[float, Column("Mean time of the night's exposures", "time.epoch", "d")]
     rv_ms: Annotated[
-        float, Column("Mean velocity, with its zero point", "spect.dopplerVeloc.opt", "m/s")
+        float,
+        Column(
+            "Mean velocity, from which no zero point is subtracted", "spect.dopplerVeloc.opt", "m/s"
+        ),
     ]
     rv_error_ms: Annotated[
         float, Column("Its 1-sigma error, without the star's jitter", "stat.error", "m/s")

@@ -36,7 +36,7 @@ class Forgetting:
 def forget(
     out: str | Path, names: str | Path | Sequence[str | Path], *, undo: bool = False
 ) -> Forgetting:
-    """Retract spectra from the catalogues until their files change, and publish both tables.
+    """Retract spectra from the catalogues until their files change, and publish them anew.
 
     The spectra stay in the store, so that this can be undone after their files have gone.
 

@@ -57,7 +57,7 @@ def run(
     client: Client | None = None,
     progress: Progress | None = None,
 ) -> RunRecord:
-    """Score what is new or changed in `sources`, and publish both tables in `out`.
+    """Score what is new or changed in `sources`, and publish the catalogues in `out`.
 
     Parameters
     ----------

@@ -25,10 +25,14 @@ class Observation:
         str | None, Column("Name, as the manifest or the header writes it", "meta.id")
     ] = None
     ra: Annotated[
-        float | None, Column("Right ascension in the header", "pos.eq.ra;meta.main", "deg")
+        float | None,
+        Column(
+            "Right ascension in the header, or else in the manifest", "pos.eq.ra;meta.main", "deg"
+        ),
     ] = None
     dec: Annotated[
-        float | None, Column("Declination in the header", "pos.eq.dec;meta.main", "deg")
+        float | None,
+        Column("Declination in the header, or else in the manifest", "pos.eq.dec;meta.main", "deg"),
     ] = None
     mjd: Annotated[
         float | None, Column("Start of the exposure, as a Modified Julian Date", "time.start", "d")

@@ -14,7 +14,11 @@ class Candidate:
 
     rank: Annotated[
         int | None,
-        Column("1 is best; null if every spectrum is flagged", "stat.rank", heading="Rank"),
+        Column(
+            "1 has the highest p_giant; null if every spectrum is flagged",
+            "stat.rank",
+            heading="Rank",
+        ),
     ]
     star: Annotated[
         str,
@@ -213,7 +217,10 @@ class Candidate:
         ),
     ]
     instruments: Annotated[list[str], Column("Spectrographs that observed it", "meta.id;instr")]
-    names: Annotated[list[str], Column("Every name it was observed under, normalised", "meta.id")]
+    names: Annotated[
+        list[str],
+        Column("Every name it was observed under, then its aliases, normalised", "meta.id"),
+    ]
     simulated: Annotated[bool, Column("A spectrum of it is from the simulator", "meta.code")]
     added: Annotated[
         date, Column("Day (UTC) on which a run first saw a spectrum of it", "time.processing")

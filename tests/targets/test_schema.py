@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from survey_scorer.results.catalogue import SCORES_SCHEMA
+from survey_scorer.results.published import VELOCITIES_SCHEMA
 from survey_scorer.spectra.flags import quality_flags
 from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.targets.schema import (
@@ -34,6 +35,7 @@ def row_of(field):
     [
         ("scores.parquet", SCORES_SCHEMA),
         ("candidates.parquet", CANDIDATES_SCHEMA),
+        ("velocities.parquet", VELOCITIES_SCHEMA),
         ("Columns that a selection adds", SELECTION_SCHEMA),
     ],
 )
