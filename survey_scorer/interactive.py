@@ -84,9 +84,11 @@ def load_spectra(out: str | Path, star: str) -> list[Spectrum]:
     from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
     from survey_scorer.targets.candidates import read_candidates
     from survey_scorer.targets.lookup import StarRows, spectrum_names
+    from survey_scorer.targets.references import References
 
     output = existing_output(out)
-    rows = StarRows(read_scores(out), read_candidates(out)).rows(star)
+    listed = References.of_folder(output, "stars").stars
+    rows = StarRows(read_scores(out), read_candidates(out), listed=listed).rows(star)
     rows = rows[rows["flux_digest"].notna() & ~rows["cause"].isin([FORGOTTEN, SUPERSEDED])]
     rows = rows.drop_duplicates("flux_digest").sort_values("mjd", kind="stable")
     names = spectrum_names(rows)

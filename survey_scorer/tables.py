@@ -30,6 +30,8 @@ TRUTHS = {
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
 _HEADER_LINES = 50
+#: SIMBAD heads its column of row numbers with `#`, and that line is no comment.
+_COMMENT = re.compile(r"#(?! *[|;])")
 _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "--")
 _NUMBER = r"[+-]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
@@ -202,7 +204,7 @@ def _find_header(
 ) -> tuple[int, str]:
     """The line that names the columns, under any titles and comments, and its separator."""
     filled = [number for number, line in enumerate(lines) if line.strip()]
-    plain = [number for number in filled if not lines[number].startswith("#")][:_HEADER_LINES]
+    plain = [number for number in filled if not _COMMENT.match(lines[number])][:_HEADER_LINES]
     if not plain:
         raise UsageError(f"{path} is empty")
 
@@ -241,11 +243,18 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _rename(names: list[str], aliases: Mapping[str, str]) -> list[str]:
-    names = [column_name(name) for name in names]
+    # Case tells some columns apart, such as SIMBAD's magnitudes in the bands R and r.
+    twins = {name for name in names if _upper_letters(name) in set(names) - {name}}
+    names = [column_name(name) + "_lower" * (name in twins) for name in names]
     for other, ours in aliases.items():
         if ours not in names:
             names = [ours if name == other else name for name in names]
     return names
+
+
+def _upper_letters(name: str) -> str:
+    """The name with its words of one letter in upper case."""
+    return re.sub(r"(?<![A-Za-z])[a-z](?![A-Za-z])", lambda letter: letter[0].upper(), name)
 
 
 def _no_columns(

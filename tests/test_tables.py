@@ -168,3 +168,9 @@ def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, separator, n
     table = read_table(save(tmp_path_factory.mktemp("csv"), text.getvalue()), ["path"])
     assert table["path"].tolist() == [path.strip() for path, _ in rows]
     assert numbers(table, "value").tolist() == [value for _, value in rows]
+
+
+def test_columns_that_differ_in_the_case_of_one_letter_are_both_kept(tmp_path):
+    (tmp_path / "simbad.txt").write_text("#;star;Mag r;Mag R\n1;HD 1;5.2;4.9\n")
+    row = read_table(tmp_path / "simbad.txt").iloc[0]
+    assert (row["mag_r"], row["mag_r_lower"]) == (4.9, 5.2)

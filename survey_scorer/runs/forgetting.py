@@ -66,7 +66,8 @@ def forget(
             scores = scores_table(ledger, bundle).drop_columns("votes").to_pandas()
             # A forgotten star's other names are only in the catalogue before.
             catalogues = candidates, read_if_sound(output, PREVIOUS_CANDIDATES)
-            stars = StarRows(scores, *(to_frame(table) for table in catalogues if table))
+            frames = (to_frame(table) for table in catalogues if table)
+            stars = StarRows(scores, *frames, listed=references.stars)
             named = pd.concat([_rows_named(scores, stars, name) for name in names])
             named = named[~named.index.duplicated()]
             changed = named[named["cause"].eq(FORGOTTEN).fillna(False) == undo]

@@ -179,7 +179,7 @@ def _probes(files: Result, fetcher: Fetcher) -> pa.Table:
 
     def probe(file: dict[str, str]) -> str | None:
         with contextlib.suppress(FileError):
-            return fetcher.probe(SourceFile(**file))
+            return fetcher.probe(SourceFile(file["source"], file["fingerprint"]))
         return None
 
     schema = pa.schema(dict.fromkeys(("source", "fingerprint", "probe"), pa.string()))

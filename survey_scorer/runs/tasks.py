@@ -75,7 +75,8 @@ class Task:
     def _load(self, batch: ToScore) -> list[_Found]:
         assert self.store
         rows, judged = from_table(SpectrumRow, batch.spectra), batch.judged
-        found, measured = [], []
+        found: list[_Found] = []
+        measured: list[SpectrumRow] = []
         for start in range(0, len(rows), PIECE_SPECTRA):
             self.begin_step(0)
             with timing(self.outcome.seconds, "load"):

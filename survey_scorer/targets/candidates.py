@@ -6,7 +6,6 @@ import pandas as pd
 import pyarrow as pa
 
 from survey_scorer.model.manifest import Manifest
-from survey_scorer.results.memory import Remembered
 from survey_scorer.results.output import CANDIDATES, Output
 from survey_scorer.results.published import provenance, read_published
 from survey_scorer.stars import names
@@ -20,8 +19,7 @@ def read_candidates(out: str | Path) -> pd.DataFrame:
 
 def remembered_planets(output: Output) -> pd.DataFrame | None:
     """The hosts in the tables of planets that a folder remembers. None if it has no such table."""
-    planets = Remembered(planets=Remembered.load(output).planets)
-    return References().recall(output, planets).hosts
+    return References.of_folder(output, "planets").hosts
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

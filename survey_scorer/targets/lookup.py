@@ -36,9 +36,13 @@ class StarRows:
     """The rows of each star, with its copies and its spectra that have no score.
 
     A star is known by the names in `scores`, and by any that the `catalogues` of candidates add.
+    `listed` is the folder's table of stars, whose aliases make one star of several names.
     """
 
-    def __init__(self, scores: pd.DataFrame, *catalogues: pd.DataFrame) -> None:
+    def __init__(
+        self, scores: pd.DataFrame, *catalogues: pd.DataFrame, listed: pd.DataFrame | None
+    ) -> None:
+        self._listed = listed
         self._scores, self._catalogues = scores.reset_index(drop=True), catalogues
 
     def rows(self, star: str) -> pd.DataFrame:
@@ -70,5 +74,5 @@ class StarRows:
         described = scores[["star", "ra", "flux_digest"]].notna().any(axis=1)
         if not described.any():
             raise UsageError("the catalogue has no star")
-        spectra, stars = identify_spectra(scores, described)
+        spectra, stars = identify_spectra(scores, described, self._listed)
         return spectra["group"], stars.assign(host_name=None, quality_flags=[()] * len(stars))

@@ -102,14 +102,11 @@ def rank_stars(
 
 def _identify(stars: pd.DataFrame, manifest: Manifest, hosts: pd.DataFrame | None) -> pd.DataFrame:
     """Each star's names and position, its known planets, and whether the model trained on it."""
-    known = {
-        **dict.fromkeys(["known_host", "known_giant", "known_planets", "host_name"]),
-        **dict.fromkeys(["doubtful_match", "may_be_host", "massive_companion"], False),
-    }
+    unknown = dict.fromkeys(["known_host", "known_giant", "known_planets", "host_name"])
     trained = training_stars(manifest)
     table = stars.drop(columns="n_spectra").rename(columns={"doubtful": "doubtful_identity"})
     return table.round({"ra": 6, "dec": 6}).assign(
-        **(known if hosts is None else match_planets(stars, hosts)),
+        **(unknown if hosts is None else match_planets(stars, hosts)),
         in_training=len(trained) > 0 and match_stars(stars, trained)["match"] >= 0,
     )
 
@@ -138,8 +135,9 @@ def _say_how_many_match(name: str, stars: pd.Series, found: NDArray[np.bool_]) -
 def _flags(table: pd.DataFrame, used: pd.DataFrame) -> list[list[str]]:
     raised = used.loc[~used["clean"], ["group", "quality_flags"]].explode("quality_flags")
     flags = combining.sorted_sets(raised["quality_flags"], raised["group"], len(table))
-    for name in STAR_FLAGS:
-        for star in table.index[table[name]]:
+    # Some of these flags need a table of planets.
+    for name, is_raised in table.reindex(columns=[*STAR_FLAGS], fill_value=False).items():
+        for star in table.index[is_raised]:
             flags[star].append(name)
     return [flags[star] for star in table.index]
 

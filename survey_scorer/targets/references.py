@@ -45,6 +45,12 @@ class References:
             references.sound += references.tables[kind]
         return references
 
+    @classmethod
+    def of_folder(cls, output: Output, kind: str) -> Self:
+        """The tables of one kind that a folder remembers."""
+        remembered = Remembered.load(output)
+        return cls({other: {} for other in TABLE_KINDS if other != kind}).recall(output, remembered)
+
     def recall(self, output: Output, remembered: Remembered) -> Self:
         """Add the tables that a folder remembers, of the kinds that were not given."""
         for kind in TABLE_KINDS:

@@ -284,8 +284,9 @@ STAR_FLAGS = {
     "variable_velocity": "Its velocity changes by km/s: it is probably a binary.",
     "doubtful_identity": "Names or positions leave doubt about which spectra are this star's.",
     "doubtful_match": "The match to the table of planets may be to another star.",
-    "may_be_host": "It has no position, so the table of planets may list it under another name.",
+    "may_be_host": "For lack of positions, the table of planets may list it under another name.",
     "name_conflict": "Its name is that of one star, and its position that of another.",
     "massive_companion": "A table of planets lists a companion above 13 Jupiter masses.",
+    "disputed_planet": "A table of planets marks one of its planets as disputed.",
 }
 FLAGS = SPECTRUM_FLAGS | STAR_FLAGS

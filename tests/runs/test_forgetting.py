@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from astropy.io import fits
 
 from survey_scorer import clean, forget, load_spectra, verify
 from survey_scorer.errors import UsageError
@@ -86,3 +87,16 @@ def test_one_name_that_matches_nothing_changes_nothing(nightly, out, names):
     with pytest.raises(UsageError, match=r"did you mean 'HD 100\d'|name a star"):
         forget(out, names)
     assert snapshot(out) == before
+
+
+def test_a_star_is_forgotten_under_all_the_names_that_a_table_gives_it(
+    nightly, archive, out, tmp_path
+):
+    for number, name in enumerate(["HD 10700", "tau Cet"]):
+        with fits.open(archive / f"{number}.fits", mode="update") as file:
+            del file[0].header["RA"], file[0].header["DEC"]
+            file[0].header["OBJECT"] = name
+        settle(archive / f"{number}.fits")
+    (tmp_path / "stars.csv").write_text("star,aliases\nHD 10700,tau Cet\n")
+    assert nightly(stars=tmp_path / "stars.csv").stars == 3
+    assert len(load_spectra(out, "HD 10700")) == len(forget(out, "HD 10700").changed) == 2

@@ -19,7 +19,7 @@ LAYOUTS = {
 
 Number of objects : 2
 
- #|typed ident|identifier|typ|  coord1 (ICRS,J2000/2000)  |Mag U |Mag V |spec. type|#bib|#not
+# |typed ident|identifier|typ|  coord1 (ICRS,J2000/2000)  |Mag U |Mag V |spec. type|#bib|#not
 --|-----------|----------|---|----------------------------|------|------|----------|----|----
 1 |HD10700    |* tau Cet |PM*|01 44 04.0831 -15 56 14.927 |     ~| 3.50 |G8V       |1153|   2
 2 |HD 1       |HD      1 |*  |No Coord.                   |     ~|     ~|~         |   1|   0
