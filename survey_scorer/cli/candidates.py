@@ -34,11 +34,14 @@ def candidates(
     from survey_scorer.cli.progress import logger
     from survey_scorer.cli.star_list import print_columns, print_star_list
     from survey_scorer.targets.conditions import find_column
-    from survey_scorer.targets.expectation import expect_new_giants
     from survey_scorer.targets.filters import Selection
-    from survey_scorer.targets.selection import select_candidates
+    from survey_scorer.targets.reading import CandidatesFile
+    from survey_scorer.targets.selection import select
 
-    stars = select_candidates(folder, top=top, **filters)
+    selection, n_shown = Selection.of(filters | {"top": top}), top or ROWS_SHOWN
+    stars, n_stars, expectation = select(
+        CandidatesFile(folder), selection, most_rows=None if out else n_shown
+    )
     asked = [find_column(stars, name) for name in columns.split(",")] if columns else stars.columns
     chosen = stars[list(dict.fromkeys(asked))]
     if out:
@@ -48,13 +51,13 @@ def candidates(
     for caveat in stars.attrs["caveats"]:
         logger.warning(caveat)
     if len(stars) and columns:
-        print_columns(chosen.head(top or ROWS_SHOWN))
+        print_columns(chosen.head(n_shown))
     elif len(stars):
-        print_star_list(stars.head(top or ROWS_SHOWN), Selection.of(filters))
-    summary = f"{len(stars):,} of {stars.attrs['stars']:,} stars selected"
-    if not top and len(stars) > ROWS_SHOWN:
+        print_star_list(stars.head(n_shown), selection)
+    summary = f"{n_stars:,} of {stars.attrs['stars']:,} stars selected"
+    if n_stars > n_shown:
         summary += f" (the first {ROWS_SHOWN} shown)"
     output.print(f"{summary}{f', written to {out}' if out else ''}.", soft_wrap=True)
     if len(stars):
-        print_paragraph(str(expect_new_giants(stars)))
+        print_paragraph(str(expectation))
     print_paragraph(f"Model {stars.attrs['model_id']}. {stars.attrs['meaning']}")

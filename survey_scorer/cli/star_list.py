@@ -9,7 +9,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from survey_scorer.cli.console import output, print_paragraph, print_table
-from survey_scorer.targets.cells import format_cell, joined_columns
+from survey_scorer.targets.cells import format_cell, joined_columns, says_something
 from survey_scorer.targets.filters import Selection
 from survey_scorer.targets.wording import LIKELY_COMPANION, known_planets
 
@@ -21,6 +21,8 @@ _SHORT_HEADINGS = {
     "nights_observable": "nights_up",
 }
 _GAP = 2
+_ROOM_FOR_PLANETS = 20
+_MARKS = {"*": "has a known giant", "?": "undecided whether it has a known giant"}
 #: The planets of one host, such as `55 Cnc b, c`.
 _LETTERS = re.compile(r"^[^,]+ ([a-z](?:, [a-z])*)(?= [*?]$|$)")
 
@@ -48,57 +50,69 @@ def print_columns(stars: pd.DataFrame) -> None:
 
 
 def print_star_list(stars: pd.DataFrame, selection: Selection) -> None:
-    """A row for each star. Planets and notes that do not fit on it go on a line below."""
-    columns = {name: _column(stars, name) for name in _always_shown(stars, selection)}
-    planets, notes = _planets(stars), _notes(stars)
-    if _width([*columns.values(), planets]) > output.width:
-        letters = _Column("planets", [_LETTERS.sub(_without_host, cell) for cell in planets.cells])
-        planets = letters if _width([*columns.values(), letters]) <= output.width else planets
-    words = [column for column in (planets, notes) if any(column.cells)]
-    # Room is kept for the planets, but not for the notes, which few stars have.
-    room = output.width - _width([*columns.values(), *[planets] * any(planets.cells)])
-    for name in _IF_ROOM:
-        column = _column(stars, name)
-        if name not in columns and any(column.cells) and column.width + _GAP <= room:
-            columns[name] = column
-            room -= column.width + _GAP
-    beside = list(columns.values())
-    while words and _width([*beside, words[0]]) <= output.width:
-        beside.append(words.pop(0))
+    """A row for each star. Planets and flags that do not fit on it go on a line below."""
+    planets, flags = _planets(stars), _flags(stars)
+    beside = _columns_that_fit(stars, selection, planets)
+    below: list[_Column] = []
+    if any(planets.cells):
+        short, long = _fit_planets(planets, output.width - _width(beside) - _GAP)
+        beside += [short] * any(short.cells)
+        below.append(long)
+    if any(flags.cells):
+        (beside if _width([*beside, flags]) <= output.width else below).append(flags)
 
     indent = " " * (beside[0].width + _GAP)
     lines = [_line(beside, [column.heading for column in beside])]
     for row in range(len(stars)):
         lines.append(_line(beside, [column.cells[row] for column in beside]))
-        below = [f"{c.heading}: {c.cells[row]}" for c in words if c.cells[row] not in ("", "none")]
+        rest = "; ".join(f"{c.heading}: {c.cells[row]}" for c in below if c.cells[row])
         lines += textwrap.wrap(
-            "; ".join(below), max(output.width, 40), initial_indent=indent, subsequent_indent=indent
+            rest, max(output.width, 40), initial_indent=indent, subsequent_indent=indent
         )
     output.file.writelines(f"{line}\n" for line in lines)
-    marks = {"*": "has a known giant", "?": "may have a known giant, which could not be decided"}
-    used = [mark for mark in marks if any(cell.endswith(mark) for cell in planets.cells)]
+    used = [mark for mark in _MARKS if any(cell.endswith(mark) for cell in planets.cells)]
     if used:
-        print_paragraph("; ".join(f"{mark} {marks[mark]}" for mark in used) + ".")
+        print_paragraph("; ".join(f"{mark} {_MARKS[mark]}" for mark in used) + ".")
 
 
-def _always_shown(stars: pd.DataFrame, selection: Selection) -> list[str]:
-    """The usual columns that hold something, the first few that were joined, and those tested."""
-    usual = ["star", "familiar_name", "p_giant", "interval", "searched"]
+def _columns_that_fit(stars: pd.DataFrame, selection: Selection, planets: _Column) -> list[_Column]:
+    """The usual columns that say something, those that are tested, and others if there is room."""
+    usual = ["rank", "star", "familiar_name", "p_giant", "interval", "searched"]
     if (pd.to_numeric(stars["p_companion"], errors="coerce") >= LIKELY_COMPANION).any():
         usual.append("p_companion")
-    if selection.join and stars["vmag"].notna().any():
-        usual.append("vmag")
-    usual += [*stars.filter(["nights_observable"]), *joined_columns(stars)[:3]]
-    filled = [name for name in usual if any(_column(stars, name).cells)]
+    usual += ["nights_observable"] if selection.site else []
     said_elsewhere = ("known_host", "known_giant", "known_planets", "quality_flags")
-    tested = [test.column for test in selection.conditions if test.column not in said_elsewhere]
-    return list(dict.fromkeys(["rank", *filled, *tested]))
+    names = [name for name in usual if name in ("rank", "interval") or says_something(stars[name])]
+    names += [test.column for test in selection.conditions if test.column not in said_elsewhere]
+    columns = {name: _column(stars, name) for name in names}
+
+    # The user's own columns may push the planets below, but ours may not.
+    joined = ["vmag", *joined_columns(stars)[:3]] if selection.join else []
+    for_planets = min(planets.width, _ROOM_FOR_PLANETS) + _GAP if any(planets.cells) else 0
+    for name in [*joined, *_IF_ROOM]:
+        column = _column(stars, name)
+        room = output.width - (0 if name in joined else for_planets)
+        if says_something(stars[name]) and _width([*columns.values(), column]) <= room:
+            columns.setdefault(name, column)
+    return list(columns.values())
+
+
+def _fit_planets(planets: _Column, room: int) -> tuple[_Column, _Column]:
+    """The cells that fit in `room`, if need be as letters alone, and the cells that do not."""
+    heading = planets.heading if room >= len(planets.heading) else "planets"
+    short, long = [], []
+    for cell in planets.cells:
+        forms = cell, _LETTERS.sub(lambda found: found[1].replace(" ", ""), cell)
+        fitting = [form for form in forms if max(cell_len(form), len(heading)) <= room]
+        short.append(next(iter(fitting), "(below)" if room >= len(heading) else ""))
+        long.append("" if fitting or cell == "none" else cell)
+    return _Column(heading, short), _Column(planets.heading, long)
 
 
 def _column(stars: pd.DataFrame, name: str) -> _Column:
     if name == "interval":
         ends = [
-            [format_cell("searched", end) for end in stars[f"p_giant_{side}"]]
+            [format_cell("p_giant", end) for end in stars[f"p_giant_{side}"]]
             for side in ("low", "high")
         ]
         return _Column("95% range", [f"{low}-{high}" for low, high in zip(*ends, strict=True)])
@@ -117,11 +131,7 @@ def _planets(stars: pd.DataFrame) -> _Column:
     return _Column("known planets", [""] * len(cells) if set(cells) == {"?"} else cells)
 
 
-def _without_host(planets: re.Match[str]) -> str:
-    return planets[1].replace(" ", "")
-
-
-def _notes(stars: pd.DataFrame) -> _Column:
+def _flags(stars: pd.DataFrame) -> _Column:
     marks = stars.filter(["in_training", "doubtful_join"]).fillna(False).astype(bool)
     cells = [
         ", ".join([*flags, *marks.columns[marked]])

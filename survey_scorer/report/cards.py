@@ -71,7 +71,7 @@ def _facts(star: dict[str, Any]) -> dict[str, str]:
         "RA": f"{cell(star, 'ra')} ({star['ra']:.4f}°)" if placed else "",
         "Dec": f"{cell(star, 'dec')} ({star['dec']:+.4f}°)" if placed else "",
         "V": cell(star, "vmag"),
-        "Known planets": cell(star, "known_planets").replace("?", "not known", 1),
+        "Known planets": cell(star, "known_planets"),
         "Score": f"{score} ({low} to {high}), from {spectra}",
         "Observed": first if first == last else f"{first} to {last}",
         "Flags": cell(star, "quality_flags"),

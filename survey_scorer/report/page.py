@@ -14,10 +14,9 @@ from survey_scorer import __version__
 from survey_scorer.errors import UsageError
 from survey_scorer.report.changes import diff
 from survey_scorer.report.table import MOST_ROWS, as_text, star_table
-from survey_scorer.results.output import SCORES, Output
+from survey_scorer.results.output import PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.results.published import read_published
 from survey_scorer.results.record import read_records
-from survey_scorer.targets.expectation import expect_new_giants
 from survey_scorer.targets.files import save_file
 from survey_scorer.targets.filters import Selection
 from survey_scorer.targets.reading import CandidatesFile
@@ -62,7 +61,7 @@ def write_report(
         raise UsageError(f"the report is a web page; end {path} in .html")
     selection = Selection.of(filters | {"top": top or None})
     catalogue = CandidatesFile(out)
-    chosen = select(catalogue, selection)
+    chosen, n_chosen, expectation = select(catalogue, selection, MOST_ROWS)
 
     from survey_scorer.report import cards, figures  # matplotlib is slow to import
 
@@ -71,7 +70,7 @@ def write_report(
     overview, scores = catalogue.columns(_OVERVIEW), read_published(output, SCORES)
     changes = _changes(output)
     phrases = selection.in_words()
-    listed = chosen.head(MOST_ROWS) if phrases else catalogue.rows(overview.index[:MOST_ROWS])
+    listed = chosen if phrases else catalogue.rows(overview.index[:MOST_ROWS])
     drawn = chosen.head(STARS_DRAWN if top is None else min(top, MOST_STARS_DRAWN))
     page = _render(
         name=PurePosixPath(output.location).name,
@@ -79,10 +78,10 @@ def write_report(
         manifest=manifest,
         run=next(iter(read_records(output, last=1)), None),
         stars=_count_stars(overview),
-        chosen=chosen.attrs | {"count": len(chosen), "is_cut": len(chosen) == top},
+        chosen=chosen.attrs | {"count": n_chosen, "is_cut": n_chosen == top},
         selection=selection,
         phrases=phrases,
-        expectation=expect_new_giants(chosen),
+        expectation=expectation,
         changes=changes,
         table=star_table(listed, selection, changes["new_stars"] if changes else set()),
         histogram=figures.as_image(figures.histogram(overview)),
@@ -130,6 +129,8 @@ def _count_stars(candidates: pd.DataFrame) -> dict[str, Any]:
 
 
 def _changes(output: Output) -> dict[str, Any] | None:
+    if not output.exists(PREVIOUS_CANDIDATES):
+        return None
     stars = diff(output.location)
     if stars.attrs["previous_model_id"] is None:
         return None

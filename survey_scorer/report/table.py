@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survey_scorer.targets.cells import format_cell, joined_columns
+from survey_scorer.targets.cells import format_cell, joined_columns, says_something
 from survey_scorer.targets.filters import Selection
 from survey_scorer.targets.schema import COLUMNS, FLAGS
 from survey_scorer.targets.wording import known_planets, sexagesimal, shortened
@@ -65,13 +65,14 @@ def cell(star: dict[str, Any], name: str) -> str:
     if name in ("ra", "dec"):
         return sexagesimal(name, star[name])
     if name == "known_planets":
-        return shortened(known_planets(star), _LONGEST_CELL)
+        planets = known_planets(star)
+        return "undecided" if planets == "?" else shortened(planets, _LONGEST_CELL)
     return shortened(format_cell(name.removeprefix("previous_"), star[name]), _LONGEST_CELL)
 
 
 def _holds_something(stars: pd.DataFrame, name: str) -> bool:
     name = "known_host" if name == "known_planets" else name
-    return name in stars and bool(stars[name].notna().any())
+    return name in stars and says_something(stars[name])
 
 
 def _describe(cells: pd.Series, *, is_minor: bool) -> dict[str, Any]:

@@ -36,6 +36,13 @@ def is_ours(cells: pd.Series) -> bool:
     return kind in _KINDS[ours] or bool(cells.isna().all())
 
 
+def says_something(cells: pd.Series) -> bool:
+    """Whether a column is worth showing. With no velocities at all, some hold only zeros."""
+    if cells.name in ("searched", "n_velocities"):
+        cells = cells[cells.ne(0).fillna(False).astype(bool)]
+    return bool(cells.notna().any())
+
+
 def joined_columns(stars: pd.DataFrame) -> list[str]:
     """The columns of a user's table that have kept their names."""
     return [name for name in stars if name not in COLUMNS and not name.startswith("joined_")]

@@ -31,8 +31,7 @@ class Expectation(NamedTuple):
         if self.undecided_stars:
             sentences.append(
                 f"It includes {_rounded(self.undecided_giants)} from "
-                f"{counted(self.undecided_stars, 'star')} not checked against known giants or "
-                "undecided, so some of those may not be new"
+                f"{counted(self.undecided_stars, 'star')} that may already have a known one"
             )
         return ". ".join(sentences) + "."
 

@@ -2,14 +2,14 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from survey_scorer.errors import UsageError
 from survey_scorer.targets.candidates import remembered_planets
 from survey_scorer.targets.conditions import Condition, find_column
-from survey_scorer.targets.expectation import expect_new_giants
+from survey_scorer.targets.expectation import Expectation, expect_new_giants
 from survey_scorer.targets.filters import Selection
 from survey_scorer.targets.joining import join_table
 from survey_scorer.targets.observability import OBSERVABILITY, Site, observability
@@ -21,6 +21,14 @@ logger = logging.getLogger(__name__)
 #: Observability is worked out for this many stars at a time, best first, until `top` are found.
 _STARS_AT_ONCE = 1_000
 _PLANET_COLUMNS = ("known_host", "known_giant")
+
+
+class Chosen(NamedTuple):
+    stars: pd.DataFrame
+    """As from `select_candidates`, but with each star's position in the file as the index."""
+    n_stars: int
+    expectation: Expectation
+    """These two are of all the stars that were chosen, even if `stars` has only the first."""
 
 
 def select_candidates(out: str | Path, **filters: Any) -> pd.DataFrame:
@@ -64,11 +72,11 @@ def select_candidates(out: str | Path, **filters: Any) -> pd.DataFrame:
     counts of stars that were `undecided` and that were left out `without_position`.
     """
     selection = Selection.of(filters)
-    return select(CandidatesFile(out), selection).reset_index(drop=True)
+    return select(CandidatesFile(out), selection).stars.reset_index(drop=True)
 
 
-def select(catalogue: CandidatesFile, selection: Selection) -> pd.DataFrame:
-    """What `select_candidates` gives, with each star's position in the file as the index.
+def select(catalogue: CandidatesFile, selection: Selection, most_rows: int | None = None) -> Chosen:
+    """Choose stars, and read the whole rows of at most `most_rows` of them.
 
     Without a table to join, only the columns that are tested are read of every star.
     """
@@ -89,16 +97,18 @@ def select(catalogue: CandidatesFile, selection: Selection) -> pd.DataFrame:
         stars = _observable(stars, selection, of_site)
 
     stars = stars.iloc[: selection.top]
+    n_stars, expectation = len(stars), expect_new_giants(stars)
+    stars = stars.iloc[:most_rows]
     if not selection.join:
         stars = catalogue.rows(stars.index).join(stars.filter(OBSERVABILITY))
     stars.attrs = catalogue.provenance | {
         "selection": selection.model_dump(mode="json", exclude_defaults=True),
         "stars": len(catalogue),
-        "expected_new_giants": expect_new_giants(stars).giants,
+        "expected_new_giants": expectation.giants,
         "undecided": undecided,
         "without_position": without_position,
     }
-    return stars
+    return Chosen(stars, n_stars, expectation)
 
 
 def _read(catalogue: CandidatesFile, selection: Selection) -> pd.DataFrame:
@@ -110,7 +120,8 @@ def _read(catalogue: CandidatesFile, selection: Selection) -> pd.DataFrame:
         stars = catalogue.rows(range(len(catalogue)))
         return join_table(stars, selection.join, catalogue.output)
     available = [*catalogue.column_names, *(OBSERVABILITY if selection.site else ())]
-    needed = ["rank", "ra", "dec", *(find_column(available, name) for name in tested)]
+    needed = ["rank", "ra", "dec", "p_giant", "known_giant"]
+    needed += [find_column(available, name) for name in tested]
     if "star" in tested:
         needed += ["names", "host_name", "quality_flags"]
     return catalogue.columns(name for name in needed if name not in OBSERVABILITY)

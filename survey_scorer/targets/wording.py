@@ -41,7 +41,7 @@ def known_planets(star: pd.Series | dict) -> str:
 
 def velocity_verdict(star: pd.Series | dict) -> str:
     """What a star's velocities did to its probability."""
-    if pd.isna(star["searched"]) or not star["n_velocities"]:
+    if pd.isna(star["searched"]) or pd.isna(star["n_velocities"]) or not star["n_velocities"]:
         return "It has no usable velocities, so its probability of a giant is its score."
     score, p_giant = (format_cell(name, star[name]) for name in ("score", "p_giant"))
     if score == p_giant:

@@ -67,7 +67,7 @@ def test_the_list_fits_the_terminal_and_says_what_is_known(tmp_path, monkeypatch
     printed = candidates(out)
     table = printed[printed.index("rank  star") : printed.index("* has a known giant")]
     assert max(map(len, table.splitlines())) <= width
-    assert re.search(r"1  HD 1 +51 Peg +0.900  0.80-0.95 +0.80 .*HD 1 b, c \*\n", table)
+    assert re.search(r"1  HD 1 +51 Peg +0.900  0.800-0.950 +0.80 .*b, ?c \*\n", table)
     assert table.count("doubtful_identity") == 7
     assert "Expected new giants: 1.5." in printed
 
