@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from survey_scorer.cli.console import output, print_paragraph, print_table
 from survey_scorer.targets.cells import format_cell, joined_columns, says_something
 from survey_scorer.targets.filters import Selection
-from survey_scorer.targets.wording import LIKELY_COMPANION, known_planets
+from survey_scorer.targets.wording import LIKELY_COMPANION, UNDECIDED, known_planets
 
 #: These are printed as far as there is room, the most useful first.
 _IF_ROOM = ("vmag", "score", "feh", "teff", "n_velocities", "n_nights")
@@ -128,7 +128,7 @@ def _planets(stars: pd.DataFrame) -> _Column:
     for star in stars.to_dict("records"):
         unsure = star["known_host"] is True and pd.isna(star["known_giant"])
         cells.append(known_planets(star) + " *" * (star["known_giant"] is True) + " ?" * unsure)
-    return _Column("known planets", [""] * len(cells) if set(cells) == {"?"} else cells)
+    return _Column("known planets", [""] * len(cells) if set(cells) == {UNDECIDED} else cells)
 
 
 def _flags(stars: pd.DataFrame) -> _Column:

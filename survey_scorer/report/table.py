@@ -65,8 +65,7 @@ def cell(star: dict[str, Any], name: str) -> str:
     if name in ("ra", "dec"):
         return sexagesimal(name, star[name])
     if name == "known_planets":
-        planets = known_planets(star)
-        return "undecided" if planets == "?" else shortened(planets, _LONGEST_CELL)
+        return shortened(known_planets(star), _LONGEST_CELL)
     return shortened(format_cell(name.removeprefix("previous_"), star[name]), _LONGEST_CELL)
 
 

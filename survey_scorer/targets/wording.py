@@ -6,6 +6,7 @@ from survey_scorer.targets.cells import format_cell
 
 #: From this `p_companion` on, a companion is worth mentioning.
 LIKELY_COMPANION = 0.1
+UNDECIDED = "undecided"
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -24,13 +25,13 @@ def full_name(star: pd.Series | dict) -> str:
 
 
 def known_planets(star: pd.Series | dict) -> str:
-    """Such as `55 Cnc b, c, d`; `none`; or `?` if it cannot be told whether there are any."""
+    """Such as `55 Cnc b, c, d`; `none`; or `undecided` if the tables cannot tell."""
     planets = star["known_planets"]
     if isinstance(planets, str):
         return format_cell("known_planets", planets)
     if not pd.api.types.is_list_like(planets) or not len(planets):
         if pd.isna(star["known_host"]):
-            return "?"
+            return UNDECIDED
         return f"of {format_cell('host_name', star['host_name'])}" if star["known_host"] else "none"
     words, last_host = [], None
     for host, space, letter in sorted(str(name).rpartition(" ") for name in planets):

@@ -22,7 +22,7 @@ def out(tmp_path_factory):
         spectrum("HD 1", 0.9, ra=200.0, dec=50.0, teff=6100.0),
         spectrum("HD 4", 0.8, ra=180.0, dec=-30.0, teff=5500.0, snr=300.0),
         spectrum("HD 5", 0.7, ra=0.0, dec=-5.0, added=datetime.date(2026, 6, 1)),
-        *(spectrum("HD 6", 0.6, rv_kms=rv, instrument="FEROS") for rv in (0.0, 9.0)),
+        *(spectrum("HD 6", 0.6, rv_kms=rv, instrument="FEROS") for rv in (5.0, 14.0)),
         spectrum("HD 7", 0.95, quality_flags=["out_of_domain"]),
     ]
     return publish(folder / "out", spectra, hosts_in(folder))

@@ -27,7 +27,7 @@ def test_the_verdict_says_what_the_velocities_did(changes, words):
         (["TOI-1.01", "TOI-1.02"], True, "TOI-1.01, TOI-1.02"),
         (None, True, "of 55 Cnc"),
         ([], False, "none"),
-        (None, None, "?"),
+        (None, None, "undecided"),
     ],
 )
 def test_planets_of_one_host_are_listed_by_their_letters(planets, is_host, words):
