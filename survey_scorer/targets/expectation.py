@@ -46,7 +46,7 @@ def expect_new_giants(stars: pd.DataFrame) -> Expectation:
     known = ranked & stars["known_giant"].fillna(False).astype(bool)
     summed = ranked & ~known
     undecided = summed & stars["known_giant"].isna()
-    p_giant = pd.to_numeric(stars["p_giant"], errors="coerce")
+    p_giant = stars["p_giant"]
     return Expectation(
         giants=float(p_giant[summed].sum()),
         undecided_giants=float(p_giant[undecided].sum()),

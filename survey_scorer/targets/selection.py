@@ -97,7 +97,12 @@ def select(catalogue: CandidatesFile, selection: Selection, most_rows: int | Non
         stars = _observable(stars, selection, of_site)
 
     stars = stars.iloc[: selection.top]
-    n_stars, expectation = len(stars), expect_new_giants(stars)
+    # A joined table may have replaced `p_giant`, but the expectation is of the run's own.
+    own = catalogue.columns(["p_giant"]) if selection.join else stars
+    n_stars, expectation = (
+        len(stars),
+        expect_new_giants(stars.assign(p_giant=own["p_giant"][stars.index])),
+    )
     stars = stars.iloc[:most_rows]
     if not selection.join:
         stars = catalogue.rows(stars.index).join(stars.filter(OBSERVABILITY))

@@ -121,6 +121,11 @@ def test_a_joined_column_of_another_type_keeps_its_name(out, tmp_path):
     assert [tuple(cells) for cells in row] == [("HD 4", "no", 0)]
 
 
+def test_a_joined_probability_leaves_the_expected_giants_alone(out, tmp_path):
+    stars = join(out, tmp_path, "star,p_giant\nHD 2,0.05\n", top=2)
+    assert (stars["p_giant"].tolist(), stars.attrs["expected_new_giants"]) == ([0.9, 0.05], 0.5)
+
+
 def test_another_runs_list_replaces_nothing(out, tmp_path):
     stars = join(out, tmp_path, "star,rank,p_giant\nHD 1,3,0.2\n", top=1)
     assert stars.loc[0, ["p_giant", "joined_p_giant"]].tolist() == [0.9, 0.2]
