@@ -31,8 +31,8 @@ class Calibration(NamedTuple):
 LARGEST_RATIO = 3000
 #: Fitted to Keck's velocities (Butler et al. 2017), with the ends of each number's 95% interval.
 #: `python -m benchmarks.velocities` prints them.
-CALIBRATION = Calibration(0.2, 1.25)
-WEAKEST, STRONGEST = Calibration(0.1, 0.9), Calibration(0.4, 1.7)
+CALIBRATION = Calibration(0.22, 1.20)
+WEAKEST, STRONGEST = Calibration(0.08, 0.72), Calibration(0.44, 2.21)
 
 
 def update(

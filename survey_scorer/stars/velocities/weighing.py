@@ -1,13 +1,12 @@
 """Velocities and priors in memory, to probabilities of a giant planet."""
 
 import logging
-from collections.abc import Hashable
 
-import numpy as np
 import pandas as pd
 
 from survey_scorer.errors import UsageError
 from survey_scorer.stars import names
+from survey_scorer.stars.keys import find_by_name
 from survey_scorer.stars.velocities.evidence import summarise
 from survey_scorer.stars.velocities.series import nightly
 from survey_scorer.stars.velocities.tables import as_velocities
@@ -51,44 +50,20 @@ def weigh_velocities(
         star, value = next(iter(prior[bad].items()))
         raise UsageError(f"the prior of {star} is {value!r}; it must be a probability, from 0 to 1")
 
-    numbers: dict[Hashable, int] = {}
-    wanted = _number_stars(prior.index, numbers)
+    labels = pd.Series(prior.index.to_flat_index()).astype("string")
+    wanted = pd.factorize(labels.map(_one_spelling), use_na_sentinel=False)[0]
+    stars = labels.groupby(wanted).first().to_frame("star")
     rows = as_velocities(velocities)
-    label, labels = pd.factorize(rows["star"])
-    found = np.array([_find(name, numbers) for name in labels], dtype=int)
+    found = find_by_name(rows["star"], stars)
     if len(found) and (found < 0).all():
-        logger.warning("no star of the velocities, such as %s, is in the prior's index", labels[0])
-    rows = rows.assign(star=found[label])
+        logger.warning("the prior has no star of the velocities, such as %s", rows["star"].iloc[0])
     if jitter_ms is not None:
-        jitter_ms = jitter_ms.set_axis([_find(name, numbers) for name in jitter_ms.index])
-        jitter_ms = jitter_ms.groupby(level=0).max()
-    evidence = summarise(nightly(rows[rows["star"] >= 0]), jitter_ms)
+        jitter_ms = jitter_ms.groupby(find_by_name(jitter_ms.index.to_series(), stars)).max()
+    evidence = summarise(nightly(rows.assign(star=found)[found >= 0]), jitter_ms)
     return update(evidence, chance.set_axis(wanted)).set_axis(prior.index)
 
 
-def _spellings(name: Hashable) -> list[Hashable]:
-    """A label itself, and then the star that each designation in it names."""
-    keys = names.star_keys(str(name) if isinstance(name, int | np.integer) else name)
-    return [name, *(("designation", names.identity(key)) for key in keys)]
-
-
-def _number_stars(stars: pd.Index, numbers: dict[Hashable, int]) -> list[int]:
-    """Number the stars, and enter each one's spellings in `numbers`."""
-    found = []
-    for name in stars:
-        # Free text such as `star_a` and `star a` is kept apart, since the user did so.
-        same = _find(name, numbers) if _is_designation(name) else -1
-        number = same if same >= 0 else len(numbers)
-        for spelling in _spellings(name):
-            numbers.setdefault(spelling, number)
-        found.append(numbers[name])
-    return found
-
-
-def _is_designation(name: Hashable) -> bool:
-    return names.is_designation(names.star_key(name) or "")
-
-
-def _find(name: Hashable, numbers: dict[Hashable, int]) -> int:
-    """The number of the star that has this name, or -1."""
-    return next((numbers[key] for key in _spellings(name) if key in numbers), -1)
+def _one_spelling(label: str) -> str:
+    """What two spellings of a designation share. Other text stays as the user wrote it."""
+    key = names.star_key(label)
+    return names.identity(key) if key and names.is_designation(key) else label

@@ -147,6 +147,12 @@ def test_names_match_however_they_are_spelt_and_columns_have_their_usual_names()
         assert result["p_giant"].tolist() == pytest.approx([0.2, *[weigh(table)["p_giant"]] * 2])
 
 
+@pytest.mark.parametrize("labels", [[5, 50], ["a", "b"], ["star_1", "star 1"], ["HD 1 B", "HD 1"]])
+def test_any_labels_serve_and_similar_ones_stay_apart(labels):
+    result = survey_scorer.weigh_velocities(series(star=labels[0]), pd.Series(0.1, labels))
+    assert result["n_velocities"].tolist() == [30, 0]
+
+
 def test_stars_that_match_nothing_are_reported(caplog):
     assert weigh(series(star="HD 5"))["p_giant"] == 0.1
     assert "such as HD 5" in caplog.text
