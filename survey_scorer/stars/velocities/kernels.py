@@ -122,6 +122,7 @@ def marginalise(
     gain, ratio = np.empty(periods), np.empty(periods)
     fitted = np.empty(periods, np.float32)
     bits = fitted.view(np.int32)
+    totals = np.empty(POPULATIONS)
     for a in range(amplitudes.size):
         ridge, unit = 1 / amplitudes[a] ** 2, 0.5 / amplitudes[0] ** 2
         for p in range(periods):
@@ -133,18 +134,21 @@ def marginalise(
             fitted[p] = (cosine * cosine + sine * sine + (c + s) * inverse) * unit
         best = 0.0
         for p in range(periods):
-            best = max(best, gain[p])
+            if gain[p] > best:
+                best = gain[p]
         for p in range(periods):
             below = gain[p] - best
             ratio[p] *= _exp(max(below, -NEGLIGIBLE)) * (below > -NEGLIGIBLE)
         for p in range(periods):
             # A float's bits are nearly its logarithm, and much quicker to find.
             bits[p] = min(max((bits[p] - _BITS_OF_ONE) * entries_per_bit + 0.5, 0.0), last)
-        totals = np.zeros(POPULATIONS)
+        totals[:] = 0
         for p in range(periods):
             if ratio[p] > 0:
+                # Unsigned indices spare a test for counting from the end.
+                weight, row, entry = ratio[p], np.uint64(bins[p]), np.uint64(bits[p])
                 for k in range(POPULATIONS):
-                    totals[k] += ratio[p] * by_period[p, k] * shares[bins[p], bits[p], k]
+                    totals[k] += weight * by_period[p, k] * shares[row, entry, k]
         for k in range(POPULATIONS):
             result[k, a] = best + np.log(totals[k])
     return result
