@@ -142,7 +142,8 @@ def _binned(jupiter_masses: Floats) -> Floats:
 
 def _near_amplitudes(share_below: Callable[[Floats], Floats]) -> Floats:
     """`amplitude_shares` for a population, from its cumulative distribution in log amplitude."""
-    centres = np.linspace(*np.log(AMPLITUDES_MS[[0, -1]]), (AMPLITUDES_MS.size - 1) * SUBSTEPS + 1)
+    lowest, highest = np.log(AMPLITUDES_MS[[0, -1]])
+    centres = np.linspace(lowest, highest, (AMPLITUDES_MS.size - 1) * SUBSTEPS + 1)
     half = np.log(AMPLITUDES_MS[1] / AMPLITUDES_MS[0]) / 2
     lower, upper = share_below(centres - half), share_below(centres + half)
     lower[..., 0], upper[..., -1] = 0, 1
