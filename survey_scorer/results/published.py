@@ -42,7 +42,7 @@ _ADDED_TO_CANDIDATES = (
     ("p_companion", "searched", pa.float64()),
     ("searched", "n_velocities", pa.int32()),
     ("n_velocities", "rv_rms_ms", pa.float64()),
-    ("known_giant", "known_planets", pa.list_(pa.string())),
+    ("known_giant", "known_planets", pa.string()),
     ("feh", "feh_error", pa.float64()),
     ("best_source", "best_member", pa.int32()),
 )

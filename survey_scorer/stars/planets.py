@@ -79,7 +79,7 @@ def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
     -------
     A row for each star, with these columns:
 
-    - `known_host`, `known_giant` and `known_planets`.
+    - `known_host`, `known_giant`, and `known_planets`, which has their names between commas.
     - `host_name` and `separation_arcsec`, also of a doubtful match, and `host_names`, the keys of
       a sure one.
     - The flags `doubtful_match`, `may_be_host`, `name_conflict`, `massive_companion` and
@@ -98,12 +98,12 @@ def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
     has_planets = hosts["known_planets"].map(len) > 0
     is_host = host["star"].notna() & found["match"].isin(hosts.index[has_planets])
     # The last two entries are for a star that is known to have no planet, and for an unknown one.
-    planets = pd.Series([*hosts["known_planets"], [], None], dtype=object)
+    planets = pd.array([*map(", ".join, hosts["known_planets"]), "", None], dtype="string")
     return pd.DataFrame(
         {
             "known_host": is_host.astype("boolean").where(is_host | absent),
             "known_giant": host["giant"].mask(absent, False),
-            "known_planets": planets.to_numpy()[np.where(is_host, found["match"], -1 - absent)],
+            "known_planets": planets[np.where(is_host, found["match"], -1 - absent)],
             "host_name": hosts["star"].reindex(found["match"]).set_axis(stars.index),
             "host_names": host["names"],
             "separation_arcsec": found["separation_arcsec"],

@@ -111,10 +111,6 @@ def _notes(table: pa.Table) -> dict[str, str]:
 def _parquet(table: pa.Table) -> bytes:
     described = _to_astropy(table.slice(0, 0))
     yaml = "\n".join(get_yaml_from_table(described))  # where astropy looks for units
-    for position, field in enumerate(table.schema):
-        if pa.types.is_list(field.type):  # astropy cannot open a file with a null list of text
-            empty = pa.scalar([], field.type)
-            table = table.set_column(position, field, table[position].fill_null(empty))
     content = io.BytesIO()
     metadata = table.schema.metadata | {"table_meta_yaml": yaml}
     pq.write_table(table.replace_schema_metadata(metadata), content)

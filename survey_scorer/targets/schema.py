@@ -142,10 +142,11 @@ class Candidate:
         bool | None,
         Column("Has a known giant; null where that cannot be told", "meta.code.member"),
     ]
+    # This is text, since astropy cannot open a Parquet file in which a list of names is null.
     known_planets: Annotated[
-        list[str] | None,
+        str | None,
         Column(
-            "Names of its known planets; null where known_host is",
+            "Its planets, between commas; empty if it has none, and null if that cannot be told",
             "meta.id.assoc",
             heading="Known planets",
         ),

@@ -27,14 +27,12 @@ def full_name(star: pd.Series | dict) -> str:
 def known_planets(star: pd.Series | dict) -> str:
     """Such as `55 Cnc b, c, d`; `none`; or `undecided` if the tables cannot tell."""
     planets = star["known_planets"]
-    if isinstance(planets, str):
-        return format_cell("known_planets", planets)
-    if not pd.api.types.is_list_like(planets) or not len(planets):
+    if pd.isna(planets) or planets == "":
         if pd.isna(star["known_host"]):
             return UNDECIDED
         return f"of {format_cell('host_name', star['host_name'])}" if star["known_host"] else "none"
     words, last_host = [], None
-    for host, space, letter in sorted(str(name).rpartition(" ") for name in planets):
+    for host, space, letter in sorted(name.rpartition(" ") for name in str(planets).split(", ")):
         words.append(letter if host == last_host else host + space + letter)
         last_host = host
     return format_cell("known_planets", words)

@@ -168,7 +168,7 @@ def test_a_companion_is_massive_only_if_it_is_weighed(tmp_path, cells, massive):
 def test_a_disputed_planet_is_flagged_and_not_listed(tmp_path):
     rows = "HD 1 b,HD 1,10,-30,0.02,0,Msini,,0\nHD 1 c,HD 1,10,-30,2,0,Msini,,1"
     known, row = verdict(hosts(tmp_path, f"{FULL_NASA}\n{rows}"))
-    assert (known, row.known_planets, row.disputed_planet) == ([True, None], ["HD 1 b"], True)
+    assert (known, row.known_planets, row.disputed_planet) == ([True, None], "HD 1 b", True)
 
 
 def test_only_the_default_row_of_a_planet_counts(tmp_path):
@@ -233,7 +233,7 @@ def test_a_table_that_is_given_twice_counts_once(two_tables):
 def test_a_star_with_no_position_is_undecided_and_one_elsewhere_has_no_planets(tmp_path):
     found = matched(hosts(tmp_path, NASA), ("HD 120136", None, None, None), ("HD 9", 99, 0, None))
     assert found["known_host"].tolist() == found["known_giant"].tolist() == [pd.NA, False]
-    assert found["known_planets"].tolist() == [None, []]
+    assert found["known_planets"].tolist() == [pd.NA, ""]
     assert found["may_be_host"].tolist() == [True, False]
 
 
@@ -298,4 +298,4 @@ def test_the_real_exports_settle_together_what_nasas_leaves_open(test_data):
     assert match_planets(stars, nasa)["known_giant"].isna().all()
     found = match_planets(stars, combine_planets([nasa, eu]))
     assert found["known_giant"].tolist() == [True, False, False, True]
-    assert found["known_planets"].map(len)[[0, 3]].tolist() == [4, 1]
+    assert found["known_planets"].str.split(", ").map(len)[[0, 3]].tolist() == [4, 1]

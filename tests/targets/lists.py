@@ -25,7 +25,7 @@ COLUMNS = {
     "rv_rms_ms":     [40.0,                 None,       None,       900.0,  None,   None,   1.5],
     "known_host":    [True,                 True,       True,       False,  False,  None,   False],
     "known_giant":   [True,                 False,      None,       False,  False,  None,   False],
-    "known_planets": [["HD 1 b", "HD 1 c"], ["HD 2 b"], ["HD 3 b"], [],     [],     None,   []],
+    "known_planets": ["HD 1 b, HD 1 c",     "HD 2 b",   "HD 3 b",   "",     "",     None,   ""],
 }
 # fmt: on
 

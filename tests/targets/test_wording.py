@@ -23,10 +23,10 @@ def test_the_verdict_says_what_the_velocities_did(changes, words):
 @pytest.mark.parametrize(
     ("planets", "is_host", "words"),
     [
-        (["55 Cnc c", "55 Cnc b", "55 Cnc B b"], True, "55 Cnc b, c, 55 Cnc B b"),
-        (["TOI-1.01", "TOI-1.02"], True, "TOI-1.01, TOI-1.02"),
+        ("55 Cnc c, 55 Cnc b, 55 Cnc B b", True, "55 Cnc b, c, 55 Cnc B b"),
+        ("TOI-1.01, TOI-1.02", True, "TOI-1.01, TOI-1.02"),
         (None, True, "of 55 Cnc"),
-        ([], False, "none"),
+        ("", False, "none"),
         (None, None, "undecided"),
     ],
 )
