@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,6 +44,7 @@ def read_table(
     *,
     aliases: Mapping[str, str] = ALIASES,
     text: Sequence[str] = ("path", "star"),
+    wanted: Callable[[str], bool] = bool,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, ECSV, FITS, VOTable or Parquet table from a path or an fsspec URL.
 
@@ -51,6 +52,7 @@ def read_table(
     Each `required` column must be there, and filled in every row. Empty cells are missing values,
     and a column that holds only numbers is numeric unless `text` lists it. The index is the row
     number that the user sees: in a text file, the line. `attrs["units"]` has any declared units.
+    A wide table is read more quickly if `wanted` says which columns, by name, to keep.
     """
     try:
         fs, inner = filesystem(str(path))
@@ -61,13 +63,13 @@ def read_table(
         raise UsageError(f"cannot read the table {path}: {cause}") from None
     table = _read_typed(content, path)
     if table is None:
-        table = _read_delimited(content, path, required, aliases)
+        table = _read_delimited(content, path, required, aliases, wanted)
     names = _rename([str(name) for name in table.columns], aliases)
     if twice := sorted({name for name in names if name and names.count(name) > 1}):
         raise UsageError(f"{path} has two columns called `{twice[0]}`; rename one")
     if missing := [name for name in required if name not in names]:
         raise _no_columns(path, missing, aliases, f"it has {', '.join(filter(None, names))}")
-    table = table.set_axis(names, axis=1).drop(columns="", errors="ignore")
+    table = table.set_axis(names, axis=1).loc[:, [wanted(name) for name in names]]
 
     words = [name for name in table if name in text or _holds_text(table[name])]
     for name in words:
@@ -172,11 +174,16 @@ def _decode(content: bytes, path: str | Path) -> str:
 
 
 def _read_delimited(
-    content: bytes, path: str | Path, required: Sequence[str], aliases: Mapping[str, str]
+    content: bytes,
+    path: str | Path,
+    required: Sequence[str],
+    aliases: Mapping[str, str],
+    wanted: Callable[[str], bool],
 ) -> pd.DataFrame:
     lines = io.StringIO(_decode(content, path).replace("\0", ""), newline=None).readlines()
     start, separator = _find_header(lines, path, required, aliases)
     header = _split(lines[start], separator)
+    kept = [place for place, name in enumerate(_rename(header, aliases)) if wanted(name)]
     body = ["\n" if line.startswith(("#", "```")) else line for line in lines[start + 1 :]]
     if separator == " ":
         body = [line.replace("\t", " ") for line in body]
@@ -192,11 +199,12 @@ def _read_delimited(
             spanned = "".join(body[row - start - 2 : reader.line_num])
             if cells and "\n" in cells[-1] and spanned.count('"') % 2:
                 raise UsageError(f"{path}, row {row}: a quote is opened and never closed")
-            rows[row] = (cells + [""] * len(header))[: len(header)]
+            cells += [""] * (len(header) - len(cells))
+            rows[row] = [cells[place] for place in kept]
             row = start + reader.line_num + 2
     except csv.Error as error:
         raise UsageError(f"{path}, row {row}: {error}; is a quote left open?") from None
-    return pd.DataFrame(list(rows.values()), list(rows), header, dtype="string")
+    return pd.DataFrame(list(rows.values()), list(rows), [header[i] for i in kept], dtype="string")
 
 
 def _find_header(

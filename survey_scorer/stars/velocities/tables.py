@@ -32,7 +32,7 @@ def read_velocities(path: str | Path) -> pd.DataFrame:
     warning. A table that cannot be understood raises `UsageError`.
     """
     aliases = ALIASES | {name: name for name in headings.HEADINGS}
-    table = _below_the_rule(read_table(path, aliases=aliases, text=_LABELS))
+    table = _below_the_rule(read_table(path, aliases=aliases, text=_LABELS, wanted=_may_be_needed))
     stem = re.sub(r"(?i)(?:\.[a-z]\w*)+$", "", PurePosixPath(str(path)).name)
     if not headings.first_of(headings.STARS, table):
         table["star"] = names.designation_in_file(stem)
@@ -56,6 +56,15 @@ def as_velocities(frame: pd.DataFrame) -> pd.DataFrame:
     if not (star := headings.first_of(["star", *others, *headings.STARS], table)):
         raise _no_column(table, "`star`")
     return _standardise(table.rename(columns={star: "star"}), UNKNOWN)
+
+
+def _may_be_needed(column: str) -> bool:
+    """Whether to read a column. The RVBank has more than fifty, of which five matter."""
+    return bool(
+        column in (*_LABELS, *headings.RVBANK_FLAGS, "drs_qc")
+        or re.search("rv|vrad|vel|err|unc|sigma", column)
+        or headings.find_time([column])
+    )
 
 
 def _below_the_rule(table: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +125,9 @@ def _standardise(table: pd.DataFrame, default_instrument: str) -> pd.DataFrame:
 
 
 def _no_column(table: pd.DataFrame, wanted: str) -> UsageError:
-    return UsageError(f"{table.attrs['path']} needs a column {wanted}; it has {', '.join(table)}")
+    return UsageError(
+        f"{table.attrs['path']} needs a column {wanted}; found only {', '.join(table)}"
+    )
 
 
 def _measured(table: pd.DataFrame, column: str) -> pd.Series:
