@@ -40,7 +40,7 @@ class Remembered(BaseModel):
 
     @classmethod
     def load(cls, output: Output) -> Self:
-        """What a folder remembers. Without a note of that, it is what the last run used."""
+        """Read `remembered.json`. A folder without one remembers what its last run used."""
         if not output.exists(REMEMBERED):
             return cls._from_last_run(output)
         try:
@@ -56,14 +56,14 @@ class Remembered(BaseModel):
     def changed_to(
         self, bundle: Bundle | None, model: str | None, tables: Mapping[str, Sequence[str]]
     ) -> Self:
-        """This, with a run's options where it has them. `bundle` is what `model` names."""
+        """A copy in which a run's options replace what was remembered. `bundle` is its `model`."""
         changes: dict[str, Any] = {kind: locations_of(given) for kind, given in tables.items()}
         if bundle:
             changes["model"] = STARTER_NAME if model == STARTER_NAME else bundle.model_id
         return self.model_copy(update=changes)
 
     def save(self, output: Output, bundle: Bundle, *, sound: Collection[str]) -> None:
-        """Keep this in the folder, with copies of the bundle and of the `sound` tables."""
+        """Write `remembered.json`, and copy the bundle and the `sound` tables into the folder."""
         output.keep_bundle(bundle)
         earlier = self.load(output)
         for location in filter(is_there, sound):
@@ -98,7 +98,7 @@ class Remembered(BaseModel):
 
 
 def locations_of(given: Sequence[str]) -> list[str]:
-    """The tables that an option names, each once, and spelt so that any folder can find them."""
+    """The tables that an option names, each once, as absolute paths or URLs."""
     tables = (location for location in given if location != NO_TABLE)
     return list(dict.fromkeys(archive_of(table).canonical(table) for table in tables))
 

@@ -17,9 +17,9 @@ from survey_scorer.model.session import Device, usable_gpus
 from survey_scorer.results.catalogue import CATALOGUE
 from survey_scorer.results.ledger import Result
 from survey_scorer.results.lock import locked
-from survey_scorer.results.memory import Remembered
+from survey_scorer.results.memory import Remembered, locations_of
 from survey_scorer.results.opening import mended_ledger
-from survey_scorer.results.output import Output
+from survey_scorer.results.output import VELOCITIES, Output
 from survey_scorer.results.packing import store_once
 from survey_scorer.results.record import RunRecord, last_finished
 from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
@@ -99,6 +99,7 @@ def run(
     # A wrong option is found before the folder is touched.
     output = Output(settings.out)
     bundle = load_bundle(settings.model) if settings.model else None
+    _refuse_own_velocities(settings.velocities, output)
     references = References.given(settings.tables)
     gpus = 0
     if not client and not settings.scheduler:  # any graph shows whether CUDA loads
@@ -126,6 +127,15 @@ def run(
     return record
 
 
+def _refuse_own_velocities(tables: Sequence[str], output: Output) -> None:
+    """Read back each night, they would put every new spectrum on a zero point of its own."""
+    if set(locations_of(tables)) & set(locations_of([output.url(VELOCITIES)])):
+        raise UsageError(
+            f"{output.url(VELOCITIES)} is written by this run, which has those velocities already; "
+            "leave it out of --velocities"
+        )
+
+
 def _announce(bundle: Bundle) -> None:
     logger.info("Model %s. %s", bundle.model_id, bundle.manifest.meaning)
     for caveat in bundle.manifest.caveats:
@@ -142,7 +152,7 @@ class _Night:
     record: RunRecord
 
     def list(self) -> tuple[Result, dict[str, str]]:
-        """Gives tonight's files, and the archives' cursors to keep once each file has its row."""
+        """List the sources. Gives their files, and how far each archive's listing has got."""
         ledger, sources = self.ledger, self.settings.sources
         logger.info("Listing %s", ", ".join(sources))
         with timing(self.record.seconds, "list"):
@@ -229,7 +239,7 @@ class _Night:
                 record.reasons.setdefault(status, {})[cause] = count
 
     def _note_unreachable(self, listing: Listing, listed: Result) -> None:
-        """A manifest's files may be deleted. If none is left, a disk is probably not mounted."""
+        """Report a manifest's missing files. If all are, a disk is probably not mounted."""
         (gone,) = self.ledger.query(
             f"""
             SELECT count(*) AS count, min(source) AS example FROM listed JOIN files USING (source)

@@ -20,7 +20,7 @@ from survey_scorer.targets.references import References
 class Published(NamedTuple):
     stars: int
     lost_rank: dict[str, int]
-    """How many stars had a rank in the catalogue that this one replaces and have none, and why."""
+    """For each reason, how many stars had a rank in the last catalogue and have none now."""
 
 
 def publish(

@@ -21,11 +21,11 @@ from survey_scorer.stars.velocities.evidence import COARSE_ERROR_MS, EVIDENCE_VE
 
 logger = logging.getLogger(__name__)
 
-#: The nights of one task, which take about a second.
+#: The nightly velocities in one task, which takes about a second.
 NIGHTS_PER_TASK = 5_000
-#: Fewer tasks are done here, in less time than a cluster takes to start.
+#: With fewer tasks than this, the client does them itself sooner than a cluster could start.
 FEWEST_TASKS = 4
-#: What was kept under other versions is not used.
+#: Results that were kept by other versions are not used.
 _VERSIONS = {"survey_scorer_version": __version__, "evidence_version": EVIDENCE_VERSION}
 
 #: Some stars' nightly velocities, and their jitter in m/s.
@@ -34,22 +34,21 @@ _Share = tuple[pd.DataFrame, pd.Series]
 
 @dataclass
 class Weigher:
-    """Stands in for `summarise`, and keeps its results in the output folder.
+    """Gives what `summarise` gives, but reuses the results that the output folder has kept.
 
-    They are kept by a digest of each star's data, so it does not matter what the star is called.
+    They are kept under a digest of each star's data, so a star that is renamed is still found.
     """
 
     output: Output
     cluster: Callable[[], AbstractContextManager[Client]] | None = None
     timeout: float = TIMEOUT_SECONDS
     weighed: int = 0
-    """How many stars were not found in the folder."""
+    """How many stars with precise velocities had no kept result, and so were weighed."""
 
     def __call__(self, nights: pd.DataFrame, jitter_ms: pd.Series) -> pd.DataFrame:
         # A survey's velocities take less time to weigh than to look up.
-        precise = (nights["rv_error_ms"] < COARSE_ERROR_MS).groupby(nights["star"]).transform(
-            "sum"
-        ) > 1
+        is_fine = nights["rv_error_ms"] < COARSE_ERROR_MS
+        precise = is_fine.groupby(nights["star"]).transform("sum") > 1
         found = [self._recall(nights[precise], jitter_ms), summarise(nights[~precise], jitter_ms)]
         return pd.concat(found)
 

@@ -5,6 +5,7 @@ The functions take the exposures of `gather_exposures`.
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.special import expit
 
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
@@ -19,7 +20,7 @@ _MEDIAN_ERROR = np.sqrt(np.pi / 2)
 DISAGREEMENT = {"feh": 0.1, "teff": 150.0, "logit": 1.0}
 #: Those limits are for spectra with up to this `feh_error`, and grow in step with a larger one.
 DISAGREEMENT_ERROR = 0.05
-#: Beyond what a planet, or the offset between two spectrographs, does to a velocity.
+#: A wider range of velocities than a planet, or an offset between spectrographs, can explain.
 BINARY_RANGE_KMS = 1.5
 #: Coarser spectra have velocity errors of km/s, and lines whose width is the instrument's.
 LOWEST_SHARP_POWER = 20_000
@@ -33,8 +34,9 @@ def number_nights(spectra: pd.DataFrame) -> pd.Series:
 
 
 def combine_scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
-    """The score and its interval, taken on the scale where the model's error is Gaussian.
+    """Each star's score and its 95% interval, from the spectra that are `used`.
 
+    They are combined in [Fe/H] or in log odds, whichever the model's error is Gaussian in.
     More nights shrink the scatter between spectra, but not the model's error on this star. Where
     each spectrum has a `feh_error`, the better spectra count for more, and the model's error is
     that of the best.
@@ -79,7 +81,7 @@ def combine_scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
 def _weighted_mean_and_scatter(
     values: pd.DataFrame, weight: pd.Series, group: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Of each group. With equal weights they are its mean and its standard deviation."""
+    """Each group's weighted mean, and its weighted standard deviation."""
     share = weight / weight.groupby(group).transform("sum")
     mean = values.mul(share, axis=0).groupby(group).sum(min_count=1)
     squares = (values - mean.loc[group].to_numpy()) ** 2
@@ -92,6 +94,7 @@ def history(spectra: pd.DataFrame) -> pd.DataFrame:
     """How often, when and with what each star was observed."""
     star = spectra.groupby("group")
     first, last = star["mjd"].min(), star["mjd"].max()
+    instruments = distinct_values(spectra["instrument"], spectra["group"])
     added = pd.to_datetime(spectra["added"]).groupby(spectra["group"]).min()
     return pd.DataFrame(
         {
@@ -100,7 +103,7 @@ def history(spectra: pd.DataFrame) -> pd.DataFrame:
             "first_observed": _day(first),
             "last_observed": _day(last),
             "baseline_years": (last - first) / 365.25,
-            "instruments": sorted_sets(spectra["instrument"], spectra["group"], len(first)),
+            "instruments": lists_by_star(instruments, len(first)),
             "simulated": spectra["simulated"].eq(True).groupby(spectra["group"]).any(),
             "added": added,
         }
@@ -120,7 +123,7 @@ def motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
     """
     flags = spectra.loc[~spectra["clean"], "quality_flags"].explode()
     group = spectra["group"]
-    # A coarse model may bear more noise than a velocity does.
+    # A model for coarse spectra may leave unflagged an S/N that is too low for a velocity.
     noisy = (spectra["snr"] < LOW_SNR) | spectra.index.isin(flags.index[flags == "low_snr"])
     good = ~noisy | noisy.groupby(group).transform("all")
     power = spectra["resolving_power"].where(good)
@@ -141,10 +144,17 @@ def motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def sorted_sets(values: pd.Series, group: pd.Series, stars: int) -> list[list[str]]:
-    """The distinct values of each star."""
-    pairs = pd.DataFrame({"group": group, "value": values}).dropna().drop_duplicates()
-    sets: list[list[str]] = [[] for _ in range(stars)]
-    for star, value in pairs.sort_values("value").itertuples(index=False):
-        sets[star].append(value)
-    return sets
+def distinct_values(values: pd.Series, group: pd.Series) -> pd.DataFrame:
+    """A row for each `group` and each `value` that it has, in alphabetical order of the values."""
+    pairs = pd.DataFrame({"group": group, "value": values.astype("string")})
+    return pairs.dropna().drop_duplicates().sort_values("value")
+
+
+def lists_by_star(pairs: pd.DataFrame, stars: int) -> pd.Series:
+    """For each of so many stars, the list of its values in `pairs`, in the order they come."""
+    pairs = pairs.sort_values("group", kind="stable")
+    starts = np.searchsorted(pairs["group"].to_numpy(int), np.arange(stars + 1))
+    values = pa.array(pairs["value"].astype("string"), pa.string())
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    return pd.Series(pd.arrays.ArrowExtensionArray(pa.ListArray.from_arrays(starts, values)))

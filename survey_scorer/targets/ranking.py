@@ -55,14 +55,15 @@ def rank_stars(
     scores
         The rows of `scores.parquet`.
     manifest
-        That of the model which gave them.
+        The manifest of the model that gave the scores.
     hosts, listed
-        From `read_planets` and `read_stars`.
+        The known hosts from `read_planets`, and the user's table of stars from `read_stars`.
     velocities
         Tables from `read_velocities`, by their names. Of two that share an exposure, the first
         is used.
     summarise
-        What weighs the nightly velocities, given each star's jitter.
+        The function that weighs the nightly velocities, given each star's jitter. A run passes
+        one that reuses the last night's results.
     """
     if not (scores["status"] == "scored").any():
         return Ranking(CANDIDATES_SCHEMA.empty_table(), VELOCITIES_SCHEMA.empty_table())
@@ -89,7 +90,7 @@ def rank_stars(
     table["mostly_flagged"] = table["n_used"] < table["n_spectra"] / 2
     table["quality_flags"] = _flags(table, used)
     table["clean"] = clean
-    # `merit` orders the stars beyond the ends of the occurrence law, whose scores are equal.
+    # The score is constant beyond the ends of the occurrence law. There [Fe/H] breaks the tie.
     table = table.sort_values(
         ["clean", "p_giant", "merit", "star"], ascending=[False, False, False, True]
     )
@@ -117,29 +118,39 @@ def _gather_velocities(
     """Each star's nightly velocities. A pipeline's velocity of an exposure is preferred to ours."""
     measured = measured_velocities(spectra)
     given = measured.iloc[:0]
-    for name, table in tables.items():
-        star = find_by_name(table["star"], stars)
+    for (name, table), star in zip(tables.items(), _find_stars(tables, stars), strict=True):
         _say_how_many_match(name, table["star"], found=star >= 0)
         given = without_repeats(given, table.assign(star=star)[star >= 0])
     return nightly(without_repeats(given, measured))
 
 
+def _find_stars(tables: Mapping[str, pd.DataFrame], stars: pd.DataFrame) -> list[NDArray[np.intp]]:
+    """For each table, the star of each row, or -1. The catalogue is searched once for them all."""
+    if not tables:
+        return []
+    written = [table["star"].astype("string") for table in tables.values()]
+    ends = np.cumsum([len(names) for names in written])
+    return np.split(find_by_name(pd.concat(written, ignore_index=True), stars), ends[:-1])
+
+
 def _say_how_many_match(name: str, stars: pd.Series, found: NDArray[np.bool_]) -> None:
     text = f"{name}: {stars[found].nunique():,} of its {stars.nunique():,} stars have a spectrum"
-    if found.any() or stars.empty:
+    if stars.empty:
+        logger.warning("%s has no rows, so it gives no velocities", name)
+    elif found.any():
         logger.info(text)
     else:
         logger.warning("%s. If they go by other names here, give those with --stars", text)
 
 
-def _flags(table: pd.DataFrame, used: pd.DataFrame) -> list[list[str]]:
+def _flags(table: pd.DataFrame, used: pd.DataFrame) -> pd.Series:
+    """Each star's flags: those of the spectra that gave its score, and then its own."""
     raised = used.loc[~used["clean"], ["group", "quality_flags"]].explode("quality_flags")
-    flags = combining.sorted_sets(raised["quality_flags"], raised["group"], len(table))
-    # Some of these flags need a table of planets.
+    pairs = [combining.distinct_values(raised["quality_flags"], raised["group"])]
+    # Without a table of planets, some of these columns are absent.
     for name, is_raised in table.reindex(columns=[*STAR_FLAGS], fill_value=False).items():
-        for star in table.index[is_raised]:
-            flags[star].append(name)
-    return [flags[star] for star in table.index]
+        pairs.append(pd.DataFrame({"group": table.index[is_raised], "value": name}))
+    return combining.lists_by_star(pd.concat(pairs), len(table))
 
 
 def _to_arrow(table: pd.DataFrame, schema: pa.Schema) -> pa.Table:

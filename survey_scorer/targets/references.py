@@ -1,4 +1,4 @@
-"""The users' tables of planets, stars and velocities, which a catalogue is made with."""
+"""Reading the user's tables of planets, stars and velocities, or the folder's copies of them."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -28,9 +28,9 @@ class References:
     tables: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     """Each table as its reader gives it, by its kind and by where it came from."""
     sound: list[str] = field(default_factory=list)
-    """Those that were read from the user's own file, which the folder should copy."""
+    """The tables that were read from the user's own files. The folder keeps a copy of these."""
     faults: list[str] = field(default_factory=list)
-    """What is wrong with the others, where that needs a person."""
+    """A sentence for each remembered table, or copy of one, that could not be read."""
 
     @classmethod
     def given(cls, options: Mapping[str, Sequence[str]]) -> Self:
@@ -84,8 +84,13 @@ class References:
                 fault = str(error)
                 self.faults.append(f"A table of {kind} was not used: {fault}")
         problem = fault or f"{location} is gone"
-        if copy := copy_of(output, location):
-            logger.info("%s, so the folder's copy of it is used", problem)
-            self.tables[kind][location] = read(copy)
-        else:
+        if not (copy := copy_of(output, location)):
             logger.warning("%s, and the folder has no copy; give --%s again", problem, kind)
+            return
+        try:
+            self.tables[kind][location] = read(copy)
+            logger.info("%s, so the folder's copy of it is used", problem)
+        except UsageError as error:
+            fault = f"The folder's copy of {location} is damaged ({error}); give --{kind} again"
+            logger.warning(fault)
+            self.faults.append(fault)

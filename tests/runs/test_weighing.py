@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from survey_scorer.errors import SurveyScorerError
-from survey_scorer.results.output import CANDIDATES, EVIDENCE, Output
+from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.results.output import CANDIDATES, EVIDENCE, VELOCITIES, Output
 from survey_scorer.runs import weighing
 from survey_scorer.runs.weighing import Weigher
 from survey_scorer.stars.velocities.evidence import summarise
@@ -86,3 +86,19 @@ def test_tables_of_velocities_and_of_stars_are_remembered(nightly, out, tmp_path
     stars = read(out, CANDIDATES)
     assert (stars["p_giant"] == stars["score"]).all()
     assert stars["vmag"].count() == 1
+
+
+def test_a_damaged_copy_of_a_table_needs_a_person_but_stops_no_run(nightly, out, tmp_path):
+    table = tmp_path / "bank.csv"
+    table.write_text("star,mjd,rv_ms,rv_error_ms\nHD 1002,55000,3,1\n")
+    nightly(velocities=table)
+    table.unlink()
+    next(out.glob("tables/*/bank.csv")).write_bytes(b"")
+    record = nightly()
+    assert (record.exit_status, record.error) == (1, None)
+    assert "give --velocities again" in record.table_faults[0]
+
+
+def test_a_folders_own_velocities_cannot_be_given_back_to_it(nightly, out):
+    with pytest.raises(UsageError, match="is written by this run"):
+        nightly(velocities=out / VELOCITIES)

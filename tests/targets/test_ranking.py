@@ -81,3 +81,10 @@ def test_an_exposure_in_the_catalogue_and_in_two_tables_counts_once():
 def test_a_table_that_matches_no_star_says_so(caplog):
     ranked([spectrum("HD 1")], bank=table_of("HD 2", WANDER))
     assert "bank: 0 of its 1 stars" in caplog.text
+
+
+def test_each_of_several_tables_goes_to_its_own_stars_and_an_empty_one_is_reported(caplog):
+    first, last = table_of("HD 2", 50 * WANDER), table_of("HD 1", 0 * WANDER)[:9]
+    stars, _ = ranked([spectrum("HD 1"), spectrum("HD 2")], a=first, b=first[:0], c=last)
+    assert stars["n_velocities"].to_dict() == {"HD 2": 14, "HD 1": 9}
+    assert "b has no rows" in caplog.text

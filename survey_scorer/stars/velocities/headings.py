@@ -6,7 +6,10 @@ from itertools import product
 
 #: Columns are named as `column_name` gives them, and the first of each list is preferred.
 STARS = ("star", "name", "obj_id_catname", "object_name", "main_id_simbad", "hostname", "star_id")
-INSTRUMENTS = ("instrument", "ins_name", "instrument_name", "inst", "instrume", "tel", "telescope")
+INSTRUMENTS = (
+    *("instrument", "ins_name", "instrument_name", "inst", "instr", "ins", "instrume"),
+    *("spectrograph", "spectrometer", "tel", "telescope", "facility", "observatory", "dataset"),
+)
 #: DACE lists each reduction and mode, which have zero points of their own.
 REDUCTIONS = ("drs_version", "ins_drs_version", "ins_mode")
 #: The HARPS RVBank's best velocity, from SERVAL less the nightly zero point, and its flag: as

@@ -60,7 +60,24 @@ def has_true_velocity(exposures: pd.DataFrame) -> "pd.Series[bool]":
     true = rv.notna() & _is_true(exposures["barycentric"]) & ~_is_true(exposures["at_rest"])
     unchecked = true & exposures["at_rest"].isna()
     near_rest = _near_rest(rv[unchecked], exposures["group"][unchecked])
-    return true & ~near_rest.reindex(true.index, fill_value=False) & ~_has_flag(exposures, SUN)
+    true &= ~near_rest.reindex(true.index, fill_value=False)
+    return true & ~_shifted_with_others(exposures) & ~_has_flag(exposures, SUN)
+
+
+def _shifted_with_others(exposures: pd.DataFrame) -> pd.Series:
+    """Which spectra lie just too far from zero to have been checked, beside some that are at rest.
+
+    A series that was shifted to about the limit would otherwise keep one half, and look flat. A
+    series in which any spectrum passed the check is believed.
+    """
+    at_rest = _is_true(exposures["at_rest"]) & _is_true(exposures["barycentric"])
+    rows = exposures[exposures["group"].isin(exposures["group"][at_rest])]
+    rv, error = rows["rv_kms"].astype(float), rows["rv_error_kms"].astype(float)
+    series, at_rest = [rows["group"], _zero_points(rows)], at_rest[rows.index]
+    passed = (~at_rest & (rv.abs() <= NEAR_REST_KMS)).groupby(series).transform("any")
+    offset = rv - rv.where(at_rest).groupby(series).transform("median")
+    shifted = ~passed & (offset.abs() < (3 * error).clip(lower=NEAR_REST_KMS / 2))
+    return shifted.reindex(exposures.index, fill_value=False)
 
 
 def _near_rest(rv: pd.Series, star: pd.Series) -> pd.Series:
@@ -74,7 +91,7 @@ def _near_rest(rv: pd.Series, star: pd.Series) -> pd.Series:
 
 
 def _zero_points(exposures: pd.DataFrame) -> pd.Series:
-    """The instrument and the reduction. Where that is unknown, the resolution tells the mode."""
+    """A label of the instrument and its reduction, or else of the mode that the resolution shows."""
     instrument = exposures["instrument"].astype("string").fillna(UNKNOWN_INSTRUMENT)
     modes = {RESOLVING_POWER[mode]: mode for mode in MODES}
     mode = exposures["resolving_power"].map(modes).astype("string")

@@ -22,6 +22,9 @@ _EARLIEST_MJD, _LATEST_MJD = 10_000, 90_000
 #: Catalogues write -99.9, 9999 or the like for a missing value.
 _NINES = [float("9" * whole + "." + "9" * part) for whole in range(2, 11) for part in range(7)]
 _SENTINELS = [*(-value for value in _NINES), *(value for value in _NINES if value > 100)]
+#: Noise moves a velocity by about its error. Steps under this share of it need explaining, if
+#: there are so many of them.
+_SMALLEST_STEP, _FEWEST_STEPS = 0.1, 4
 _LABELS = (*headings.STARS, *headings.INSTRUMENTS, *headings.REDUCTIONS)
 
 
@@ -121,7 +124,29 @@ def _standardise(table: pd.DataFrame, default_instrument: str) -> pd.DataFrame:
         "rv_error_ms": rv_error * error_scale,
         "instrument": instrument,
     }
-    return pd.DataFrame(columns).reset_index(drop=True)
+    velocities = pd.DataFrame(columns).reset_index(drop=True)
+    if _steadier_than_their_errors(velocities):
+        guessed = _stated_unit(table, velocity[0]) is None and velocity[1] not in headings.RVBANK
+        may_be_kms = guessed and rv.nunique() > 1 and rv.abs().median() < 1000
+        _doubt_the_unit(table, velocity[0], error[0], refuse=may_be_kms)
+    return velocities
+
+
+def _steadier_than_their_errors(velocities: pd.DataFrame) -> bool:
+    """Whether the velocities change far less from one row to the next than their errors allow."""
+    rows = velocities.drop_duplicates(["star", "instrument", "mjd"])
+    steps = rows.groupby(["star", "instrument"])["rv_ms"].diff().abs() / rows["rv_error_ms"]
+    return steps.count() >= _FEWEST_STEPS and steps.quantile(0.75) < _SMALLEST_STEP
+
+
+def _doubt_the_unit(table: pd.DataFrame, velocity: str, error: str, *, refuse: bool) -> None:
+    """Refuse velocities that are too steady, or warn of them. Km/s taken for m/s look so."""
+    text = f"{table.attrs['path']}: `{velocity}` varies far less than the errors in `{error}` allow"
+    if refuse:
+        raise UsageError(
+            f"{text}, so its unit is unclear; end the name of each column in `_ms` or `_kms`"
+        )
+    logger.warning("%s, so its stars will look flat; check the units of both", text)
 
 
 def _no_column(table: pd.DataFrame, wanted: str) -> UsageError:
@@ -145,10 +170,18 @@ def _mjd(table: pd.DataFrame, column: str, zero_jd: float | None) -> pd.Series:
     days = days.mask(missing | np.isinf(days))
     reduced = days + ((zero_jd or 2400000) - headings.JD_OF_MJD_ZERO)
     mjd = reduced.mask(days > 2e6, days - headings.JD_OF_MJD_ZERO)
+    impossible = (mjd < (_EARLIEST_MJD if zero_jd else 40_000)) | (mjd > _LATEST_MJD)
     if column != "mjd":
-        earliest = _EARLIEST_MJD if zero_jd else 40_000
         advice = f"give the whole Julian date, or name what was taken off, as in `{column}-2450000`"
-        refuse_rows(table, column, (mjd < earliest) | (mjd > _LATEST_MJD), advice)
+        refuse_rows(table, column, impossible, advice)
+    elif impossible.any():
+        # Days from any zero can still be weighed, as those of a simulation are.
+        logger.warning(
+            "%s: an `mjd` of %g is not a real date, so repeats and changes of zero point may be "
+            "missed; name what was taken off, as in `mjd-50000`",
+            table.attrs["path"],
+            mjd[impossible].iloc[0],
+        )
     return mjd
 
 
@@ -214,4 +247,5 @@ def _instruments(table: pd.DataFrame, default: str) -> pd.Series:
     for column in headings.REDUCTIONS:
         if column in table:
             label += (" (" + table[column].astype("string") + ")").fillna("")
-    return label
+    # `HARPS` and `harps` are one instrument, under the spelling that comes first.
+    return label.groupby(label.str.lower()).transform("first")

@@ -41,7 +41,8 @@ def weigh_velocities(
     Raises
     ------
     UsageError
-        If a column is missing, a unit is unclear, or a prior is not a probability.
+        If a column is missing, a unit is unclear, a prior is not a probability, or a jitter is
+        negative.
     """
     if not isinstance(velocities, pd.DataFrame) or not isinstance(prior, pd.Series):
         raise UsageError("give the velocities as a pandas DataFrame, and the prior as a Series")
@@ -58,9 +59,20 @@ def weigh_velocities(
     if len(found) and (found < 0).all():
         logger.warning("the prior has no star of the velocities, such as %s", rows["star"].iloc[0])
     if jitter_ms is not None:
+        jitter_ms = _checked_jitter(jitter_ms)
         jitter_ms = jitter_ms.groupby(find_by_name(jitter_ms.index.to_series(), stars)).max()
     evidence = summarise(nightly(rows.assign(star=found)[found >= 0]), jitter_ms)
     return update(evidence, chance.set_axis(wanted)).set_axis(prior.index)
+
+
+def _checked_jitter(jitter_ms: pd.Series) -> pd.Series:
+    if not isinstance(jitter_ms, pd.Series):
+        raise UsageError("give `jitter_ms` as a pandas Series, indexed by star as the prior is")
+    values = pd.to_numeric(jitter_ms, errors="coerce").astype(float)
+    if (bad := ~(values >= 0) & jitter_ms.notna()).any():
+        star, value = next(iter(jitter_ms[bad].items()))
+        raise UsageError(f"the jitter of {star} is {value!r}; give m/s, or NaN if it is not known")
+    return values
 
 
 def _one_spelling(label: str) -> str:

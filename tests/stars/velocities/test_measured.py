@@ -84,3 +84,19 @@ def test_double_lines_can_show_a_binary_but_no_planet():
 def test_migrated_rows_that_sit_at_zero_are_taken_to_be_at_rest(series, kept):
     exposures = gathered(*(spectrum(rv_kms=rv, **MIGRATED) for rv in series))
     assert exposures["rv_kms"][has_true_velocity(exposures)].tolist() == kept
+
+
+@pytest.mark.parametrize(
+    ("at_rest", "others", "error", "kept"),
+    [
+        ([0.998, 0.999], [1.001, 1.002], 0.003, []),
+        ([-2.0, 3.0], [6.0, -7.0], 5.0, []),
+        ([0.03], [1.2, 17.0], 0.003, [1.2, 17.0]),
+        ([0.99], [0.98, 1.02], 0.003, [0.98, 1.02]),
+    ],
+)
+def test_a_series_shifted_to_rest_keeps_none_of_its_stragglers(at_rest, others, error, kept):
+    usual = FRESH | {"rv_error_kms": error}
+    shifted = (spectrum(rv_kms=rv, **usual | {"at_rest": True}) for rv in at_rest)
+    exposures = gathered(*shifted, *(spectrum(rv_kms=rv, **usual) for rv in others))
+    assert exposures["rv_kms"][has_true_velocity(exposures)].tolist() == kept

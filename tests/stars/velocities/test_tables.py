@@ -117,3 +117,38 @@ def test_a_table_with_no_rows_has_no_velocities(read):
 def test_what_cannot_be_understood_is_refused_with_its_cure(read, text, message):
     with pytest.raises(UsageError, match=message):
         read(text)
+
+
+def in_kms(header, error):
+    """A host that moves by 50 m/s, with its velocities in km/s."""
+    rows = (f"HD 1,{55000 + 9 * n},{20 + 0.05 * np.sin(n):.4f},{error}" for n in range(8))
+    return "\n".join([header, *rows])
+
+
+@pytest.mark.parametrize("columns", ["vrad,svrad", "mnvel,errvel"])
+def test_kms_are_not_guessed_to_be_ms_which_would_make_a_host_look_flat(read, columns):
+    with pytest.raises(UsageError, match="varies far less than the errors"):
+        read(in_kms(f"star,rjd,{columns}", error=1.2))
+
+
+def test_a_stated_unit_that_makes_a_star_too_flat_is_believed_with_a_warning(read, caplog):
+    read(in_kms("star,mjd,rv_kms,rv_error_ms", error=1.2))
+    assert not caplog.text
+    assert len(read(in_kms("star,mjd,rv_ms,rv_error_ms", error=1.2))) == 8
+    assert "will look flat" in caplog.text
+
+
+@pytest.mark.parametrize("column", ["Spectrograph", "Instr.", "Facility", "dataset"])
+def test_the_instrument_is_found_under_its_other_names(read, column):
+    table = read(f"star,mjd,rv_ms,rv_error_ms,{column}\nA,55000,1,2,HARPS\nA,55001,90,2,HIRES")
+    assert table["instrument"].tolist() == ["HARPS", "HIRES"]
+
+
+def test_an_mjd_that_is_no_date_gives_a_warning(read, caplog):
+    assert read("star,mjd,rv_ms,rv_error_ms\nA,7170.5,1,2")["mjd"].item() == 7170.5
+    assert "7170.5 is not a real date" in caplog.text
+
+
+def test_letter_case_does_not_split_an_instrument(read):
+    table = read("star,mjd,rv_ms,rv_error_ms,inst\nA,55000,1,2,HARPS\nA,55001,90,2,harps")
+    assert table["instrument"].tolist() == ["HARPS", "HARPS"]

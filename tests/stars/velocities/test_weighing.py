@@ -173,3 +173,10 @@ def test_ten_nights_at_keck_rank_hosts_far_better_than_metals_do(test_data):
     prior = expit(-2.05 + 3.7 * stars["feh"])
     p_giant = survey_scorer.weigh_velocities(nights, prior)["p_giant"]
     assert roc_auc(stars["host"], p_giant) > roc_auc(stars["host"], prior) + 0.1
+
+
+@pytest.mark.parametrize("jitter_ms", [5, pd.Series({"HD 1": -99}), pd.Series({"HD 1": "high"})])
+def test_a_jitter_that_is_not_one_is_refused(jitter_ms):
+    velocities = pd.DataFrame({"star": "HD 1", "mjd": [55000], "rv_ms": 0, "rv_error_ms": 1})
+    with pytest.raises(UsageError, match="jitter"):
+        survey_scorer.weigh_velocities(velocities, pd.Series({"HD 1": 0.1}), jitter_ms=jitter_ms)
