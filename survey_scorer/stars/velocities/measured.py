@@ -91,7 +91,7 @@ def _near_rest(rv: pd.Series, star: pd.Series) -> pd.Series:
 
 
 def _zero_points(exposures: pd.DataFrame) -> pd.Series:
-    """A label of the instrument and its reduction, or else of the mode that the resolution shows."""
+    """Name the instrument and its reduction, or else the mode that its resolution shows."""
     instrument = exposures["instrument"].astype("string").fillna(UNKNOWN_INSTRUMENT)
     modes = {RESOLVING_POWER[mode]: mode for mode in MODES}
     mode = exposures["resolving_power"].map(modes).astype("string")
