@@ -86,6 +86,14 @@ class RunSettings(Settings):
             raise ValueError("give workers or scheduler, not both")
         return self
 
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        """A shell turns `--velocities *.rdb` into one table and many sources."""
+        strays = [source for source in self.sources if source.lower().endswith(".rdb")]
+        if self.velocities and strays:
+            raise ValueError(f"{strays[0]} is not a spectrum; put --velocities before each table")
+        return self
+
     @property
     def tables(self) -> dict[str, tuple[str, ...]]:
         """The kinds of table that were given."""

@@ -39,3 +39,8 @@ def test_starter_and_none_are_words_unless_they_are_given_as_paths(tmp_path):
     settings = RunSettings.load(tmp_path / "run.toml")
     assert (settings.model, settings.planets) == ("starter", ("none",))
     assert RunSettings.load(tmp_path / "run.toml", model=Path("starter")).model == "./starter"
+
+
+def test_a_second_table_that_was_taken_for_a_source_is_refused():
+    with pytest.raises(UsageError, match="put --velocities before each table"):
+        RunSettings.load(None, sources=["spectra", "HD2.rdb"], out="o", velocities=["HD1.rdb"])
