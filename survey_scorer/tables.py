@@ -158,6 +158,7 @@ def _read_typed(content: bytes, path: str | Path) -> pd.DataFrame | None:
                 typed = Table.read(io.BytesIO(content), format="fits", character_as_bytes=False)
             else:
                 return None
+            typed.convert_bytestring_to_unicode()  # which fails here, and not later, for bad text
             table = typed[[name for name in typed.colnames if typed[name].ndim == 1]].to_pandas()
     except Exception as error:  # Each library has its own exceptions for a damaged file.
         raise UsageError(f"cannot read {path} as a {suffix} table: {error}") from None

@@ -174,3 +174,11 @@ def test_columns_that_differ_in_the_case_of_one_letter_are_both_kept(tmp_path):
     (tmp_path / "simbad.txt").write_text("#;star;Mag r;Mag R\n1;HD 1;5.2;4.9\n")
     row = read_table(tmp_path / "simbad.txt").iloc[0]
     assert (row["mag_r"], row["mag_r_lower"]) == (4.9, 5.2)
+
+
+def test_a_fits_table_whose_text_is_not_utf8_is_refused(tmp_path):
+    Table({"star": [b"HD 1xx"], "vmag": [3.5]}).write(tmp_path / "stars.fits")
+    content = (tmp_path / "stars.fits").read_bytes().replace(b"HD 1xx", b"HD 1\xff\xfe")
+    (tmp_path / "stars.fits").write_bytes(content)
+    with pytest.raises(UsageError, match="cannot read"):
+        read_table(tmp_path / "stars.fits")

@@ -133,7 +133,8 @@ class Ledger(contextlib.AbstractContextManager):
             """
             kept = "WHERE NOT removed" if "removed" in schema_of(row).names else ""
             self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS FROM ({present}) {kept}")
-            self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name}_history AS {history}")
+            if name == "spectra":
+                self._database.execute(f"CREATE OR REPLACE TEMP VIEW spectra_history AS {history}")
             self._viewed[name] = [*parts.merged, *parts.recent]
 
     def _and_parts(self, parts: Mapping[str, str]) -> str:
