@@ -134,7 +134,10 @@ def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
     table = read_table(manifest, required=("path",))
     unsaid = [None] * len(table)
     stars = table["star"].fillna("") if "star" in table else unsaid
-    ras, decs = positions(table) if "ra" in table and "dec" in table else (unsaid, unsaid)
+    is_placed = "ra" in table and "dec" in table
+    ras, decs = positions(table) if is_placed else (unsaid, unsaid)
+    if not is_placed and any(re.match(r"ra($|_|j2000|deg)", name) for name in table):
+        logger.warning("%s gives no positions; name their columns `ra` and `dec`", manifest)
     for path, star, ra, dec in zip(table["path"], stars, ras, decs, strict=True):
         try:
             file = replace(locate(source_in_table(path, manifest)), star=star, ra=ra, dec=dec)

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from survey_scorer.cli.console import output, print_paragraph, print_table
 from survey_scorer.targets.cells import format_cell, joined_columns, says_something
 from survey_scorer.targets.filters import Selection
-from survey_scorer.targets.wording import LIKELY_COMPANION, UNDECIDED, known_planets
+from survey_scorer.targets.wording import LIKELY_COMPANION, UNDECIDED, interval, known_planets
 
 #: These are printed as far as there is room, the most useful first.
 _IF_ROOM = ("vmag", "score", "feh", "teff", "n_velocities", "n_nights")
@@ -111,11 +111,7 @@ def _fit_planets(planets: _Column, room: int) -> tuple[_Column, _Column]:
 
 def _column(stars: pd.DataFrame, name: str) -> _Column:
     if name == "interval":
-        ends = [
-            [format_cell("p_giant", end) for end in stars[f"p_giant_{side}"]]
-            for side in ("low", "high")
-        ]
-        return _Column("95% range", [f"{low}-{high}" for low, high in zip(*ends, strict=True)])
+        return _Column("95% range", [interval(s, "p_giant", "-") for s in stars.to_dict("records")])
     cells = [format_cell(name, value) for value in stars[name]]
     return _Column(
         _SHORT_HEADINGS.get(name, name), cells, pd.api.types.is_numeric_dtype(stars[name])

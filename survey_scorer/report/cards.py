@@ -16,7 +16,7 @@ from survey_scorer.results.published import read_velocities_of
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.targets.lookup import spectrum_names
 from survey_scorer.targets.reading import CandidatesFile
-from survey_scorer.targets.wording import counted, full_name, shortened, velocity_verdict
+from survey_scorer.targets.wording import counted, full_name, interval, shortened, velocity_verdict
 
 #: The figures of all the cards take about this much of the page at most.
 MOST_BYTES = 6_000_000
@@ -53,10 +53,11 @@ def star_cards(
             break
         words = {
             "full_name": shortened(full_name(star), 200),
+            "interval": interval(star, "p_giant", " to "),
             "facts": _facts(star),
             "verdict": velocity_verdict(weighed),
         }
-        heading = ("rank", "star", "p_giant", "p_giant_low", "p_giant_high")
+        heading = ("rank", "star", "p_giant")
         cards.append({column: cell(star, column) for column in heading} | words | images)
     return cards
 
@@ -64,7 +65,7 @@ def star_cards(
 def _facts(star: dict[str, Any]) -> dict[str, str]:
     """A fact that is not known is empty."""
     first, last = cell(star, "first_observed"), cell(star, "last_observed")
-    score, low, high = (cell(star, name) for name in ("score", "score_low", "score_high"))
+    score, its_range = cell(star, "score"), interval(star, "score", " to ")
     spectra = counted(star["n_used"], "spectrum", "spectra")
     placed = pd.notna(star["ra"]) and pd.notna(star["dec"])
     return {
@@ -72,7 +73,7 @@ def _facts(star: dict[str, Any]) -> dict[str, str]:
         "Dec": f"{cell(star, 'dec')} ({star['dec']:+.4f}°)" if placed else "",
         "V": cell(star, "vmag"),
         "Known planets": cell(star, "known_planets"),
-        "Score": f"{score} ({low} to {high}), from {spectra}",
+        "Score": f"{score} ({its_range}), from {spectra}",
         "Observed": first if first == last else f"{first} to {last}",
         "Flags": cell(star, "quality_flags"),
     }

@@ -77,7 +77,7 @@ def write_report(
         model_id=model_id,
         manifest=manifest,
         run=next(iter(read_records(output, last=1)), None),
-        stars=_count_stars(overview),
+        stars=_count_stars(overview) | {"has_planets": catalogue.was_matched_to_planets()},
         chosen=chosen.attrs | {"count": n_chosen, "is_cut": n_chosen == top},
         selection=selection,
         phrases=phrases,
@@ -119,7 +119,6 @@ def _count_stars(candidates: pd.DataFrame) -> dict[str, Any]:
     return {
         "all": len(candidates),
         "ranked": int(ranked.sum()),
-        "has_planets": bool(candidates["known_host"].notna().any()),
         "simulated": int(candidates["simulated"].sum()),
         "in_training": int(candidates["in_training"].sum()),
         "flags": [

@@ -2,6 +2,8 @@
 
 import math
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -21,6 +23,8 @@ from survey_scorer.stars.tracks import sky_vectors
 
 #: Two tables' periods for one planet differ by less than this share.
 _SAME_PERIOD = 0.1
+#: A planet's name as its star's and a letter. exoplanet.eu writes `ups And Ae`, with no space.
+_LETTERED = re.compile(r"(.*\S)(?: |(?<=[A-Z\d)]))([b-z])")
 #: The truth values that a star takes from its host.
 _INHERITED = ("massive_companion", "disputed_planet", "upper_limit", "unweighed", "disputed_giant")
 
@@ -173,6 +177,24 @@ def _same_letter(name: str, other: str) -> bool:
     return name == other or (name[-1].islower() and name[-1] == other[-1])
 
 
+def _as_one_family(planets: list[str]) -> list[str]:
+    """A host's planets, sorted, and all under the name of the star that most of them have.
+
+    Even one table may call them `14 Her b` and `HD 145675 c`. A planet with no letter, or with the
+    letter of another, keeps its name.
+    """
+    parts = {name: found.groups() for name in planets if (found := _LETTERED.fullmatch(name))}
+    if not parts:
+        return sorted(planets)
+    by_letter = sorted(parts.values(), key=lambda part: part[1])
+    [(star, _)] = Counter(star for star, _ in by_letter).most_common(1)
+    letters = Counter(letter for _, letter in by_letter)
+    renamed = {
+        name: f"{star} {letter}" for name, (_, letter) in parts.items() if letters[letter] == 1
+    }
+    return sorted(renamed.get(name, name) for name in planets)
+
+
 def _verdict(planets: list[list[Planet]]) -> dict[str, object]:
     """What all the entries on a host's planets add up to. A detection outweighs any doubt."""
     secure = [entry for entries in planets for entry in entries if not entry.disputed]
@@ -187,8 +209,8 @@ def _verdict(planets: list[list[Planet]]) -> dict[str, object]:
     unmeasured = [entry for entry in undecided if entry.giant is None]
     return {
         "n_planets": len(planets),
-        "known_planets": sorted(
-            entries[0].name for entries in planets if not all(entry.disputed for entry in entries)
+        "known_planets": _as_one_family(
+            [entries[0].name for entries in planets if not all(entry.disputed for entry in entries)]
         ),
         "giant": None if undecided else has_giant,
         "massive_companion": any(entry.massive for entry in secure),

@@ -10,17 +10,25 @@ import pandas as pd
 
 from survey_scorer.errors import UsageError
 from survey_scorer.stars import names
+from survey_scorer.stars.headings import (
+    POSSIBLE_VMAG,
+    magnitude_heading,
+    position_headings,
+    star_positions,
+)
 from survey_scorer.stars.pooling import pool_rows, pool_tables
 from survey_scorer.stars.tracks import sky_vectors
-from survey_scorer.tables import numbers, positions, read_table, refuse_rows
+from survey_scorer.tables import numbers, read_table, refuse_rows
 
 #: Columns that hold one name. The first that a row fills is its title.
 _NAMES = (
     *("star", "main_id", "identifier", "star_name", "name", "target_name", "target", "object"),
     *("hostname", "simbad_name", "simbadname", "simbad", "designation"),
     *("typed_ident", "typed_id", "user_specified_id", "matched_id", "hd_name", "hip_name"),
-    *("source_id", "id"),
+    *("source_id", "star_id", "target_id", "object_name", "object_id", "id"),
 )
+#: Beside another name, a bare number in one of these only counts the rows.
+_ROW_NUMBERS = ("id", "star_id", "target_id", "object_id")
 #: Columns that hold several names.
 _LISTS = ("ids", "aliases", "alias", "names", "other_names", "alternate_names", "identifiers")
 #: Columns that may hold a bare number, and the catalogue that it is of.
@@ -35,19 +43,9 @@ _NUMBERED = {
     }.items()
     for ending in ("", "_id", "_number")
 }
-#: The other names of a column, in order of preference.
-_ALIASES = {
-    **dict.fromkeys(("f_ra", "ra_d", "raj2000", "ra_j2000", "ra_icrs", "ra_deg", "radeg"), "ra"),
-    **dict.fromkeys(("f_dec", "dec_d", "dej2000", "decj2000", "dec_j2000", "de_icrs"), "dec"),
-    **dict.fromkeys(("dec_deg", "dedeg", "de", "declination"), "dec"),
-    **dict.fromkeys(("f_vmag", "flux_v", "mag_v", "v_mag", "sy_vmag"), "vmag"),
-    **dict.fromkeys(("logrhk", "log_r_hk", "logr_hk", "logrphk", "log_rphk", "rhk"), "log_rhk"),
-    "right_ascension": "ra",
-}
-#: What lies outside these is a table's way to say that it has no value, such as 99.99 or 0.
-_POSSIBLE = {"vmag": (-2.0, 30.0), "log_rhk": (-7.0, -3.0)}
-#: In a table with these columns, `V` is vanadium.
-_ELEMENTS = {"ti", "cr", "mn", "ni", "sc"}
+_ACTIVITY = ("logrhk", "log_r_hk", "logr_hk", "logrphk", "log_rphk", "rhk")
+#: An activity outside these is a table's way to say that it has none, as 0 is.
+_POSSIBLE_LOG_RHK = (-7.0, -3.0)
 _SAME_MAGNITUDE = 0.1
 _NO_NAME = r"~|-+|nan|0+(?:\.0)?"
 
@@ -88,17 +86,15 @@ def _are_equally_bright(stars: pd.DataFrame, others: pd.DataFrame) -> list[bool]
 def _read_rows(path: str | Path) -> pd.DataFrame:
     text = (*_NAMES, *_LISTS, *_NUMBERED)
     # A name that is its own alias helps `read_table` to find the header under a title.
-    table = read_table(path, aliases={name: name for name in text} | _ALIASES, text=text)
-    table = _without_simbad_marks(table)
-    if "vmag" not in table and not _ELEMENTS & {*table}:
-        table = table.rename(columns={"v": "vmag"})
+    aliases = {name: name for name in (*text, "ra", "vmag")} | dict.fromkeys(_ACTIVITY, "log_rhk")
+    table = _without_simbad_marks(read_table(path, aliases=aliases, text=text))
     written = _written_names(table)
-    if written.columns.empty and not {"ra", "dec"} <= {*table}:
+    if written.columns.empty and not position_headings(table):
         raise UsageError(
             f"{path} needs a column of names, such as `star`, `main_id` or `hd`, or else `ra` and "
             f"`dec`; it has {', '.join(table.columns)}"
         )
-    ra, dec = positions(table)
+    ra, dec = star_positions(table)
     placed = np.isfinite(sky_vectors(ra, dec)[:, 0])
     cells = [[name for name in row if name] for row in written.to_numpy(object).tolist()]
     stars = pd.DataFrame(
@@ -106,13 +102,20 @@ def _read_rows(path: str | Path) -> pd.DataFrame:
     )
     stars = stars.astype({"star": "string", "names": object, "proper_name": "string"})
     stars["ra"], stars["dec"] = ra.where(placed), dec.where(placed)
-    for column, (least, most) in _POSSIBLE.items():
-        values = numbers(table, column) if column in table else pd.Series(np.nan, table.index)
-        stars[column] = values.where(values.between(least, most))
+    stars["vmag"] = _possible(table, magnitude_heading(table), POSSIBLE_VMAG)
+    stars["log_rhk"] = _possible(table, "log_rhk", _POSSIBLE_LOG_RHK)
     stars = stars[placed | stars["star"].notna()]
     if stars.empty:
         raise UsageError(f"{path} lists no star")
     return stars
+
+
+def _possible(table: pd.DataFrame, column: str | None, limits: tuple[float, float]) -> pd.Series:
+    """The values of a column that lie within the limits. The table need not have the column."""
+    values = (
+        numbers(table, column) if column and column in table else pd.Series(np.nan, table.index)
+    )
+    return values.where(values.between(*limits))
 
 
 def _without_simbad_marks(table: pd.DataFrame) -> pd.DataFrame:
@@ -143,8 +146,8 @@ def _written_names(table: pd.DataFrame) -> pd.DataFrame:
         elif column in _LISTS:
             has_bars = cells.str.contains("|", regex=False, na=False)
             cells = cells.where(has_bars, cells.str.replace("[,;]", "|", regex=True))
-        elif column == "id" and not written.columns.empty:
-            cells = cells.mask(cells.str.isdigit().fillna(False))  # It only counts the rows.
+        elif column in _ROW_NUMBERS and not written.columns.empty:
+            cells = cells.mask(cells.str.isdigit().fillna(False))
         written[column] = cells.fillna("")
     return written
 

@@ -11,6 +11,9 @@ from survey_scorer.results.published import provenance, read_published
 from survey_scorer.stars import names
 from survey_scorer.targets.references import References
 
+#: What `known_as` reads.
+NAMING_COLUMNS = ["star", "names", "host_name", "familiar_name", "quality_flags"]
+
 
 def read_candidates(out: str | Path) -> pd.DataFrame:
     """The candidates of a run's output folder, with their provenance in `attrs`."""
@@ -35,14 +38,19 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
 
 
 def known_as(candidates: pd.DataFrame) -> list[list[str]]:
-    """The keys of each star: its own, or else its title's, then that of a sure match to a host."""
-    columns = candidates[["star", "names", "host_name", "quality_flags"]]
+    """The keys of all the names that each star goes by.
+
+    Those are its own, then its name in the table of planets if that match is sure, and then its
+    familiar name.
+    """
+    columns = candidates.reindex(columns=NAMING_COLUMNS)
     return [
         [
             *(own if len(own) else names.star_keys(title)),
             *(() if "doubtful_match" in flags else names.star_keys(host)),
+            *names.star_keys(familiar),
         ]
-        for title, own, host, flags in columns.itertuples(index=False)
+        for title, own, host, familiar, flags in columns.itertuples(index=False)
     ]
 
 

@@ -61,6 +61,8 @@ class Condition(NamedTuple):
             raise UsageError(f"{self}: `{self.column}` is text, so use = or !=")
         if self.column == "star":
             return compare(is_named(table, text) | (cells == text), True).astype("boolean")
+        if self.column == "known_planets" and kind and text:
+            cells, kind = cells.astype("string").str.split(", "), "list"
         if kind.startswith("list"):
             return compare(self._holds(cells, text), True).astype("boolean").mask(cells.isna())
         try:
@@ -98,7 +100,7 @@ class Condition(NamedTuple):
         kind = pd.api.types.infer_dtype(cells.dropna())
         if kind in ("date", "datetime64"):
             return pd.to_datetime(cells).dt.date, date.fromisoformat(text)
-        if self.column == "host_name":
+        if self.column == "host_name" or (self.column == "familiar_name" and ours):
             return cells.map(star_key, na_action="ignore"), star_key(text) or text
         if ours == "string":
             return cells.astype("string").str.casefold(), text.casefold()

@@ -16,6 +16,8 @@ class Expectation(NamedTuple):
     undecided_stars: int
     known_giants: int
     unranked: int
+    without_velocities: int
+    """How many stars of the sum have no velocities, and so count as never searched."""
 
     def __str__(self) -> str:
         return f"Expected new giants: {_rounded(self.giants)}. {self.method}"
@@ -32,6 +34,11 @@ class Expectation(NamedTuple):
             sentences.append(
                 f"It includes {_rounded(self.undecided_giants)} from "
                 f"{counted(self.undecided_stars, 'star')} that may already have a known one"
+            )
+        if self.without_velocities:
+            sentences.append(
+                f"The run has no velocities for {self.without_velocities:,} of the "
+                f"{self.stars:,}, so the sum is too high if others have searched them already"
             )
         return ". ".join(sentences) + "."
 
@@ -54,6 +61,7 @@ def expect_new_giants(stars: pd.DataFrame) -> Expectation:
         undecided_stars=int(undecided.sum()),
         known_giants=int(known.sum()),
         unranked=int((~ranked).sum()),
+        without_velocities=int((summed & (stars["n_velocities"].fillna(0) == 0)).sum()),
     )
 
 

@@ -8,8 +8,14 @@ import pandas as pd
 from survey_scorer.errors import UsageError
 from survey_scorer.results.output import Output
 from survey_scorer.stars import names
+from survey_scorer.stars.headings import (
+    POSSIBLE_VMAG,
+    magnitude_heading,
+    position_headings,
+    star_positions,
+)
 from survey_scorer.stars.matching import match_stars
-from survey_scorer.tables import ALIASES, positions, read_table
+from survey_scorer.tables import ALIASES, read_table
 from survey_scorer.targets.candidates import known_as
 from survey_scorer.targets.cells import is_ours
 from survey_scorer.targets.rematching import match_planets_again
@@ -49,11 +55,11 @@ def join_table(candidates: pd.DataFrame, path: str | Path, output: Output) -> pd
     `output` remembers.
     """
     table = read_table(path, aliases=_ALIASES)
-    if "star" not in table and not {"ra", "dec"} <= {*table}:
+    if "star" not in table and not position_headings(table):
         raise UsageError(
             f"{path} needs a column `star`, or `ra` and `dec`; it has {', '.join(table.columns)}"
         )
-    ra, dec = positions(table)
+    ra, dec = star_positions(table)
     others = table.reindex(columns=["star"]).astype("string").assign(ra=ra, dec=dec)
     found = find_stars(candidates, others)
     matched = found["match"] >= 0
@@ -84,6 +90,13 @@ def join_table(candidates: pd.DataFrame, path: str | Path, output: Output) -> pd
     stars = match_planets_again(stars, said["star"][matched & ~doubtful], placed, output)
     for name in shared:
         stars[name] = _overlaid(stars[name], rows.pop(name))
+    heading = magnitude_heading(table)
+    if heading in rows and pd.api.types.is_numeric_dtype(rows[heading]):
+        vmag = rows[heading].astype(float)
+        gained = stars["vmag"].isna() & vmag.between(*POSSIBLE_VMAG)
+        if gained.any():
+            stars["vmag"] = stars["vmag"].mask(gained, vmag)
+            logger.info(f"Its `{heading}` gives a magnitude to {counted(gained.sum(), 'star')}")
     return pd.concat([stars, rows], axis=1)
 
 

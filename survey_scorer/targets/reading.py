@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
 
@@ -52,12 +53,31 @@ class CandidatesFile:
             table = self._file.read_row_groups(groups.tolist())
         return to_frame(table.take(positions - skipped[place])).set_axis(positions)
 
+    def was_matched_to_planets(self) -> bool:
+        """Whether the stars show that their run had a table of planets."""
+        if self.columns(["known_host"]).notna().any(axis=None):
+            return True
+        flags = self.columns(["quality_flags"])["quality_flags"].list.flatten()
+        return bool(flags.isin(("may_be_host", "doubtful_match", "disputed_planet")).any())
+
 
 def _open(output: Output) -> pa.NativeFile:
     about = provenance(output.read_schema(CANDIDATES)) if output.exists(CANDIDATES) else {}
     if about.get("format_version") != FORMAT_VERSION:
         # `read_published` adds today's columns, or says what is wrong.
-        return pa.BufferReader(to_parquet(read_published(output, CANDIDATES)))
+        table = _with_undecided_hosts(read_published(output, CANDIDATES))
+        return pa.BufferReader(to_parquet(table))
     if output.is_local:
         return pa.OSFile(output.path(CANDIDATES))
     return pa.BufferReader(output.read(CANDIDATES))  # whole, since a run may replace the object
+
+
+def _with_undecided_hosts(table: pa.Table) -> pa.Table:
+    """Version 0.1.0 stored false for a star flagged `may_be_host`, of which nothing is known."""
+    if "quality_flags" not in table.column_names:
+        return table
+    may_be_host = ["may_be_host" in flags for flags in table["quality_flags"].to_pylist()]
+    for name in ("known_host", "known_giant"):
+        values = pc.if_else(pa.array(may_be_host, pa.bool_()), None, table[name])
+        table = table.set_column(table.column_names.index(name), table.schema.field(name), values)
+    return table

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from survey_scorer.errors import UsageError
-from survey_scorer.targets.candidates import remembered_planets
+from survey_scorer.targets.candidates import NAMING_COLUMNS, remembered_planets
 from survey_scorer.targets.conditions import Condition, find_column
 from survey_scorer.targets.expectation import Expectation, expect_new_giants
 from survey_scorer.targets.filters import Selection
@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 #: Observability is worked out for this many stars at a time, best first, until `top` are found.
 _STARS_AT_ONCE = 1_000
 _PLANET_COLUMNS = ("known_host", "known_giant")
+#: The expected number of giants takes these from the run, even if a joined table replaces them.
+_OWN_COLUMNS = ("p_giant", "n_velocities")
 
 
 class Chosen(NamedTuple):
@@ -97,12 +99,9 @@ def select(catalogue: CandidatesFile, selection: Selection, most_rows: int | Non
         stars = _observable(stars, selection, of_site)
 
     stars = stars.iloc[: selection.top]
-    # A joined table may have replaced `p_giant`, but the expectation is of the run's own.
-    own = catalogue.columns(["p_giant"]) if selection.join else stars
-    n_stars, expectation = (
-        len(stars),
-        expect_new_giants(stars.assign(p_giant=own["p_giant"][stars.index])),
-    )
+    own = catalogue.columns(_OWN_COLUMNS).loc[stars.index] if selection.join else stars
+    n_stars = len(stars)
+    expectation = expect_new_giants(stars.assign(**{name: own[name] for name in _OWN_COLUMNS}))
     stars = stars.iloc[:most_rows]
     if not selection.join:
         stars = catalogue.rows(stars.index).join(stars.filter(OBSERVABILITY))
@@ -125,16 +124,16 @@ def _read(catalogue: CandidatesFile, selection: Selection) -> pd.DataFrame:
         stars = catalogue.rows(range(len(catalogue)))
         return join_table(stars, selection.join, catalogue.output)
     available = [*catalogue.column_names, *(OBSERVABILITY if selection.site else ())]
-    needed = ["rank", "ra", "dec", "p_giant", "known_giant"]
+    needed = ["rank", "ra", "dec", "known_giant", *_OWN_COLUMNS]
     needed += [find_column(available, name) for name in tested]
     if "star" in tested:
-        needed += ["names", "host_name", "quality_flags"]
+        needed += NAMING_COLUMNS
     return catalogue.columns(name for name in needed if name not in OBSERVABILITY)
 
 
 def _require_planets(catalogue: CandidatesFile) -> None:
-    nothing_known = len(catalogue) and catalogue.columns(["known_host"]).isna().all(axis=None)
-    if nothing_known and remembered_planets(catalogue.output) is None:
+    is_unmatched = len(catalogue) and not catalogue.was_matched_to_planets()
+    if is_unmatched and remembered_planets(catalogue.output) is None:
         raise UsageError(
             f"the last run in {catalogue.output} had no table of planets, so no star is known to "
             "be a host or not; run it again with --planets TABLE, which scores nothing anew"

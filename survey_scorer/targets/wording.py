@@ -38,6 +38,14 @@ def known_planets(star: pd.Series | dict) -> str:
     return format_cell("known_planets", words)
 
 
+def interval(star: pd.Series | dict, column: str, between: str) -> str:
+    """The 95% interval of `p_giant` or `score`. If its ends round alike it is one figure."""
+    low, high = (format_cell(column, star[f"{column}_{end}"]) for end in ("low", "high"))
+    if low != high:
+        return f"{low}{between}{high}"
+    return {"0.000": "under 0.001", "1.000": "over 0.999"}.get(low, low)
+
+
 def velocity_verdict(star: pd.Series | dict) -> str:
     """What a star's velocities did to its probability."""
     if pd.isna(star["searched"]) or pd.isna(star["n_velocities"]) or not star["n_velocities"]:

@@ -236,3 +236,9 @@ def test_local_files_need_no_eso_library(disk):
         "print({'pyvo', 'requests'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", script, disk.location]) == b"set()\n"
+
+
+def test_a_manifest_whose_positions_are_not_read_says_so(tmp_path, caplog):
+    (tmp_path / "list.csv").write_text("path,RAJ2000,DEJ2000\na.fits,10,20\n")
+    assert list_sources([str(tmp_path / "list.csv")]).files[0].ra is None
+    assert "name their columns `ra` and `dec`" in caplog.text

@@ -171,3 +171,32 @@ def test_no_spectra_give_no_stars(simbad):
 def test_the_real_hypatia_catalog_gives_magnitudes_and_not_vanadium(test_data):
     star = completed(read_stars(test_data / "catalogues/hypatia_2023.csv"), ("HD 10700", 9)).table
     assert (star["names"][0], star["vmag"][0]) == (["HD 10700", "HIP 8102"], 3.49)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"Target;RA [h];Dec [deg];Vmag\nHD 10700;{RA / 15};{DEC};3.5",
+        "Star,R.A.,Decl.,V\nHD 10700,01h44m04.08s,-15d56m14.9s,3.5",
+        "Star ID,RA_hms,Dec_dms,V mag\nHD 10700,01:44:04.08,-15:56:14.9,3.5",
+        f"HIP,RAICRS,DEICRS,Vmag\n8102,{RA},{DEC},3.5",
+        f"star,ra_error,RA (J2000) [deg],Dec (J2000) [deg],V\nHD 10700,1,{RA},{DEC},3.5",
+        f"star,ra_h,ra,dec,V\nHD 10700,1,{RA},{DEC},3.5",
+    ],
+)
+def test_a_position_is_found_under_the_headings_that_people_type(tmp_path, content):
+    star = listed(tmp_path, content).iloc[0]
+    assert [star["ra"], star["dec"], star["vmag"]] == pytest.approx([RA, DEC, 3.5], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "star,RA\nHD 1,26.0",
+        "star,ra_h,ra_m,dec_d,dec_m\nHD 1,1,44,-15,56",
+        "star,RAh,DEd\nHD 1,1,2",
+    ],
+)
+def test_positions_that_cannot_be_read_are_not_passed_over_in_silence(tmp_path, caplog, content):
+    assert listed(tmp_path, content)["ra"].isna().all()
+    assert "its positions were not read" in caplog.text

@@ -203,7 +203,7 @@ def two_tables(tmp_path):
 def test_two_tables_give_each_host_and_each_planet_once(two_tables, order):
     table = read_planets(two_tables[::order])
     assert table[["star", "giant", "known_planets"]].to_numpy().tolist() == [
-        ["HD 1", True, ["HD 1 b", "HD 1 c", "mu Ara d"]],
+        ["HD 1", True, ["HD 1 b", "HD 1 c", "HD 1 d"]],
         ["HD 2", False, ["HD 2 b"]],
         ["GJ 3", False, ["GJ 3 b"]],
         ["HD 4", True, ["HD 4 b"]],
@@ -299,3 +299,20 @@ def test_the_real_exports_settle_together_what_nasas_leaves_open(test_data):
     found = match_planets(stars, combine_planets([nasa, eu]))
     assert found["known_giant"].tolist() == [True, False, False, True]
     assert found["known_planets"].str.split(", ").map(len)[[0, 3]].tolist() == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("written", "listed"),
+    [
+        (["HD 1 c", "9 Her b"], ["9 Her b", "9 Her c"]),
+        (["9 Her Ae", "9 Her c", "9 Her d"], ["9 Her c", "9 Her d", "9 Her e"]),
+        (["9 Her Ab", "9 Her Ac"], ["9 Her A b", "9 Her A c"]),
+        (["HD 1 b", "9 Her c", "9 Her d"], ["9 Her b", "9 Her c", "9 Her d"]),
+        (["9 Her A c", "9 Her c"], ["9 Her A c", "9 Her c"]),
+        (["TOI-1.01", "Dagon", "9 Her b"], ["9 Her b", "Dagon", "TOI-1.01"]),
+    ],
+)
+def test_the_planets_of_one_star_read_as_one_family(tmp_path, written, listed):
+    rows = "".join(f"{name},9 Her,1,0\n" for name in written)
+    table = hosts(tmp_path, f"pl_name,hostname,pl_bmassj,pl_bmassjlim\n{rows}")
+    assert table["known_planets"].tolist() == [listed]

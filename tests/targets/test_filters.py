@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -12,7 +14,8 @@ from survey_scorer.targets.exports import export_table
 from survey_scorer.targets.filters import Selection
 from survey_scorer.targets.reading import CandidatesFile
 from survey_scorer.targets.selection import select_candidates
-from tests.targets.lists import observers_list, remember_planets
+from tests.outputs import VERSION_1
+from tests.targets.lists import amend, observers_list, remember_planets
 from tests.targets.surveys import hosts_in, publish, spectrum
 
 MARCH = {"site": "paranal", "first_night": "2027-03-20", "last_night": "2027-03-21"}
@@ -156,3 +159,42 @@ def test_exports_carry_the_planets_and_what_the_velocities_say(out, tmp_path, su
     assert table["known_host"].tolist()[5] is None
     assert (table["p_giant"][0], table["n_velocities"][0], table["vmag"][0]) == (0.9, 12, 5.46)
     assert np.isnan(np.ma.filled(table["searched"], np.nan)[1])
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("star = tau Ceti", [2]),
+        ("familiar_name = 51 Pegasi", [1]),
+        ("known_planets = HD 1 c", [1]),
+        ("known_planets != HD 1 c", [2, 3, 4, 5, 7]),
+    ],
+)
+def test_a_star_is_found_by_what_the_list_prints(out, condition, expected):
+    assert numbers_of(select_candidates(out, where=[condition])) == expected
+
+
+def test_a_joined_table_gives_positions_and_magnitudes_under_the_usual_headings(out, tmp_path):
+    table = "star,RA (h),Decl.,V\nHD 6,12.0,-20,1\nHD 3,,,6.5\nHD 5,,,6.5"
+    stars = join(out, tmp_path, table, max_vmag=7, where=["v < 7"], **MARCH)
+    assert numbers_of(stars) == [3, 6]
+    assert stars[["ra", "vmag"]].to_numpy().tolist() == [[220, 6.5], [180, 7]]
+    assert numbers_of(join(out, tmp_path, "star,Ti,V\nHD 3,0.1,0.2", max_vmag=1)) == []
+
+
+def test_the_expected_number_says_how_many_stars_count_as_never_searched(out):
+    expectation = expect_new_giants(select_candidates(out))
+    assert "no velocities for 4 of the 6" in str(expectation)
+
+
+def test_a_star_that_version_1_flagged_may_be_host_is_undecided(tmp_path):
+    out = shutil.copytree(VERSION_1 / "results", tmp_path / "out")
+    amend(out, quality_flags=[[], [], ["may_be_host"]])
+    stars = select_candidates(out, not_known_host=True)
+    assert (stars["star"].tolist(), stars.attrs["undecided"]) == (["HD 1007"], 1)
+    assert select_candidates(out)["known_giant"].tolist() == [False, True, pd.NA]
+    assert read_candidates(out)["known_host"].tolist() == [False, True, False]
+
+    amend(out, quality_flags=[["may_be_host"]] * 3)
+    assert CandidatesFile(out).was_matched_to_planets()
+    assert select_candidates(out, not_known_host=True).attrs["undecided"] == 3

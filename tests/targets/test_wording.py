@@ -1,7 +1,7 @@
 import pytest
 from astropy.coordinates import Angle
 
-from survey_scorer.targets.wording import known_planets, sexagesimal, velocity_verdict
+from survey_scorer.targets.wording import interval, known_planets, sexagesimal, velocity_verdict
 
 WEIGHED = {"score": 0.2, "n_velocities": 12, "rv_rms_ms": 3.0, "searched": 0.85, "p_companion": 0.0}
 
@@ -41,3 +41,11 @@ def test_angles_are_written_as_astropy_writes_them(degrees):
     dec = Angle(degrees, "deg").to_string(precision=0, alwayssign=True, **style)
     ra = Angle(degrees % 360, "deg").to_string("hourangle", precision=1, **style)
     assert (sexagesimal("ra", degrees % 360), sexagesimal("dec", degrees)) == (ra, dec)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "words"),
+    [(0.1, 0.25, "0.100-0.250"), (0.9998, 1.0, "over 0.999"), (0.0, 1e-4, "under 0.001")],
+)
+def test_an_interval_does_not_claim_certainty(low, high, words):
+    assert interval({"p_giant_low": low, "p_giant_high": high}, "p_giant", "-") == words
