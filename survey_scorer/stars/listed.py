@@ -5,6 +5,8 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from survey_scorer.stars import names
 from survey_scorer.stars.contradictions import are_different_stars
@@ -12,19 +14,24 @@ from survey_scorer.stars.familiar import familiar_names
 from survey_scorer.stars.grouping import Stars, group_stars
 from survey_scorer.stars.keys import key_rows
 from survey_scorer.stars.matching import match_stars
-from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, POINTING_ARCSEC
+from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
 
 
 def group_listed_stars(spectra: pd.DataFrame, listed: pd.DataFrame | None) -> Stars:
     """As `group_stars`, with the help of a table from `read_stars`.
 
     The stars gain the columns `vmag`, `log_rhk`, `familiar_name` and `name_conflict`. One that is
-    surely in the table also gains its aliases, after its own `names`, and its position.
+    surely in the table also gains its aliases, after its own `names`, its position, and in
+    `neighbour_arcsec` how far the table's next star is from it.
     """
     stars = group_stars(spectra, None if listed is None else _Aliases(listed))
     blank = pd.Series(pd.NA, stars.table.index, dtype="string")
     table = stars.table.assign(
-        vmag=np.nan, log_rhk=np.nan, familiar_name=blank, name_conflict=False
+        vmag=np.nan,
+        log_rhk=np.nan,
+        neighbour_arcsec=np.nan,
+        familiar_name=blank,
+        name_conflict=False,
     )
     stars = Stars(stars.index, table)
     if listed is None:
@@ -72,9 +79,18 @@ def _complete(stars: Stars, listed: pd.DataFrame) -> Stars:
     table.loc[placed, ["ra", "dec"]] = entry.loc[placed, ["ra", "dec"]]
     # A table's position has no date and may be rounded, so it is trusted as far as a pointing.
     table.loc[placed, ["mjd", "pointing_arcsec"]] = np.nan, POINTING_ARCSEC
+    table.loc[placed, "neighbour_arcsec"] = _neighbour_arcsec(entry[placed], listed)
     table = table.fillna({name: entry[name] for name in ("vmag", "log_rhk")})
     table["familiar_name"] = familiar_names(table, entry["star"], proper_names=entry["proper_name"])
     return Stars(stars.index, table)
+
+
+def _neighbour_arcsec(entries: pd.DataFrame, listed: pd.DataFrame) -> NDArray[np.float64]:
+    """How far each of some rows of `listed` is from its nearest other row. All have positions."""
+    if entries.empty:
+        return np.empty(0)
+    tree = KDTree(sky_vectors(listed["ra"], listed["dec"]))
+    return tree.query(sky_vectors(entries["ra"], entries["dec"]), k=[2])[0][:, 0]
 
 
 def _join_aliases(stars: Stars) -> Stars:

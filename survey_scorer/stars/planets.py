@@ -19,7 +19,7 @@ from survey_scorer.stars.keys import key_rows, keys_of
 from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.planet_tables import GIANT_MASS, Planet, read_planet_rows
 from survey_scorer.stars.pooling import pool_rows, pool_tables
-from survey_scorer.stars.tracks import sky_vectors
+from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, sky_vectors
 
 #: Two tables' periods for one planet differ by less than this share.
 _SAME_PERIOD = 0.1
@@ -92,9 +92,12 @@ def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
     - `vmag` and `familiar_name`: the star's own, completed by its host's.
     """
     found = match_stars(stars, hosts)
-    own = stars.reindex(columns=["vmag", "name_conflict"])
+    own = stars.reindex(columns=["vmag", "name_conflict", "neighbour_arcsec"])
     conflict = found["conflict"] | own["name_conflict"].eq(True)
-    doubtful = found["doubtful"] | (conflict & (found["match"] >= 0))
+    # The host may be the star's neighbour in the table of stars, though we have no spectrum of it.
+    unrivalled = (own["neighbour_arcsec"].astype(float) / 2).clip(lower=CATALOGUE_ARCSEC)
+    rivalled = ~found["by_name"] & (found["separation_arcsec"] > unrivalled)
+    doubtful = found["doubtful"] | rivalled | (conflict & (found["match"] >= 0))
     hosts = hosts.reset_index(drop=True)
     host = hosts.reindex(found["match"].mask(doubtful, -1)).set_axis(stars.index)
     may_be_host = (found["match"] < 0) & ~_can_be_ruled_out(stars, hosts)

@@ -21,7 +21,7 @@ from survey_scorer.spectra.grid import Flux
 from survey_scorer.targets.files import save_file
 from survey_scorer.targets.linelists import BLEND_SEPARATOR, LANDMARKS
 from survey_scorer.targets.occlusion import effect_unit
-from survey_scorer.targets.wording import full_name, shortened, velocity_verdict
+from survey_scorer.targets.wording import full_name, interval, shortened, velocity_verdict
 from survey_scorer.text import printable
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def explanation_figure(explanation: "Explanation") -> Figure:
     flags = "".join(f", {flag}" for flag in star["quality_flags"])
     title = (
         f"{textwrap.shorten(printable(full_name(star)), 60)}: P(giant) {star['p_giant']:.3f} "
-        f"({star['p_giant_low']:.3f} to {star['p_giant_high']:.3f}), score {star['score']:.3f}, "
+        f"({interval(star, 'p_giant', ' to ')}), score {star['score']:.3f}, "
         f"{rank}{flags}"
     )
     source = printable(PurePosixPath(star["best_source"]).name)

@@ -4,6 +4,7 @@ import pandas as pd
 
 from survey_scorer.results.output import Output
 from survey_scorer.stars import names
+from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.planets import match_planets
 from survey_scorer.targets.candidates import known_as, remembered_planets
 from survey_scorer.targets.schema import STAR_FLAGS
@@ -26,9 +27,10 @@ def match_planets_again(
     hosts = remembered_planets(output) if len(changed) else None
     if hosts is None:
         return stars
-    found = match_planets(changed.reset_index(drop=True), hosts).set_axis(changed.index)
-    # The run knew each star's dates and pointing too, so a new name counts only if it matches.
-    found = found[found["host_name"].notna() | placed[found.index]]
+    described = changed.reset_index(drop=True)
+    found = match_planets(described, hosts).set_axis(changed.index)
+    # The run knew each star's dates and neighbours too, so only a name can overrule its match.
+    found = found[match_stars(described, hosts)["by_name"].to_numpy() | placed[found.index]]
 
     stars = stars.copy()
     for name in found.columns.intersection(_COLUMNS):

@@ -200,3 +200,22 @@ def test_a_position_is_found_under_the_headings_that_people_type(tmp_path, conte
 def test_positions_that_cannot_be_read_are_not_passed_over_in_silence(tmp_path, caplog, content):
     assert listed(tmp_path, content)["ra"].isna().all()
     assert "its positions were not read" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("star", "neighbour_arcsec", "is_host"),
+    [("HIP 1", 20, True), ("HIP 2", 20, pd.NA), ("HIP 2", 100, True)],
+)
+def test_a_star_does_not_own_the_planet_of_a_listed_neighbour(
+    tmp_path, star, neighbour_arcsec, is_host
+):
+    """The host is 20 arcsec south of HIP 2, which is within the error of a pointing."""
+    north = DEC + 20 / 3600
+    rows = f"HIP 1,{RA},{north - neighbour_arcsec / 3600}\nHIP 2,{RA},{north}"
+    (tmp_path / "planets.csv").write_text(
+        f"pl_name,hostname,pl_bmassj,pl_bmassjlim,ra,dec\nHD 9 b,HD 9,1,0,{RA},{DEC}"
+    )
+    spectra = pd.DataFrame({"star": [star], "ra": np.nan, "dec": np.nan})
+    stars = group_listed_stars(spectra, listed(tmp_path, f"star,ra,dec\n{rows}")).table
+    found = match_planets(stars, read_planets(tmp_path / "planets.csv"))
+    assert found["known_host"].tolist() == [is_host]

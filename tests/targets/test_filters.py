@@ -198,3 +198,15 @@ def test_a_star_that_version_1_flagged_may_be_host_is_undecided(tmp_path):
     amend(out, quality_flags=[["may_be_host"]] * 3)
     assert CandidatesFile(out).was_matched_to_planets()
     assert select_candidates(out, not_known_host=True).attrs["undecided"] == 3
+
+
+def test_a_joined_name_that_no_host_has_leaves_a_doubt_as_it_is(tmp_path):
+    out = observers_list(tmp_path / "out")
+    amend(out, known_host=[None] * 7, known_giant=[None] * 7, known_planets=[None] * 7)
+    (tmp_path / "planets.csv").write_text(
+        "pl_name,hostname,pl_bmassj,pl_bmassjlim,ra,dec\nWASP-1 b,WASP-1,1,0,180,-30.005\n"
+        "WASP-2 b,WASP-2,1,0,170,-40.005"
+    )
+    remember_planets(out, tmp_path / "planets.csv")
+    stars = join(out, tmp_path, "star,ra,dec\nHIP 4,180,-30\nWASP-2,170,-40").set_index("star")
+    assert stars["known_host"][["HD 4", "HD 7"]].tolist() == [pd.NA, True]
