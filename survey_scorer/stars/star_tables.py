@@ -47,7 +47,8 @@ _ACTIVITY = ("logrhk", "log_r_hk", "logr_hk", "logrphk", "log_rphk", "rhk")
 #: An activity outside these is a table's way to say that it has none, as 0 is.
 _POSSIBLE_LOG_RHK = (-7.0, -3.0)
 _SAME_MAGNITUDE = 0.1
-_NO_NAME = r"~|-+|nan|0+(?:\.0)?"
+#: How SIMBAD, pandas, spreadsheets and people fill a cell that has no name.
+_NO_NAME = r"~|-+|nan|0+(?:\.0)?|n\.[ad]\.?|#N/A|#[A-Z]+[!?]"
 
 
 def read_stars(paths: str | Path | Sequence[str | Path]) -> pd.DataFrame:

@@ -219,3 +219,9 @@ def test_a_star_does_not_own_the_planet_of_a_listed_neighbour(
     stars = group_listed_stars(spectra, listed(tmp_path, f"star,ra,dec\n{rows}")).table
     found = match_planets(stars, read_planets(tmp_path / "planets.csv"))
     assert found["known_host"].tolist() == [is_host]
+
+
+@pytest.mark.parametrize("filler", ["#N/A", "#REF!", "n.a.", "N/A", "?"])
+def test_a_filler_among_the_aliases_does_not_join_two_stars(tmp_path, filler):
+    table = listed(tmp_path, f"star,alias\nHD 1,{filler}\nHIP 7,{filler}")
+    assert table["names"].tolist() == [["HD 1"], ["HIP 7"]]
