@@ -17,7 +17,7 @@ class Expectation(NamedTuple):
     known_giants: int
     unranked: int
     without_velocities: int
-    """How many stars of the sum have no velocities, and so count as never searched."""
+    """How many stars of the sum count as never searched. One night shows no more than none."""
 
     def __str__(self) -> str:
         return f"Expected new giants: {_rounded(self.giants)}. {self.method}"
@@ -61,7 +61,7 @@ def expect_new_giants(stars: pd.DataFrame) -> Expectation:
         undecided_stars=int(undecided.sum()),
         known_giants=int(known.sum()),
         unranked=int((~ranked).sum()),
-        without_velocities=int((summed & (stars["n_velocities"].fillna(0) == 0)).sum()),
+        without_velocities=int((summed & (stars["n_velocities"].fillna(0) < 2)).sum()),
     )
 
 

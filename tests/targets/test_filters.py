@@ -185,6 +185,7 @@ def test_a_joined_table_gives_positions_and_magnitudes_under_the_usual_headings(
 def test_the_expected_number_says_how_many_stars_count_as_never_searched(out):
     expectation = expect_new_giants(select_candidates(out))
     assert "no velocities for 4 of the 6" in str(expectation)
+    assert expect_new_giants(select_candidates(out).assign(n_velocities=1)).without_velocities == 6
 
 
 def test_a_star_that_version_1_flagged_may_be_host_is_undecided(tmp_path):
