@@ -31,7 +31,7 @@ TRUTHS = {
 _SEPARATORS = (",", "\t", ";", "|", " ")
 _HEADER_LINES = 50
 #: SIMBAD heads its column of row numbers with `#`, and that line is no comment.
-_COMMENT = re.compile(r"#(?! *[|;])")
+_COMMENT = re.compile(r"#(?! *[|;\t])")
 _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "--")
 _NUMBER = r"[+-]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"

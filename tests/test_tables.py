@@ -170,8 +170,10 @@ def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, separator, n
     assert numbers(table, "value").tolist() == [value for _, value in rows]
 
 
-def test_columns_that_differ_in_the_case_of_one_letter_are_both_kept(tmp_path):
-    (tmp_path / "simbad.txt").write_text("#;star;Mag r;Mag R\n1;HD 1;5.2;4.9\n")
+@pytest.mark.parametrize("separator", ";|\t")
+def test_simbads_header_is_found_and_its_bands_are_told_apart_by_case(tmp_path, separator):
+    text = "#;star;Mag r;Mag R\n1;HD 1;5.2;4.9\n"
+    (tmp_path / "simbad.txt").write_text(text.replace(";", separator))
     row = read_table(tmp_path / "simbad.txt").iloc[0]
     assert (row["mag_r"], row["mag_r_lower"]) == (4.9, 5.2)
 

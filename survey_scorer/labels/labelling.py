@@ -1,6 +1,5 @@
 """Making a label table from spectra and a table of known planets."""
 
-import contextlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -231,8 +230,7 @@ def _read(
     from survey_scorer.runs.inputs import describe_files
 
     sources, members = listed["source"].tolist(), listed["member"]
-    cluster = connect(min(workers or default_workers(), len(sources)))
-    with contextlib.nullcontext(client) if client else cluster as client:
+    with connect(min(workers or default_workers(), len(sources)), client=client) as client:
         return describe_files(sources, client, members=members, expand=True, progress=progress)
 
 
