@@ -97,7 +97,9 @@ def test_a_run_migrates_it_without_its_files_and_keeps_its_model(night, out):
     original = read(VERSION_1 / "results", CANDIDATES)
     # These simulated stars do not move, which in a row of version 1 may mean a shift to rest.
     assert_same(read(out, CANDIDATES), original.assign(rv_kms=float("nan")), remeasured=True)
-    assert read(out)["rv_error_kms"].between(0.001, 0.02).sum() == 4
+    errors = by_file(out)["rv_error_kms"].dropna()
+    assert (len(errors), errors.idxmax()) == (4, "short.fits")  # which lacks most of the lines
+    assert errors.drop("short.fits").between(0.002, 0.004).all()
     assert not (out / LEDGER).exists()
     arrays = [array for _, array in zarr.open_group(out / "store.zarr", mode="r").arrays()]
     digests = {digest for array in arrays for digest in array.attrs["flux_digests"]}

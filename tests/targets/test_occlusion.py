@@ -37,7 +37,7 @@ def test_lines_are_found_once_each_with_their_sign_in_one_pass_or_two(scorer, ru
     windows = occlude(scorer, FLUX, np.ones_like(FLUX), runs_per_pass=runs)
     assert windows["resolved"].all() == (runs == 800)
     assert [0, *windows["stop"]] == [*windows["start"], 3000]
-    features = find_features(windows, abs(FLUX - 1), PREPROCESSING, well_known_lines())
+    features = find_features(windows, FLUX, np.ones_like(FLUX), PREPROCESSING, well_known_lines())
     features = features[features["effect"].abs() > 1e-4]
     assert features["wavelength_air"].tolist() == pytest.approx([*DEPTHS], abs=0.03)
     assert np.sign(features["effect"]).tolist() == [1, 1, -1]
