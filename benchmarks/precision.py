@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID
 from survey_scorer.spectra.precision import FLOOR_KMS, precise_velocity
 from survey_scorer.spectra.reading import read_spectrum
-from survey_scorer.spectra.stored import measure_again, to_stored
+from survey_scorer.spectra.stored import to_stored
 from survey_scorer.spectra.velocity import find_peak
 
 COPIES = 100
@@ -52,10 +53,10 @@ def change_ms(exposure: Exposure, factor: NDArray[np.float64]) -> float:
 
 
 def rounding_change_ms(exposure: Exposure) -> float:
-    stored = to_stored(exposure)
-    rounded = replace(stored, flux=stored.flux.astype(np.float16).astype(np.float32))
-    again = measure_again(rounded, exposure.observation)
-    return 1000 * abs((again.rv_kms or 0) - (stored.measured.rv_kms or 0))
+    rounded = to_stored(exposure).measured
+    with mock.patch("survey_scorer.spectra.stored.narrowed", lambda flux: flux):
+        exact = to_stored(exposure).measured
+    return 1000 * abs((rounded.rv_kms or 0) - (exact.rv_kms or 0))
 
 
 def by_own_template_ms(exposures: list[Exposure]) -> NDArray[np.float64]:

@@ -100,7 +100,7 @@ def load_spectra(out: str | Path, star: str) -> list[Spectrum]:
     return [
         Spectrum(
             spectral_axis=stored[name].grid.centres * u.AA,
-            flux=stored[name].flux * u.dimensionless_unscaled,
+            flux=stored[name].flux32 * u.dimensionless_unscaled,
             mask=np.isnan(stored[name].flux),
             meta=row | {"member": name[1], "medium": "air"},
         )

@@ -82,7 +82,7 @@ def _paper_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> Mode
     """Section 3.6. Gaps are zeros, as in the archive's files, and enter the fit as such."""
     # Pixels that coincide with the store's must not take in a neighbouring gap by rounding.
     edges = preprocessing.grid.edges
-    flux = kernels.rebin(spectrum.grid.centres, np.nan_to_num(spectrum.flux), edges)
+    flux = kernels.rebin(spectrum.grid.centres, np.nan_to_num(spectrum.flux32), edges)
     flux[np.isnan(flux)] = 0
     missing = np.isnan(spectrum.flux) & ~_blanked(spectrum.grid, preprocessing.blank)
     coverage = 1 - missing[spectrum.grid.between(edges[0], edges[-1])].mean()

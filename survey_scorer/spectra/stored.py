@@ -4,13 +4,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra import kernels
 from survey_scorer.spectra.continuum import mask_spikes
 from survey_scorer.spectra.exposure import Exposure, Observation
+from survey_scorer.spectra.float16 import narrowed, widened
 from survey_scorer.spectra.grid import STORE_GRID, STORE_GRIDS, Flux, Grid, Wavelengths
-from survey_scorer.spectra.measurements import Measurements, estimate_snr, measure, measure_lines
+from survey_scorer.spectra.measurements import (
+    Measurements,
+    estimate_resolving_power,
+    estimate_snr,
+    measure,
+    measure_lines,
+)
 from survey_scorer.spectra.resolution import LOWEST_ECHELLE, REFERENCE_WAVELENGTH
 from survey_scorer.spectra.velocity import find_peak
 
@@ -21,18 +29,27 @@ LOWEST_SNR = 1.0
 BRIDGE_ANGSTROM = 10.0
 #: Averaging over a tenth of a resolution element widens lines by only 0.2%.
 PIXELS_PER_ELEMENT = 10
+#: Rounding errors average out over many pixels. In a coarser spectrum they move scores by 1e-4.
+LOWEST_POWER_FOR_FLOAT16 = 30_000
 
 
 @dataclass(frozen=True)
 class StoredSpectrum:
-    flux: Flux
-    """On `grid` in the file's frame, over its median, with its spikes, and NaN in gaps."""
+    flux: NDArray[np.floating]
+    """On `grid` in the file's frame, over its median, with its spikes, and NaN in gaps.
+    It is float16 or float32, as the store holds it. Calculate with `flux32` or `despiked`."""
     measured: Measurements
     grid: Grid = STORE_GRID
 
+    @property
+    def flux32(self) -> Flux:
+        """The flux as float32."""
+        return widened(self.flux)
+
     @cached_property
     def despiked(self) -> Flux:
-        return mask_spikes(self.flux, self.grid)
+        """The flux as float32, with its spikes bridged."""
+        return mask_spikes(self.flux32, self.grid)
 
 
 def to_stored(exposure: Exposure) -> StoredSpectrum:
@@ -55,8 +72,11 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
     if snr < LOWEST_SNR:
         raise UnusableSpectrumError("no signal", f"the S/N is {snr:.1f}")
 
+    power = exposure.resolving_power or estimate_resolving_power(wavelength, None)
+    kept = narrowed(flux) if power >= LOWEST_POWER_FOR_FLOAT16 else flux
+    flux = widened(kept)  # so that a fresh spectrum gives exactly what a stored one does
     despiked = mask_spikes(flux, grid)
-    stored = StoredSpectrum(flux, measure(exposure, grid, flux, despiked, snr), grid)
+    stored = StoredSpectrum(kept, measure(exposure, grid, flux, despiked, snr), grid)
     vars(stored)["despiked"] = despiked  # fills the cache: it is a tenth of a spectrum's time
     return stored
 
@@ -68,7 +88,9 @@ def measure_again(stored: StoredSpectrum, observation: Observation) -> Measureme
     """
     grid, despiked = stored.grid, stored.despiked
     peak = find_peak(despiked, grid)
-    return measure_lines(stored.measured, peak, grid, stored.flux, despiked, observation.instrument)
+    return measure_lines(
+        stored.measured, peak, grid, stored.flux32, despiked, observation.instrument
+    )
 
 
 def _resample(wavelength: Wavelengths, flux: Flux, power: float | None) -> tuple[Grid, Flux]:

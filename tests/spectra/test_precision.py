@@ -92,11 +92,12 @@ def test_measuring_again_from_the_store_gives_what_a_fresh_reading_gives(exposur
     assert again == replace(fresh.measured, at_rest=None)
 
 
-def test_rounding_the_store_to_float16_keeps_the_velocity(exposure):
-    fresh = to_stored(exposure)
-    rounded = replace(fresh, flux=fresh.flux.astype(np.float16).astype(np.float32))
-    again = measure_again(rounded, exposure.observation)
-    assert again.rv_kms == pytest.approx(fresh.measured.rv_kms, abs=1e-4)
+def test_rounding_the_store_to_float16_keeps_the_velocity(exposure, monkeypatch):
+    rounded = to_stored(exposure)
+    monkeypatch.setattr("survey_scorer.spectra.stored.narrowed", lambda flux: flux)
+    exact = to_stored(exposure)
+    assert (rounded.flux.dtype, exact.flux.dtype) == (np.float16, np.float32)
+    assert rounded.measured.rv_kms == pytest.approx(exact.measured.rv_kms, abs=1e-4)
 
 
 def test_measuring_again_takes_back_a_velocity_that_it_cannot_find():

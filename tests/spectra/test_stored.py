@@ -73,7 +73,7 @@ def test_the_hk_index_is_one_for_a_flat_spectrum_there():
 def test_the_scale_of_the_flux_makes_no_difference(scale):
     exposure = observe(Star())
     scaled = to_stored(replace(exposure, flux=exposure.flux.astype(float) * scale))
-    np.testing.assert_allclose(scaled.flux, to_stored(exposure).flux, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(scaled.flux, to_stored(exposure).flux, rtol=1e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize("fill", [0, 1, 2, np.nan, "no rows", "a line"])
