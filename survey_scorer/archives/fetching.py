@@ -1,14 +1,16 @@
 """Fetching a listed file from whichever archive holds it, within a deadline."""
 
-import threading
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from functools import partial
 from urllib.parse import urlsplit
 
 from survey_scorer.archives import files
 from survey_scorer.archives.archive import T
+from survey_scorer.archives.deadlines import returns_within
+from survey_scorer.archives.disk import DiskArchive
+from survey_scorer.archives.folders import FolderArchive
 from survey_scorer.archives.listing import ARCHIVES, archive_of
 from survey_scorer.archives.source import SourceFile
 from survey_scorer.errors import FetchError, FileError
@@ -36,6 +38,8 @@ class Fetcher:
     def read(self, file: SourceFile, parse: Callable[[Content], T], *, limit: int) -> T:
         """What `parse` makes of the content of a file. See `Archive.read`."""
         archive = self._archives[archive_of(file.source)]
+        if type(archive) is FolderArchive and not is_url(file.source):
+            archive = DiskArchive()
         return self.in_time(file, partial(archive.read, file, parse, limit=limit))
 
     def probe(self, file: SourceFile) -> str | None:
@@ -50,12 +54,9 @@ class Fetcher:
         server = urlsplit(file.source).netloc if is_url(file.source) else ""
         if self._timeouts[server] >= MOST_TIMEOUTS_IN_A_ROW:
             raise FetchError(TIMED_OUT, f"not tried, since {MOST_TIMEOUTS_IN_A_ROW} others had")
-        # A read that hangs cannot be interrupted, so it gets a thread that can be left behind.
-        # Python would wait at exit for the threads of an executor.
         future: Future[T] = Future()
-        threading.Thread(target=_carry_out, args=(action, future), daemon=True).start()
         seconds = self.seconds_allowed(file)
-        if not wait([future], timeout=seconds).done:
+        if not returns_within(seconds, partial(_carry_out, action, future)):
             self._timeouts[server] += 1
             raise FetchError(TIMED_OUT, f"it was not read in {seconds:g} s")
         self._timeouts[server] = 0

@@ -39,7 +39,7 @@ def canonical(source: str) -> str:
 def fingerprint(source: str) -> str:
     """A file's size and date, as `size:date`. Raises `OSError` if it cannot be reached."""
     if not is_url(source):
-        return _local_fingerprint(Path(source).stat())
+        return _local_fingerprint(os.stat(source))  # noqa: PTH116  a Path would treble the time
     fs, path = filesystem(source)
     return _remote_fingerprint(fs.info(path))
 

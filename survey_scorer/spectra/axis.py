@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra.even_axis import Axis, even_axis
 from survey_scorer.spectra.grid import STORE_GRID, Wavelengths
 from survey_scorer.spectra.header import Header
 from survey_scorer.spectra.multispec import multispec_axis
@@ -17,7 +18,7 @@ _OTHER_AXIS = re.compile(
 )
 
 
-def image_axis(header: Header, pixels: int) -> Wavelengths:
+def image_axis(header: Header, pixels: int) -> Axis:
     """The axis of a 1-D image, in the file's own unit and medium."""
     kind = header.upper("CTYPE1")
     if kind.startswith("MULTISPE"):
@@ -36,11 +37,14 @@ def image_axis(header: Header, pixels: int) -> Wavelengths:
             "no wavelengths", "the image has no linear or logarithmic axis in CRVAL1 and CDELT1"
         )
     reference = header.number("CRPIX1")
-    axis = np.arange(pixels, dtype=np.float64)
-    axis -= 0 if reference is None else reference - 1
-    axis *= step
+    reference = 0 if reference is None else reference - 1
+    holds_logarithm = header.number("DC-FLAG") == 1 or kind.startswith("LOG") or 3.3 < start < 4.1
+    even = even_axis(start, step, pixels, reference)
+    if even and not holds_logarithm and not kind.endswith("-LOG"):
+        return even
     with np.errstate(all="ignore"):
-        if header.number("DC-FLAG") == 1 or kind.startswith("LOG") or 3.3 < start < 4.1:
+        axis = (np.arange(pixels, dtype=np.float64) - reference) * step
+        if holds_logarithm:
             if start > 100:
                 raise UnusableSpectrumError(
                     "no wavelengths", f"the axis is logarithmic, but CRVAL1 is {start}"
@@ -53,7 +57,7 @@ def image_axis(header: Header, pixels: int) -> Wavelengths:
     return axis
 
 
-def to_air_angstrom(axis: Wavelengths, unit: str | None, *, vacuum: bool) -> Wavelengths:
+def to_air_angstrom(axis: Axis, unit: str | None, *, vacuum: bool) -> Axis:
     """Convert a rising axis. Unit cards are often wrong, so one that puts the spectrum outside
     the optical gives way to a unit that puts it inside."""
     stated = ANGSTROMS_PER_UNIT.get((unit or "").lower(), 1.0)
@@ -63,8 +67,8 @@ def to_air_angstrom(axis: Wavelengths, unit: str | None, *, vacuum: bool) -> Wav
         if axis.size and axis[0] < STORE_GRID.end / factor and axis[-1] > STORE_GRID.start / factor
     )
     factor = next(optical, stated)
-    wavelength = axis if factor == 1 else axis * factor
-    return vacuum_to_air(wavelength) if vacuum else wavelength
+    wavelength = axis if factor == 1 else axis[:] * factor
+    return vacuum_to_air(wavelength[:]) if vacuum else wavelength
 
 
 def vacuum_to_air(wavelength: Wavelengths) -> Wavelengths:

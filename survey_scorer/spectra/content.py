@@ -1,14 +1,15 @@
 """The bytes of a file, held whole or fetched in ranges, and unpacked if they are gzipped."""
 
 import contextlib
-import gzip
 import io
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from gzip import BadGzipFile
 from pathlib import Path
 from typing import IO, Any
+
+from isal import igzip, isal_zlib
 
 from survey_scorer.errors import UnusableSpectrumError
 
@@ -21,7 +22,7 @@ _UNPACK_BYTES = 8 * 2**20
 
 @dataclass(frozen=True)
 class Ranges:
-    """A file that is too large to hold. It is sliced as bytes are, and each slice is fetched."""
+    """A file that is not held whole. It is sliced as bytes are, and each slice is fetched."""
 
     size: int
     fetch: Callable[[int, int], bytes]
@@ -60,9 +61,9 @@ def unpacked(content: Content) -> Iterator[Reader]:
         yield _slicing(content)
         return
     if isinstance(content, bytes):
-        stream = gzip.GzipFile(fileobj=io.BytesIO(content))
-    else:  # gzip asks for a few kB at a time, which is too little for a request to a server
-        stream = gzip.GzipFile(fileobj=io.BufferedReader(_Stream(content), _UNPACK_BYTES))
+        stream = igzip.IGzipFile(fileobj=io.BytesIO(content))
+    else:  # isal asks for 512 kB at a time, which is too little for a request to a server
+        stream = igzip.IGzipFile(fileobj=io.BufferedReader(_Stream(content), _UNPACK_BYTES))
     start = _gunzip(stream)
     if len(start) < _UNPACK_BYTES:
         yield _slicing(start)
@@ -84,7 +85,7 @@ def _slicing(content: Content) -> Reader:
     return lambda start, end: whole[start:end]
 
 
-def _unpacking(stream: gzip.GzipFile, kept: IO[bytes]) -> Reader:
+def _unpacking(stream: igzip.IGzipFile, kept: IO[bytes]) -> Reader:
     """Unpack only as far as is asked for, and keep it, since a gzip cannot be read backwards."""
 
     def read(start: int, end: int) -> bytes:
@@ -97,12 +98,12 @@ def _unpacking(stream: gzip.GzipFile, kept: IO[bytes]) -> Reader:
     return read
 
 
-def _gunzip(stream: gzip.GzipFile) -> bytes:
+def _gunzip(stream: igzip.IGzipFile) -> bytes:
     try:
         return stream.read(_UNPACK_BYTES)
     except EOFError:
         raise UnusableSpectrumError("cut short", "the gzip stream ends early") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
+    except (BadGzipFile, isal_zlib.error) as error:
         raise UnusableSpectrumError("damaged", f"gzip: {error}") from None
 
 
@@ -116,7 +117,7 @@ class _Stream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        found = self._ranges[self._position : self._position + len(buffer)]
+        found = self._ranges[self._position : self._position + min(len(buffer), _UNPACK_BYTES)]
         buffer[: len(found)] = found
         self._position += len(found)
         return len(found)

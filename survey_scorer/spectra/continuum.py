@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from survey_scorer.spectra import kernels
+from survey_scorer.spectra import kernels, masking
 from survey_scorer.spectra.grid import Flux, Grid
 
 CONTINUUM_QUANTILE = 0.9
@@ -24,7 +24,8 @@ def mean_continuum(flux: Flux, width: int) -> Flux:
 
 def percentile_continuum(flux: Flux, width: int) -> Flux:
     """A line through the 90th percentile of each `width` pixels."""
-    return _spread(kernels.window_quantiles(flux, width, CONTINUUM_QUANTILE), width, flux.size)
+    (levels,) = kernels.window_quantiles(flux, width, CONTINUUM_QUANTILE)
+    return _spread(levels, width, flux.size)
 
 
 def gaussian_continuum(flux: Flux, sigma: float) -> Flux:
@@ -43,19 +44,11 @@ def mask_spikes(flux: Flux, grid: Grid) -> Flux:
     "Far" follows the local scatter, from noise and from lines alike, so that neither is clipped:
     in pure noise the upper limit is over 6 sigma.
     """
-    top = kernels.window_quantiles(flux, SPIKE_WINDOW, CONTINUUM_QUANTILE)
-    margin = 4 * (top - kernels.window_quantiles(flux, SPIKE_WINDOW, 0.5)) + 0.1 * np.abs(top)
+    top, middle = kernels.window_quantiles(flux, SPIKE_WINDOW, CONTINUUM_QUANTILE, 0.5)
+    margin = 4 * (top - middle) + 0.1 * np.abs(top)
     highest = _spread(top + margin, SPIKE_WINDOW, flux.size)
     lowest = _spread(-margin, SPIKE_WINDOW, flux.size)
-    (spikes,) = np.nonzero((flux > highest) | (flux < lowest))
-    run = np.cumsum(np.diff(spikes, prepend=-2) > 1)
-    spikes = spikes[np.bincount(run)[run] * grid.step <= WIDEST_SPIKE]
-    if not spikes.size:
-        return flux
-    beside = np.setdiff1d(np.clip(np.r_[spikes - 1, spikes + 1], 0, flux.size - 1), spikes)
-    masked = flux.copy()
-    masked[spikes] = np.interp(spikes, beside, flux[beside])
-    return masked
+    return masking.bridge_outliers(flux, lowest, highest, int(WIDEST_SPIKE / grid.step))
 
 
 def _spread(levels: NDArray[np.floating], width: int, pixels: int) -> Flux:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.columns import Column
 from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra.even_axis import Axis, EvenAxis
 from survey_scorer.spectra.grid import Wavelengths
 
 #: 16 times a HARPS spectrum.
@@ -66,11 +67,25 @@ class Observation:
     ] = None
 
 
+class _AxisField:
+    """A field that is given an array or an `EvenAxis`, and always reads as an array."""
+
+    def __get__(self, exposure: "Exposure | None", owner: type) -> Wavelengths:
+        if exposure is None:
+            raise AttributeError  # which tells `dataclass` that the field has no default
+        if "_wavelengths" not in vars(exposure):
+            vars(exposure)["_wavelengths"] = exposure.axis[:]
+        return vars(exposure)["_wavelengths"]
+
+    def __set__(self, exposure: "Exposure", axis: Axis) -> None:
+        vars(exposure)["_axis"] = axis
+
+
 @dataclass(frozen=True)
 class Exposure:
-    wavelength_air: Wavelengths
-    """Centres of the pixels in Angstrom, strictly rising."""
-    flux: NDArray[np.floating]
+    wavelength_air: _AxisField = _AxisField()
+    """Centres of the pixels in Angstrom, strictly rising: an array, or an `EvenAxis`."""
+    flux: NDArray[np.floating]  # type: ignore[misc]  # the field above has no default
     """At any scale. NaN, or a run of one value, where there is a gap."""
     resolving_power: float | None = None
     """At 5500 A, if known."""
@@ -80,16 +95,22 @@ class Exposure:
     berv_kms: float | None = None
     """The barycentric correction that the pipeline says it applied."""
 
+    @property
+    def axis(self) -> Axis:
+        """The wavelengths as they were given, which spares building the array of an even axis."""
+        return vars(self)["_axis"]
+
     def __post_init__(self) -> None:
+        axis = self.axis
         check_pixels(self.flux.size)
-        if self.flux.ndim != 1 or self.flux.shape != self.wavelength_air.shape:
+        if self.flux.ndim != 1 or self.flux.shape != axis.shape:
             raise UnusableSpectrumError(
                 "no spectrum",
-                f"the flux has shape {self.flux.shape}, the axis {self.wavelength_air.shape}",
+                f"the flux has shape {self.flux.shape}, the axis {axis.shape}",
             )
         if self.flux.size < MIN_PIXELS:
             raise UnusableSpectrumError("no spectrum", f"only {self.flux.size} pixels")
-        if not (self.wavelength_air[1:] > self.wavelength_air[:-1]).all():
+        if not isinstance(axis, EvenAxis) and not (axis[1:] > axis[:-1]).all():
             raise UnusableSpectrumError(
                 "unmerged orders", "the wavelengths turn back or repeat; merge the orders first"
             )

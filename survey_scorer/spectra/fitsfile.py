@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.content import MAX_BYTES, MAX_FILE_BYTES, Reader, check_size
-from survey_scorer.spectra.header import CARD_BYTES, Header, keywords
+from survey_scorer.spectra.header import CARD_BYTES, Header, as_word, keywords
 
 BLOCK_BYTES = 2880
 #: A HARPS header has 90 blocks.
@@ -59,7 +59,7 @@ class Hdu:
         self._read, self._start = read, start
         cards = _header_cards(read, start)
         self._own = Header(cards)
-        self.header = Header(cards, inherit=primary) if primary else self._own
+        self.header = self._own.over(primary) if primary else self._own
         """Its cards, and under them those of the primary header."""
         self.name = self._own.upper("EXTNAME")
         self._data_start = start + _padded(len(cards) + CARD_BYTES)
@@ -187,6 +187,10 @@ class Hdu:
     def _cells(self, offset: int, kind: str, repeat: int) -> NDArray:
         rows, row_bytes = self.shape
         strides = row_bytes, np.dtype(kind).itemsize
+        if rows == 1:  # each column is then in one piece, so the others need not be read
+            check_size(self._size, MAX_BYTES)
+            column = self._data(offset, offset + repeat * strides[1])
+            return np.ndarray((1, repeat), kind, column)
         return np.ndarray((rows, repeat), kind, self._table, offset, strides)
 
     def _from_heap(self, name: str, descriptors: NDArray, kind: np.dtype) -> NDArray:
@@ -272,9 +276,9 @@ def _check_start(start: bytes) -> None:
 
 def _header_cards(read: Reader, start: int) -> bytes:
     """The cards of the header that begins at `start`, up to its END card."""
-    for blocks in 16, 256, MOST_HEADER_BLOCKS:
+    for blocks in 16, 128, MOST_HEADER_BLOCKS:
         cards = read(start, start + blocks * BLOCK_BYTES)
-        (ends,) = np.nonzero(keywords(cards) == b"END     ")
+        (ends,) = (keywords(cards) == as_word(b"END     ")).nonzero()
         if ends.size:
             return bytes(cards[: ends[0] * CARD_BYTES])
         if len(cards) < blocks * BLOCK_BYTES:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from survey_scorer.spectra.even_axis import pixels_within
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
 
@@ -39,10 +40,10 @@ def oxygen_offset(exposure: Exposure, expected_kms: float) -> float | None:
     """How far the oxygen is from the expected velocity, in km/s. None if it is not within 3."""
     lags = np.linspace(-8, 8, 65)
     places = np.outer(OXYGEN_LINES, 1 + (expected_kms + lags) / SPEED_OF_LIGHT_KMS)
-    band = slice(*np.searchsorted(exposure.wavelength_air, (places.min(), places.max())))
+    band = pixels_within(exposure.axis, places.min(), places.max())
     if band.start == band.stop:
         return None
-    profiles = np.interp(places, exposure.wavelength_air[band], exposure.flux[band], 0, 0)
+    profiles = np.interp(places, exposure.axis[band], exposure.flux[band], 0, 0)
     levels = profiles.mean(axis=1)
     present = np.isfinite(levels) & (levels > 0)
     if 2 * present.sum() < present.size:

@@ -2,14 +2,16 @@
 
 import math
 import re
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 CARD_BYTES = 80
 
 _VALUE = re.compile(
     r"""[^=]*=\s*
-    (?: '(?P<string>(?:[^']|'')*)'
+    (?: '(?P<string>[^']*(?:''[^']*)*)'
       | (?P<truth>[TF])
       | (?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:[DEde][+-]?\d+)?)
     )\s*(?:/(?P<comment>.*))?""",
@@ -17,9 +19,14 @@ _VALUE = re.compile(
 )
 
 
-def keywords(cards: bytes | memoryview) -> np.ndarray:
-    """The first eight bytes of each whole card."""
-    return np.ndarray(len(cards) // CARD_BYTES, "S8", cards, strides=CARD_BYTES)
+def keywords(cards: bytes | memoryview) -> NDArray[np.uint64]:
+    """The first eight bytes of each whole card, as a number. Those compare faster than text."""
+    return np.ndarray(len(cards) // CARD_BYTES, "<u8", cards, strides=CARD_BYTES)
+
+
+def as_word(eight_bytes: bytes) -> int:
+    """The number that `keywords` gives for some bytes."""
+    return int.from_bytes(eight_bytes, "little")
 
 
 class Header:
@@ -29,21 +36,27 @@ class Header:
     A keyword of over eight letters, or with a space, is looked for among the HIERARCH cards.
     """
 
-    def __init__(self, cards: bytes, *, inherit: "Header | None" = None) -> None:
-        self._cards, self._inherit = cards, inherit
+    def __init__(self, cards: bytes) -> None:
+        self._cards = cards
+        self._inherited: Header | None = None
+        self._texts: dict[str, str | None] = {}
         names = keywords(cards)
         self._count = names.size
-        plain = np.flatnonzero(names != b"HIERARCH")[::-1]  # so that the first of a name counts
-        self._places = dict(zip(names[plain].tolist(), (plain * CARD_BYTES).tolist(), strict=True))
+        plain = (names != as_word(b"HIERARCH")).nonzero()[0][::-1]  # so that the first one counts
+        self._places = dict(zip(names[plain].tolist(), plain.tolist(), strict=True))
+
+    def over(self, inherited: "Header") -> "Header":
+        """A header of these cards, and under them those of another."""
+        header = object.__new__(Header)
+        vars(header).update(vars(self), _inherited=inherited, _texts={})
+        return header
 
     def text(self, keyword: str) -> str | None:
         """The value as text, without the spaces around it. A truth value is `True` or `False`."""
-        card = self._parse(keyword)
-        if card is None:
-            return None
-        if card["truth"]:
-            return str(card["truth"] == "T")
-        return card["number"] or card["string"].replace("''", "'").strip() or None
+        if keyword not in self._texts:
+            card = self._parse(keyword)
+            self._texts[keyword] = _text_of(card) if card else None
+        return self._texts[keyword]
 
     def upper(self, keyword: str) -> str:
         """The value in capitals, or an empty string."""
@@ -51,8 +64,10 @@ class Header:
 
     def number(self, keyword: str) -> float | None:
         """The value as a finite number, also where the file has put it in quotes."""
+        if (text := self.text(keyword)) is None:
+            return None
         try:
-            value = float(self.upper(keyword).replace("D", "E"))
+            value = float(text.upper().replace("D", "E"))
         except ValueError:
             return None
         return value if math.isfinite(value) else None
@@ -70,20 +85,36 @@ class Header:
         return "".join(parts)
 
     def _parse(self, keyword: str) -> re.Match[str] | None:
-        start = self._find(keyword.encode())
-        if start is None:
-            return self._inherit._parse(keyword) if self._inherit else None
+        word = _plain_word(keyword)
+        place = self._find_hierarch(keyword) if word is None else self._places.get(word)
+        if place is None:
+            return self._inherited._parse(keyword) if self._inherited else None
+        start = place * CARD_BYTES
         return _VALUE.fullmatch(self._cards[start : start + CARD_BYTES].decode("latin-1"))
 
-    def _find(self, keyword: bytes) -> int | None:
-        if len(keyword) <= 8 and b" " not in keyword:
-            return self._places.get(keyword.ljust(8))
+    def _find_hierarch(self, keyword: str) -> int | None:
+        if len(self._places) == self._count:
+            return None
         # Comparing one word of every card is much faster than searching all the text.
-        card = b"HIERARCH " + keyword
-        start = min(len(card), CARD_BYTES) - 8
-        words = np.ndarray(self._count, "u8", self._cards, start if self._count else 0, CARD_BYTES)
-        (likely,) = np.nonzero(words == np.frombuffer(card, "u8", 1, start))
-        for place in (likely * CARD_BYTES).tolist():
-            if self._cards[place : place + CARD_BYTES].partition(b"=")[0].rstrip() == card:
+        card = b"HIERARCH " + keyword.encode()
+        offset = min(len(card), CARD_BYTES) - 8
+        words = np.ndarray(self._count, "<u8", self._cards, offset, CARD_BYTES)
+        for place in (words == as_word(card[offset : offset + 8])).nonzero()[0].tolist():
+            start = place * CARD_BYTES
+            if self._cards[start : start + CARD_BYTES].partition(b"=")[0].rstrip() == card:
                 return place
         return None
+
+
+@lru_cache(maxsize=1024)
+def _plain_word(keyword: str) -> int | None:
+    """What `keywords` gives for a keyword's card, or None if that would be a HIERARCH card."""
+    name = keyword.encode()
+    return as_word(name.ljust(8)) if len(name) <= 8 and b" " not in name else None
+
+
+def _text_of(card: re.Match[str]) -> str | None:
+    string, truth, number, _ = card.groups()
+    if truth:
+        return str(truth == "T")
+    return number or string.replace("''", "'").strip() or None

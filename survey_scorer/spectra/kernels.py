@@ -15,48 +15,29 @@ from survey_scorer.spectra.grid import Flux, Wavelengths
 
 F = TypeVar("F", bound=Callable)
 
-#: This many equal values in a row are a filled gap: measured flux never repeats so.
-CONSTANT_RUN = 10
-#: A step in wavelength this many times the one beside it is a gap with no rows.
-WAVELENGTH_JUMP = 5.0
 #: `blur` holds its width constant over this many pixels.
 BLUR_BLOCK = 256
-MISSING_KEY, INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
 
 inlined = numba.njit(inline="always")
 
 
 def kernel(function: F) -> F:
+    """Compile a function, whose sums may be taken in any order."""
     # The full set of fast-math flags would assume that there are no NaNs.
-    njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    return _compiled(function, fastmath={"reassoc", "contract"})
+
+
+def exact_kernel(function: F) -> F:
+    """Compile a function that rounds just as it is written, and so alike on every processor."""
+    return _compiled(function, fastmath=False)
+
+
+def _compiled(function: F, *, fastmath: set[str] | bool) -> F:
+    njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
     try:
         return cast(F, njit(function, cache=True))
     except RuntimeError:  # neither the install nor the home folder can hold a cache
         return cast(F, njit(function))
-
-
-@kernel
-def mask_gaps(wavelength: Wavelengths, flux: Flux) -> Flux:
-    """Mask infinities, runs of one value, and the two pixels beside a jump in wavelength."""
-    masked = np.empty_like(flux)
-    for i in range(flux.size):
-        masked[i] = flux[i] if np.isfinite(flux[i]) else np.nan
-    stride, end = CONSTANT_RUN // 2, 0
-    for probe in range(0, flux.size - stride, stride):  # a long run holds two of these pixels
-        if flux[probe] == flux[probe + stride] and probe >= end:
-            start = end = probe
-            while start > 0 and flux[start - 1] == flux[probe]:
-                start -= 1
-            while end < flux.size and flux[end] == flux[probe]:
-                end += 1
-            if end - start >= CONSTANT_RUN:
-                masked[start:end] = np.nan
-    blue, centre, red, inner = wavelength[:-2], wavelength[1:-1], wavelength[2:], masked[1:-1]
-    for i in range(inner.size):
-        before, after = centre[i] - blue[i], red[i] - centre[i]
-        jump = max(before, after) > WAVELENGTH_JUMP * min(before, after)
-        inner[i] = np.nan if jump else inner[i]
-    return masked
 
 
 @kernel
@@ -170,78 +151,88 @@ def window_means(flux: Flux, width: int) -> Flux:
     return means
 
 
+def window_quantiles(flux: Flux, width: int, *quantiles: float) -> list[Flux]:
+    """Quantiles (NumPy's `lower`) of each `width` pixels; NaN if under a quarter are present."""
+    padded = np.empty(-(-flux.size // width) * width, dtype=np.float32)
+    padded[: flux.size], padded[flux.size :] = flux, np.nan
+    windows = padded.reshape(-1, width)
+    windows.sort()  # NumPy's is vectorised, and puts NaN last
+    return [_quantile_of_sorted(windows, float(quantile)) for quantile in quantiles]
+
+
 @kernel
-def window_quantiles(flux: Flux, width: int, quantile: float) -> Flux:
-    """A quantile (NumPy's `lower`) of each `width` pixels; NaN if under a quarter are present.
-
-    It bisects on the value and counts, which vectorises where sorting does not. It does so on
-    integers that sort as the floats do, since those have no NaN to hinder the compiler.
-    """
-    quantiles = np.full(-(-flux.size // width), np.nan, dtype=np.float32)
-    bits, quantile_bits = flux.view(np.int32), quantiles.view(np.int32)
-    keys = np.empty(-(-width // 32) * 32, dtype=np.int32)  # whole vectors, so no slow remainder
-    for index in range(quantiles.size):
-        window = bits[index * width : (index + 1) * width]
-        keys[window.size :] = MISSING_KEY
-        for i in range(window.size):
-            missing = window[i] & MISSING_KEY > INFINITY_BITS
-            keys[i] = MISSING_KEY if missing else _sort_key(window[i])
-        present = _count_up_to(keys, INFINITY_BITS)
-        if 4 * present < width:
-            continue
-        rank = int(quantile * (present - 1)) + 1
-        # Fewer than `rank` keys lie up to `low`, and `over` >= `rank` of them up to `high`.
-        low, high, over = keys.min() - 1, _largest_up_to(keys, INFINITY_BITS), present
-        while over > rank and high - low > 1:
-            middle = (low + high) >> 1
-            count = _count_up_to(keys, middle)
-            low, high, over = (middle, high, over) if count < rank else (low, middle, count)
-        quantile_bits[index] = _sort_key(_largest_up_to(keys, high))
+def _quantile_of_sorted(windows: Flux, quantile: float) -> Flux:
+    count, width = windows.shape
+    quantiles = np.empty(count, dtype=np.float32)
+    for index in range(count):
+        present = width
+        while present and np.isnan(windows[index, present - 1]):
+            present -= 1
+        enough = 4 * present >= width
+        quantiles[index] = windows[index, int(quantile * (present - 1))] if enough else np.nan
     return quantiles
-
-
-@inlined
-def _sort_key(bits: int) -> np.int32:
-    """Its own inverse."""
-    return np.int32(bits ^ ((bits >> 31) & MISSING_KEY))
-
-
-@inlined
-def _count_up_to(keys: NDArray[np.int32], limit: int) -> int:
-    count, narrow_limit = np.int32(0), np.int32(limit)
-    for i in range(keys.size):
-        count = np.int32(count + (keys[i] <= narrow_limit))  # numba would widen it to 64 bits
-    return int(count)
-
-
-@inlined
-def _largest_up_to(keys: NDArray[np.int32], limit: int) -> int:
-    least = largest = np.int32(-MISSING_KEY)
-    for i in range(keys.size):
-        largest = max(largest, keys[i] if keys[i] <= np.int32(limit) else least)
-    return int(largest)
 
 
 @kernel
 def spread(levels: Flux, width: int, pixels: int) -> Flux:
     """Interpolate linearly between the centres of windows, holding the level beyond the ends."""
-    curve = np.full(pixels, levels[-1], dtype=np.float32)
+    curve = np.empty(pixels, dtype=np.float32)
     first = width // 2
-    curve[:first] = levels[0]
+    curve[:first], curve[first + (levels.size - 1) * width :] = levels[0], levels[-1]
     phase = np.float32(first - (width - 1) / 2)
     for index in range(levels.size - 1):
         segment = curve[first + index * width : first + (index + 1) * width]
         level, slope = levels[index], (levels[index + 1] - levels[index]) / np.float32(width)
         for i in range(segment.size):
-            segment[i] = level + slope * (np.float32(i) + phase)
+            segment[i] = level + slope * (np.float32(np.int32(i)) + phase)
     return curve
+
+
+@kernel
+def to_depth(flux: Flux, continuum: Flux, width: int) -> Flux:
+    """Turn the flux into its depth below the continuum, within -1 and 1, and give its local means.
+
+    The depth is NaN where the continuum is not above zero. A mean is that of `width` pixels and of
+    one more with no depth, so it is 0 where all are missing.
+    """
+    zero, one, nan = np.float32(0), np.float32(1), np.float32(np.nan)
+    means = np.empty(flux.size // width, dtype=np.float32)
+    for index in range(means.size):
+        window, level = flux[index * width : (index + 1) * width], continuum[index * width :]
+        total = present = zero
+        for i in range(window.size):
+            depth = one - window[i] / level[i]
+            depth = -one if depth < -one else depth
+            depth = one if depth > one else depth
+            depth = depth if level[i] > zero else nan
+            window[i] = depth
+            total += zero if np.isnan(depth) else depth
+            present += zero if np.isnan(depth) else one
+        means[index] = total / (present + one)
+    return means
+
+
+@kernel
+def subtract_or_zero(values: Flux, levels: Flux) -> None:
+    """Subtract `levels` from `values` in place, and put 0 where either is missing."""
+    for i in range(values.size):
+        difference = values[i] - levels[i]
+        values[i] = np.float32(0) if np.isnan(difference) else difference
 
 
 @kernel
 def cross_correlate(depth: Flux, lines: NDArray[np.int64], weights: Flux, reach: int) -> Flux:
     """The weighted sum of `depth` at the pixels `lines`, for each lag from -reach to +reach."""
     correlation = np.zeros(2 * reach + 1, dtype=np.float32)
-    for index in range(lines.size):
+    in_fours = lines.size // 4 * 4  # four lines in a pass spare most loads and stores of the sum
+    for index in range(0, in_fours, 4):
+        a, b = depth[lines[index] - reach :], depth[lines[index + 1] - reach :]
+        c, d = depth[lines[index + 2] - reach :], depth[lines[index + 3] - reach :]
+        of_a, of_b = weights[index], weights[index + 1]
+        of_c, of_d = weights[index + 2], weights[index + 3]
+        for lag in range(correlation.size):
+            correlation[lag] += of_a * a[lag] + of_b * b[lag] + of_c * c[lag] + of_d * d[lag]
+    for index in range(in_fours, lines.size):
         around, weight = depth[lines[index] - reach :], weights[index]
         for lag in range(correlation.size):
             correlation[lag] += weight * around[lag]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from survey_scorer.spectra import continuum, kernels
+from survey_scorer.spectra import continuum, kernels, masking
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import Flux, Grid, Wavelengths
 from survey_scorer.spectra.reading import read_spectrum
@@ -35,7 +35,9 @@ def solar_lines() -> tuple[Wavelengths, Flux]:
 
 def measure_lines(exposure: Exposure) -> tuple[Wavelengths, Flux]:
     """Place each local minimum of the normalised flux with a parabola."""
-    flux = kernels.mask_gaps(exposure.wavelength_air, exposure.flux.astype(np.float32))
+    flux = exposure.flux.astype(np.float32)
+    masking.mask_filled(flux)
+    masking.mask_jumps(exposure.wavelength_air, flux)
     flux = kernels.rebin(exposure.wavelength_air, flux, GRID.edges)
     flux = kernels.blur(flux, np.full(flux.size, 1.0))
     depth = 1 - continuum.divide(flux, continuum.percentile_continuum(flux, 600))

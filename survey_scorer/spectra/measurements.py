@@ -6,14 +6,19 @@ from typing import Annotated
 import numpy as np
 
 from survey_scorer.columns import Column
+from survey_scorer.spectra.even_axis import Axis, pixels_within
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.frame import seems_at_rest
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
+from survey_scorer.spectra.kernels import exact_kernel, kernel
+from survey_scorer.spectra.medians import median
 from survey_scorer.spectra.precision import precise_velocity
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
 from survey_scorer.spectra.velocity import Peak, find_peak
 
 SIXTH_DIFFERENCE = np.array([1, -6, 15, -20, 15, -6, 1], dtype=np.float32)
+#: The factor by which that difference multiplies noise.
+NOISE_GAIN = np.linalg.norm(SIXTH_DIFFERENCE)
 CA_K, CA_H = 3933.664, 3968.470
 #: Below this the cores of H and K are filled in by the instrument.
 LOWEST_POWER_FOR_CA_HK = 20_000
@@ -59,7 +64,7 @@ class Measurements:
 def measure(exposure: Exposure, grid: Grid, flux: Flux, despiked: Flux, snr: float) -> Measurements:
     """Measure an exposure from its flux on `grid`, with and without its spikes."""
     peak = find_peak(despiked, grid)
-    power = exposure.resolving_power or estimate_resolving_power(exposure.wavelength_air, peak)
+    power = exposure.resolving_power or estimate_resolving_power(exposure.axis, peak)
     instrument = exposure.observation.instrument
     measured = measure_lines(Measurements(snr, power), peak, grid, flux, despiked, instrument)
     if measured.rv_kms is None or measured.rv_error_kms is None:
@@ -97,34 +102,44 @@ def measure_lines(
     )
 
 
-def estimate_snr(wavelength: Wavelengths, flux: Flux) -> float:
+def estimate_snr(wavelength: Axis, flux: Flux) -> float:
     """Median flux over median noise in the store's range, from about 4,000 pixels.
 
     Like DER_SNR (Stoehr et al. 2008) it takes differences of every other pixel, since neighbours
     are correlated. It takes the sixth and not the second, which mistakes lines for noise.
     """
-    first, last = np.searchsorted(wavelength, (STORE_GRID.start, STORE_GRID.end))
-    if last - first < 13:
+    flux = flux[pixels_within(wavelength, STORE_GRID.start, STORE_GRID.end)]
+    noise, signal = _sixth_differences(flux, max(flux.size // 4000, 1))
+    if not noise.size:
         return 0.0
-    stride = max((last - first) // 4000, 1)
-    around = np.lib.stride_tricks.sliding_window_view(flux[first:last], 13)[::stride, ::2]
-    noise = np.abs((around * SIXTH_DIFFERENCE).sum(axis=1))
-    present = ~np.isnan(noise)
-    if not present.any():
-        return 0.0
-    sigma = 1.4826 * float(np.median(noise[present]) / np.linalg.norm(SIXTH_DIFFERENCE))
+    sigma = 1.4826 * float(median(noise) / NOISE_GAIN)
     # Noise below float32's rounding cannot be measured.
-    return float(np.median(around[present, 3])) / max(sigma, 1e-7)
+    return median(signal) / max(sigma, 1e-7)
 
 
-def estimate_resolving_power(wavelength: Wavelengths, peak: Peak | None) -> float:
+@exact_kernel  # `runs.moves` knows a file that an earlier version read by six digits of its S/N
+def _sixth_differences(flux: Flux, stride: int) -> tuple[Flux, Flux]:
+    """At every `stride` pixels, the size of the difference and the flux, unless one is missing."""
+    noise = np.empty(flux.size // stride + 1, dtype=np.float32)
+    signal, count = np.empty_like(noise), 0
+    for first in range(0, flux.size - 12, stride):
+        difference = np.float32(0)
+        for term in range(7):
+            difference += SIXTH_DIFFERENCE[term] * flux[np.uint64(first + 2 * term)]
+        if not np.isnan(difference):
+            noise[count], signal[count] = abs(difference), flux[first + 6]
+            count += 1
+    return noise[:count], signal[:count]
+
+
+def estimate_resolving_power(wavelength: Axis, peak: Peak | None) -> float:
     """For a file that states none: three pixels to a resolution element, up to that of HARPS.
 
     A finely sampled spectrum with broad lines may be of a fast rotator, but it may as well
     have been interpolated from a coarse one, so it is taken to be no sharper than its lines.
     """
-    middle = np.clip(np.searchsorted(wavelength, REFERENCE_WAVELENGTH), 25, wavelength.size - 25)
-    pixel = float(np.median(np.diff(wavelength[middle - 25 : middle + 25])))
+    middle = min(max(int(wavelength.searchsorted(REFERENCE_WAVELENGTH)), 25), wavelength.size - 25)
+    pixel = median(np.diff(wavelength[middle - 25 : middle + 25]))
     power = min(REFERENCE_WAVELENGTH / (3 * pixel), RESOLVING_POWER["HARPS"])
     if peak and peak.fwhm_kms > max(WIDEST_SHARP_LINES_KMS, 1.5 * SPEED_OF_LIGHT_KMS / power):
         return SPEED_OF_LIGHT_KMS / peak.fwhm_kms
@@ -142,13 +157,29 @@ def measure_ca_hk(flux: Flux, rv_kms: float) -> float | None:
         pixels = STORE_GRID.between(
             (centre - half_width) * doppler, (centre + half_width) * doppler
         )
-        distance = np.abs(STORE_GRID.centres[pixels] / doppler - centre) / half_width
-        weights = np.maximum(1 - distance, 0) if triangle else np.ones_like(distance)
-        present = ~np.isnan(flux[pixels])
-        if present.mean() < 0.8:
-            return np.nan
-        return float(flux[pixels][present] @ weights[present] / weights[present].sum())
+        return _band_mean(
+            flux[pixels],
+            STORE_GRID.centres[pixels],
+            centre * doppler,
+            half_width * doppler,
+            triangle,
+        )
 
     cores = band(CA_K, 1.09, triangle=True) + band(CA_H, 1.09, triangle=True)
     reference = band(3901.07, 10, triangle=False) + band(4001.07, 10, triangle=False)
     return cores / reference if cores > 0 and reference > 0 else None
+
+
+@kernel
+def _band_mean(
+    flux: Flux, wavelength: Wavelengths, centre: float, half_width: float, triangle: bool
+) -> float:
+    """The mean flux, with triangular or equal weights. NaN if under 80% of it is present."""
+    total = weights = present = 0.0
+    for i in range(flux.size):
+        weight = max(1 - abs(wavelength[i] - centre) / half_width, 0.0) if triangle else 1.0
+        if not np.isnan(flux[i]):
+            total += weight * flux[i]
+            weights += weight
+            present += 1
+    return total / weights if present / flux.size >= 0.8 else np.nan

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
-from survey_scorer.spectra import kernels
+from survey_scorer.spectra import kernels, masking
 from survey_scorer.spectra.continuum import mask_spikes
+from survey_scorer.spectra.even_axis import Axis, EvenAxis, as_even, pixels_within
 from survey_scorer.spectra.exposure import Exposure, Observation
 from survey_scorer.spectra.float16 import narrowed, widened
-from survey_scorer.spectra.grid import STORE_GRID, STORE_GRIDS, Flux, Grid, Wavelengths
+from survey_scorer.spectra.grid import STORE_GRID, STORE_GRIDS, Flux, Grid
 from survey_scorer.spectra.measurements import (
     Measurements,
     estimate_resolving_power,
@@ -19,6 +20,8 @@ from survey_scorer.spectra.measurements import (
     measure,
     measure_lines,
 )
+from survey_scorer.spectra.medians import typical_size
+from survey_scorer.spectra.resampling import rebin_to_grid
 from survey_scorer.spectra.resolution import LOWEST_ECHELLE, REFERENCE_WAVELENGTH
 from survey_scorer.spectra.velocity import find_peak
 
@@ -54,13 +57,18 @@ class StoredSpectrum:
 
 def to_stored(exposure: Exposure) -> StoredSpectrum:
     """Resample and measure. Raises `UnusableSpectrumError` if no model could use the result."""
-    wavelength = np.ascontiguousarray(exposure.wavelength_air, dtype=np.float64)
-    native = kernels.mask_gaps(wavelength, _rescale(exposure))
+    wavelength = exposure.axis
+    if not isinstance(wavelength, EvenAxis):
+        wavelength = np.ascontiguousarray(wavelength, dtype=np.float64)
+        wavelength = as_even(wavelength) or wavelength
+    native = _rescale(wavelength, exposure.flux)
+    masking.mask_filled(native)
+    if not isinstance(wavelength, EvenAxis):
+        masking.mask_jumps(wavelength, native)
     grid, flux = _resample(wavelength, native, exposure.resolving_power)
-    _mask_bridged_gaps(flux, round(BRIDGE_ANGSTROM / grid.step))
+    flux = masking.without_straight_lines(flux, round(BRIDGE_ANGSTROM / grid.step))
 
-    present = np.count_nonzero(~np.isnan(flux))
-    wild = np.count_nonzero(np.abs(flux) > WILD_FLUX)
+    present, wild = masking.count_present_and_beyond(flux, WILD_FLUX)
     if wild > WILD_SHARE * present:
         raise UnusableSpectrumError(
             "corrupt flux",
@@ -93,45 +101,36 @@ def measure_again(stored: StoredSpectrum, observation: Observation) -> Measureme
     )
 
 
-def _resample(wavelength: Wavelengths, flux: Flux, power: float | None) -> tuple[Grid, Flux]:
+def _resample(axis: Axis, flux: Flux, power: float | None) -> tuple[Grid, Flux]:
     """Put a spectrum on the coarsest of the store's grids that loses none of its detail."""
     if power and power >= LOWEST_ECHELLE:
-        return STORE_GRID, kernels.rebin(wavelength, flux, STORE_GRID.edges)
-    first, last = np.searchsorted(wavelength, (STORE_GRID.start, STORE_GRID.end))
-    narrowest = np.diff(wavelength[first:last]).min()
+        return STORE_GRID, rebin_to_grid(axis, flux, STORE_GRID)
+    inside = axis[pixels_within(axis, STORE_GRID.start, STORE_GRID.end)]
+    narrowest = (inside[1:] - inside[:-1]).min()
     allowed = max(narrowest, REFERENCE_WAVELENGTH / power / PIXELS_PER_ELEMENT if power else 0)
     grid = next((grid for grid in reversed(STORE_GRIDS) if grid.step <= allowed), STORE_GRID)
-    if grid != STORE_GRID:  # no line is black at this resolution, so a zero stands for a bad pixel
-        flux = np.where(flux == 0, np.nan, flux)
-    resampled = kernels.rebin(wavelength, flux, grid.edges)
-    if grid != STORE_GRID and grid.step <= narrowest:
+    if grid is STORE_GRID:
+        return grid, rebin_to_grid(axis, flux, grid)
+    # No line is black at this resolution, so a zero stands for a bad pixel.
+    flux = np.where(flux == 0, np.nan, flux)
+    resampled = rebin_to_grid(axis, flux, grid)
+    if grid.step <= narrowest:
         # Sharing flux between pixels of like size would widen the lines by several per cent.
-        resampled = kernels.interpolate(wavelength, flux, grid.centres, resampled)
+        resampled = kernels.interpolate(axis[:], flux, grid.centres, resampled)
     return grid, resampled
 
 
-def _mask_bridged_gaps(flux: Flux, shortest: int) -> None:
-    """Someone who interpolates a spectrum onto a grid draws a straight line across each gap."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        straight = np.abs(flux[:-2] + flux[2:] - 2 * flux[1:-1]) < 1e-5 * np.abs(flux[1:-1])
-    changes = np.flatnonzero(np.diff(straight, prepend=False, append=False))
-    for start, end in changes.reshape(-1, 2)[changes[1::2] - changes[::2] >= shortest]:
-        flux[start : end + 2] = np.nan
-
-
-def _rescale(exposure: Exposure) -> Flux:
-    """Divide by the median, so that any unit of flux fits in float32."""
-    wavelength = exposure.wavelength_air
-    first, last = np.searchsorted(wavelength, (STORE_GRID.start, STORE_GRID.end))
-    if last - first < 2:
+def _rescale(axis: Axis, flux: NDArray) -> Flux:
+    """A copy that is divided by its median, so that any unit of flux fits in float32."""
+    inside = flux[pixels_within(axis, STORE_GRID.start, STORE_GRID.end)]
+    if inside.size < 2:
         raise UnusableSpectrumError(
             "too little coverage",
-            f"{wavelength[0]:.0f}-{wavelength[-1]:.0f} A lies outside "
+            f"{axis[0]:.0f}-{axis[-1]:.0f} A lies outside "
             f"{STORE_GRID.start:.0f}-{STORE_GRID.end:.0f} A",
         )
-    sample = np.abs(exposure.flux[first : last : max((last - first) // 2000, 1)].astype(float))
-    sample = sample[(sample > 0) & (sample < np.inf)]
-    if not sample.size:
+    level = typical_size(np.abs(inside[:: max(inside.size // 2000, 1)].astype(float)))
+    if level is None:
         raise UnusableSpectrumError("no signal", "the flux is all zero or NaN")
     with np.errstate(over="ignore", invalid="ignore"):
-        return (exposure.flux / float(np.median(sample))).astype(np.float32, copy=False)
+        return (flux / level).astype(np.float32, copy=False)

@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 from survey_scorer.spectra import continuum, kernels
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
 from survey_scorer.spectra.lines import solar_lines
+from survey_scorer.spectra.medians import median
 from survey_scorer.spectra.preprocessing import BLANKED_BANDS
+from survey_scorer.spectra.resampling import Rebinning
 
 MAX_VELOCITY_KMS = 500.0
 #: Lags beyond the search show what no match looks like, even beside a very broad peak.
 REACH_KMS = 1000.0
 STEP_KMS = 2.0
+#: The continuum and the mean depth are taken over this many steps.
+WINDOW = 512
 #: Bluer lines are too blended, and cool stars too faint there.
 BLUE, RED = 4400.0, 6800.0
 #: A peak counts when it stands this many times the scatter above the rest.
@@ -50,10 +54,10 @@ def find_peak(flux: Flux, grid: Grid = STORE_GRID) -> Peak | None:
 def _highest_peak(correlation: Flux) -> Peak | None:
     reach = correlation.size // 2
     search = round(MAX_VELOCITY_KMS / STEP_KMS) + 1
-    top = reach - search + int(np.argmax(correlation[reach - search : reach + search + 1]))
-    correlation -= np.median(correlation)
+    top = reach - search + int(correlation[reach - search : reach + search + 1].argmax())
+    correlation -= median(correlation)
     height = correlation[top]
-    scatter = 1.4826 * np.median(np.abs(correlation))
+    scatter = 1.4826 * median(np.abs(correlation))
     if height < correlation.max() or not height > MIN_SIGNIFICANCE * scatter:
         return None
 
@@ -73,17 +77,17 @@ def _highest_peak(correlation: Flux) -> Peak | None:
 
 def correlate(flux: Flux, grid: Grid, *, hydrogen: bool = False) -> Flux:
     """The cross-correlation function, in steps of `STEP_KMS` about zero velocity."""
-    edges, lines, weights = _template(hydrogen)
-    flux = kernels.rebin(grid.centres, flux, edges)
-    depth = 1 - continuum.divide(flux, continuum.percentile_continuum(flux, 512))
-    np.clip(depth, -1, 1, out=depth)
+    _, lines, weights = _template(hydrogen)
+    depth = _rebinning(grid).apply(flux)
+    means = kernels.to_depth(depth, continuum.percentile_continuum(depth, WINDOW), WINDOW)
     # Without its local mean, the crowding of lines in the blue would tilt the correlation.
-    missing = np.isnan(depth)
-    depth[missing] = 0
-    windows = depth.reshape(-1, 512).sum(axis=1) / (513 - missing.reshape(-1, 512).sum(axis=1))
-    depth -= kernels.spread(windows.astype(np.float32), 512, depth.size)
-    depth[missing] = 0
+    kernels.subtract_or_zero(depth, kernels.spread(means, WINDOW, depth.size))
     return kernels.cross_correlate(depth, lines, weights, round(REACH_KMS / STEP_KMS))
+
+
+@cache
+def _rebinning(grid: Grid) -> Rebinning:
+    return Rebinning.between(grid, _template(False)[0])
 
 
 @cache
@@ -91,7 +95,7 @@ def _template(hydrogen: bool) -> tuple[Wavelengths, NDArray[np.int64], Flux]:
     """Edges evenly spaced in velocity, the pixel of each line among them, and its weight."""
     step = STEP_KMS / SPEED_OF_LIGHT_KMS
     margin = round(REACH_KMS / STEP_KMS) + 1
-    pixels = -(-(int(np.log(RED / BLUE) / step) + 2 * margin) // 512) * 512
+    pixels = -(-(int(np.log(RED / BLUE) / step) + 2 * margin) // WINDOW) * WINDOW
     edges = BLUE * np.exp(step * (np.arange(pixels + 1) - margin))
     wavelength, depth = mask_lines(BLUE)
     if hydrogen:
@@ -113,7 +117,7 @@ def mask_lines(
 
 def _distance_to(flank: Flux, level: float) -> float:
     """How many pixels from its top a flank first falls to `level`."""
-    (below,) = np.nonzero(flank <= level)
+    (below,) = (flank <= level).nonzero()
     if not below.size:
         return float(flank.size)
     after = below[0]

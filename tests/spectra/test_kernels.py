@@ -1,6 +1,5 @@
 """Each kernel against a plain NumPy twin, and against specutils where it has the same job."""
 
-import itertools
 import warnings
 
 import astropy.units as u
@@ -14,6 +13,7 @@ from specutils.manipulation import FluxConservingResampler
 
 from survey_scorer.spectra import kernels
 from survey_scorer.spectra.grid import PAPER_GRID, Grid
+from survey_scorer.spectra.medians import median, typical_size
 from survey_scorer.spectra.reading import read_spectrum
 
 seeds = st.integers(0, 2**32 - 1)
@@ -81,23 +81,6 @@ def test_rebin_conserves_flux_and_agrees_with_specutils():
     np.testing.assert_allclose(rebinned, specutils_rebin(wavelength, flux, grid), atol=1e-6)
 
 
-@given(seeds)
-def test_mask_gaps_equals_its_twin(seed):
-    rng, flux = noisy(seed)
-    for start in (0, *rng.integers(0, flux.size, 4), flux.size - 10):
-        flux[start : start + rng.integers(5, 15)] = rng.integers(3)
-    flux[rng.integers(flux.size)] = np.inf
-    steps = np.where(rng.random(flux.size - 1) < 0.01, 40.0, 1.0)
-
-    expected = []
-    for value, run in itertools.groupby(flux):
-        length = len(list(run))
-        expected += [value if np.isfinite(value) and length < 10 else np.nan] * length
-    expected = np.array(expected)
-    expected[1:-1][steps[1:] != steps[:-1]] = np.nan
-    np.testing.assert_array_equal(kernels.mask_gaps(np.r_[0, np.cumsum(steps)], flux), expected)
-
-
 @given(seeds, st.floats(0.3, 20))
 def test_blur_equals_a_convolution_that_leaves_out_missing_pixels(seed, sigma):
     _, flux = noisy(seed)
@@ -130,7 +113,7 @@ def test_window_quantiles_equal_numpys(seed, width, quantile, missing, tied):
         present = np.sort(flux[start : start + width][~np.isnan(flux[start : start + width])])
         enough = 4 * present.size >= width
         expected.append(np.quantile(present, quantile, method="lower") if enough else np.nan)
-    np.testing.assert_array_equal(kernels.window_quantiles(flux, width, quantile), expected)
+    np.testing.assert_array_equal(kernels.window_quantiles(flux, width, quantile)[0], expected)
 
 
 @given(seeds, st.integers(1, 250), st.sampled_from([0, 0.1, 0.7]))
@@ -147,6 +130,28 @@ def test_spread_equals_linear_interpolation(seed, width, pixels):
     centres = width * np.arange(levels.size) + (width - 1) / 2
     expected = np.interp(np.arange(pixels), centres, levels)
     np.testing.assert_allclose(kernels.spread(levels, width, pixels), expected, atol=1e-5)
+
+
+@given(seeds, st.sampled_from([7, 100]))
+def test_depth_and_its_local_means_equal_their_twins(seed, width):
+    rng, flux = noisy(seed)
+    flux[:100] = np.nan
+    continuum = rng.uniform(-0.1, 1.5, flux.size).astype("f4")
+    depth = np.clip(1 - flux / np.where(continuum > 0, continuum, np.nan), -1, 1)
+    windows = depth.reshape(-1, width)
+    means = np.nansum(windows, axis=1) / (np.isfinite(windows).sum(axis=1) + 1)
+    np.testing.assert_allclose(kernels.to_depth(flux, continuum, width), means, atol=1e-6)
+    kernels.subtract_or_zero(flux, continuum)
+    np.testing.assert_allclose(flux, np.nan_to_num(depth - continuum), atol=1e-6)
+
+
+@given(seeds, st.integers(1, 40))
+def test_medians_equal_numpys(seed, size):
+    _, flux = noisy(seed, size, missing=0)
+    assert median(flux) == np.median(flux)
+    positive = np.abs(flux).astype(float)
+    assert typical_size(np.r_[np.inf, np.nan, 0, positive, -1]) == np.median(positive)
+    assert typical_size(-positive) is None
 
 
 @given(seeds)

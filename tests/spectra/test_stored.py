@@ -10,7 +10,7 @@ from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.flags import is_sunlight, quality_flags
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID
-from survey_scorer.spectra.measurements import Measurements
+from survey_scorer.spectra.measurements import Measurements, estimate_snr, measure_ca_hk
 from survey_scorer.spectra.reading import read_spectrum
 from survey_scorer.spectra.stored import to_stored
 from tests.survey_files import VACUUM, dwarf
@@ -58,6 +58,29 @@ def test_a_second_star_makes_the_lines_double():
 @pytest.mark.parametrize("snr", [5, 50, 500])
 def test_snr_is_signal_over_noise(snr):
     assert to_stored(Exposure(WAVE, noise(snr, 1))).measured.snr == pytest.approx(snr, rel=0.06)
+
+
+@pytest.mark.parametrize("snr", [5, 5000])
+def test_snr_is_that_of_version_1_to_the_last_bit(snr):
+    """`runs.moves` follows a file that was read by that version by its S/N."""
+    flux = noise(1, 1 / snr).astype("f4")
+    flux[::1001] = np.nan
+    weights = np.array([1, -6, 15, -20, 15, -6, 1], dtype="f4")
+    around = np.lib.stride_tricks.sliding_window_view(flux, 13)[:: flux.size // 4000, ::2]
+    sizes = np.abs((around * weights).sum(axis=1))
+    sigma = 1.4826 * float(np.nanmedian(sizes) / np.linalg.norm(weights))
+    assert estimate_snr(WAVE, flux) == float(np.median(around[sizes >= 0, 3])) / sigma
+
+
+def test_the_hk_index_is_a_ratio_of_weighted_means_and_needs_most_of_each_band():
+    flux = np.random.default_rng(0).uniform(0.5, 1.5, STORE_GRID.pixels).astype("f4")
+    rest = STORE_GRID.centres / (1 + 50 / SPEED_OF_LIGHT_KMS)
+    triangles = (np.maximum(1 - np.abs(rest - line) / 1.09, 0) for line in (3933.664, 3968.470))
+    cores = sum(np.average(flux, weights=triangle) for triangle in triangles)
+    reference = sum(flux[np.abs(rest - band) < 10.015].mean() for band in (3901.07, 4001.07))
+    assert measure_ca_hk(flux, 50.0) == pytest.approx(cores / reference, rel=1e-4)
+    flux[STORE_GRID.between(4000, 4005)] = np.nan
+    assert measure_ca_hk(flux, 50.0) is None
 
 
 def test_the_hk_index_is_one_for_a_flat_spectrum_there():

@@ -1,17 +1,20 @@
 """The ways in which a table or an image marks its bad pixels."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra.medians import typical_size
 
 Marks = NDArray[np.bool_]
 
 #: What programs write where they cannot write NaN.
-_PLACEHOLDERS = (-1, -99, -999, -9999, -99999, -32768)
+_PLACEHOLDERS = np.array([-1, -99, -999, -9999, -99999, -32768])
+_HIGHEST_PLACEHOLDER = float(_PLACEHOLDERS.max())
 #: A flux or an error that is this many times the median stands for infinity.
 _FAR_FLUX, _FAR_ERROR = 1e10, 1e5
 #: A mask of 0 and 1 with more ones than this sets the good pixels to 1.
@@ -23,7 +26,7 @@ def with_gaps(flux: NDArray, names: Iterable[str], load: Callable[[str], NDArray
 
     `names` are those of the arrays in small letters, and `load` reads one.
     """
-    bad = _placeholders(flux)
+    marks = list(_placeholders(flux))
     for name in names:
         marked_by = _rule_for(name)
         if marked_by is None:
@@ -31,8 +34,9 @@ def with_gaps(flux: NDArray, names: Iterable[str], load: Callable[[str], NDArray
         values = load(name)
         # An array of one value throughout was never filled in.
         if values.shape == flux.shape and values.dtype.kind in "fiub" and not _is_constant(values):
-            bad |= marked_by(values, flux)
-    return np.where(bad, np.nan, flux) if bad.any() else flux
+            marks.append(marked_by(values, flux))
+    marks = [bad for bad in marks if bad.any()]
+    return np.where(reduce(np.logical_or, marks), np.nan, flux) if marks else flux
 
 
 def marks_pixels(name: str) -> bool:
@@ -40,15 +44,20 @@ def marks_pixels(name: str) -> bool:
     return _rule_for(name) is not None
 
 
-def _placeholders(flux: NDArray) -> Marks:
-    bad = flux <= max(_PLACEHOLDERS)
-    if bad.any():
-        bad[bad] = np.isin(flux[bad], _PLACEHOLDERS)
-    with np.errstate(all="ignore"):
-        size = np.abs(flux)
-        far = size > _FAR_FLUX * _typical(size)
-    # Far values that differ are no placeholder, but a sign that the file is corrupt.
-    return bad | far if far.any() and np.unique(size[far]).size <= 2 else bad
+def _placeholders(flux: NDArray) -> Iterator[Marks]:
+    """Most files have none, and the lowest and the highest value often suffice to show that."""
+    lowest, highest = float(np.fmin.reduce(flux)), float(np.fmax.reduce(flux))
+    if lowest <= _HIGHEST_PLACEHOLDER:
+        bad = flux <= _HIGHEST_PLACEHOLDER
+        (negative,) = bad.nonzero()
+        bad[negative] = (_PLACEHOLDERS[:, None] == flux[negative]).any(axis=0)
+        yield bad
+    limit = _FAR_FLUX * _typical(np.abs(_sample(flux)))
+    if max(highest, -lowest) > limit:
+        size = np.abs(flux.astype(float))
+        # Far values that differ are no placeholder, but a sign that the file is corrupt.
+        if np.unique(size[size > limit]).size <= 2:
+            yield size > limit
 
 
 def _by_weight(weight: NDArray, flux: NDArray) -> Marks:
@@ -84,15 +93,19 @@ def _by_mask(mask: NDArray, flux: NDArray) -> Marks:
 
 
 def _typical(values: NDArray, *, otherwise: float = np.inf) -> float:
-    """The median of the finite values above 0, from about 500 of them."""
-    sample = values[:: max(values.size // 500, 1)].astype(float)
-    sample = sample[(sample > 0) & (sample < np.inf)]
-    return float(np.median(sample)) if sample.size else otherwise
+    """The median of the finite values above 0."""
+    return typical_size(_sample(values)) or otherwise
+
+
+def _sample(values: NDArray) -> NDArray:
+    """About 500 of the values."""
+    return values[:: max(values.size // 500, 1)].astype(float)
 
 
 def _is_constant(values: NDArray) -> bool:
     first = values[0]
-    return bool((values == first).all() if first == first else np.isnan(values).all())
+    # `fmax` passes over NaN, and so gives it only if there is nothing else.
+    return bool((values == first).all() if first == first else np.isnan(np.fmax.reduce(values)))
 
 
 def _named(words: str) -> re.Pattern[str]:
@@ -110,5 +123,6 @@ _RULES = {
 }
 
 
+@lru_cache
 def _rule_for(name: str) -> Callable[[NDArray, NDArray], Marks] | None:
     return next((rule for pattern, rule in _RULES.items() if pattern.fullmatch(name)), None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.axis import image_axis
+from survey_scorer.spectra.even_axis import Axis
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.layouts import plain
@@ -38,6 +39,7 @@ def read(file: FitsFile) -> Iterator[Exposure]:
         flux = with_gaps(flux, kinds, lambda kind: bands[kinds.index(kind)])
 
     listed = beside.get("wave") or beside.get("wavelength")
+    axis: Axis
     if listed and header.number("CRVAL1") in (None, 0, 1):  # these count pixels
         axis, unit = listed.image().ravel()[:pixels], listed.header.text("BUNIT")
     else:

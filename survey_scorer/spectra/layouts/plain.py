@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.axis import to_air_angstrom
+from survey_scorer.spectra.even_axis import EvenAxis, as_even
 from survey_scorer.spectra.exposure import Exposure, check_pixels, rising
 from survey_scorer.spectra.fitsfile import FitsFile, Hdu
 from survey_scorer.spectra.header import Header
@@ -55,11 +56,15 @@ def is_vacuum(header: Header, unit: str | None, implied: bool) -> bool:
 
 
 def to_exposure(
-    header: Header, axis: NDArray, flux: NDArray, *, unit: str | None, vacuum: bool
+    header: Header, axis: NDArray | EvenAxis, flux: NDArray, *, unit: str | None, vacuum: bool
 ) -> Exposure:
     """A spectrum, with what the usual cards say of it."""
     check_product(header)
-    axis, flux = rising(axis.astype(np.float64, copy=False), flux)
+    if not isinstance(axis, EvenAxis):
+        axis = np.ascontiguousarray(axis, dtype=np.float64)
+        axis = as_even(axis) or axis
+    if not isinstance(axis, EvenAxis):
+        axis, flux = rising(axis, flux)
     return Exposure(
         wavelength_air=to_air_angstrom(axis, unit, vacuum=vacuum),
         flux=flux,

@@ -20,7 +20,7 @@ def recognises(file: FitsFile) -> bool:
 
 def read(file: FitsFile) -> Iterator[Exposure]:
     count, pixels = file[0].shape
-    wavelength = vacuum_to_air(image_axis(file.header, pixels))
+    wavelength = vacuum_to_air(image_axis(file.header, pixels)[:])
     ivar, dispersion = file.get(_IVAR), file.get(_DISPERSION)
     observations = _observations(file)
     for rows in fibres.pieces(count):

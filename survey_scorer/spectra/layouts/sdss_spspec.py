@@ -23,7 +23,7 @@ def read(file: FitsFile) -> Iterator[Exposure]:
     code = int(header.number("SPEC_CLN") or 0)
     if code == _SKY or header.upper("OBJTYPE") == "SKY" or not (error > 0).any():
         return
-    wavelength = vacuum_to_air(image_axis(header, flux.size))
+    wavelength = vacuum_to_air(image_axis(header, flux.size)[:])
     widths = (hdu.column("dispersion") for hdu in file if "dispersion" in hdu.columns)
     ra, dec = header.number("RAOBJ"), header.number("DECOBJ")
     yield Exposure(

@@ -1,0 +1,21 @@
+"""Medians of a few thousand values, for which `np.median` spends most of its time on overheads."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def median(values: NDArray[np.floating]) -> float:
+    """What `np.median` gives, for one or more values with no NaN among them."""
+    return _middle(np.sort(values))
+
+
+def typical_size(values: NDArray[np.float64]) -> float | None:
+    """The median of the finite values above 0, or None if there are none."""
+    ordered = np.sort(values)
+    positive = ordered[ordered.searchsorted(0, side="right") : ordered.searchsorted(np.inf)]
+    return _middle(positive) if positive.size else None
+
+
+def _middle(ordered: NDArray[np.floating]) -> float:
+    half = ordered.size // 2
+    return float(ordered[half] if ordered.size % 2 else (ordered[half - 1] + ordered[half]) / 2)
