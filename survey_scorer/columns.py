@@ -89,9 +89,9 @@ def published_schema(record: type) -> pa.Schema:
 def to_row(record: Any) -> dict[str, Any]:
     """A record's values by column. An inner record that is None adds none."""
     row = {}
-    for name, kind in _field_types(type(record)).items():
+    for name, inner in _inner_records(type(record)).items():
         value = getattr(record, name)
-        if not _is_record(kind):
+        if not inner:
             row[name] = value
         elif value is not None:
             row.update(to_row(value))
@@ -101,26 +101,40 @@ def to_row(record: Any) -> dict[str, Any]:
 def from_row(record: type[R], row: dict[str, Any]) -> R:
     """The record that a row describes. An inner record is None if all its columns are."""
     values = {}
-    for name, kind in _field_types(record).items():
-        if not _is_record(kind):
+    for name, inner in _inner_records(record).items():
+        if not inner:
             values[name] = row.get(name)
-        elif any(row.get(inner) is not None for inner in _column_names(kind)):
-            values[name] = from_row(kind, row)
+        elif any(row.get(column) is not None for column in _column_names(inner)):
+            values[name] = from_row(inner, row)
         else:
             values[name] = None
     return record(**values)
 
 
 def to_table(record: type[R], records: Iterable[R]) -> pa.Table:
-    return pa.Table.from_pylist([to_row(item) for item in records], schema=schema_of(record))
+    return pa.table(_to_columns(record, list(records)), schema=schema_of(record))
 
 
 def from_table(record: type[R], table: pa.Table) -> list[R]:
     return [from_row(record, row) for row in table.to_pylist()]
 
 
+def _to_columns(record: type, records: list[Any]) -> dict[str, list[Any]]:
+    columns = {}
+    for name, inner in _inner_records(record).items():
+        values = [None if item is None else getattr(item, name) for item in records]
+        columns.update(_to_columns(inner, values) if inner else {name: values})
+    return columns
+
+
 def _is_record(kind: Any) -> bool:
     return is_dataclass(kind)
+
+
+@_per_class
+def _inner_records(record: type) -> dict[str, type | None]:
+    """For each field, its class if it is itself a record, and otherwise None."""
+    return {name: kind if _is_record(kind) else None for name, kind in _field_types(record).items()}
 
 
 @_per_class

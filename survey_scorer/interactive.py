@@ -1,19 +1,20 @@
 """Spectra in memory, as `specutils.Spectrum`: reading, preprocessing and scoring them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import astropy.units as u
 import numpy as np
 import pandas as pd
 from specutils import Spectrum
 
-from survey_scorer.columns import columns_of
+from survey_scorer.columns import columns_of, to_row
 from survey_scorer.errors import SurveyScorerError, UnusableSpectrumError, UsageError
 from survey_scorer.locations import explaining
-from survey_scorer.model.bundle import load_bundle
-from survey_scorer.model.scorer import Scorer
+from survey_scorer.model.bundle import Bundle
+from survey_scorer.model.recent import recent_scorer
 from survey_scorer.model.session import Device
 from survey_scorer.model.verdict import Verdict
 from survey_scorer.spectra import reading
@@ -128,38 +129,63 @@ def preprocess(spectrum: Spectrum, preprocessing: Preprocessing | str = "default
 def score(
     spectra: Spectrum | Iterable[Spectrum],
     *,
-    model: str | Path | None = None,
+    model: Bundle | str | Path | None = None,
     device: Device = "auto",
 ) -> pd.DataFrame:
-    """Score spectra as a run would, with a row for each, by default with the starter.
+    """Score spectra as a run would.
 
-    Wavelengths are taken to be in air unless ``meta["medium"]`` is ``"vacuum"``, and
-    ``meta["resolving_power"]`` is estimated if absent. Masked pixels are gaps.
+    Parameters
+    ----------
+    spectra
+        One or several. Wavelengths are taken to be in air unless ``meta["medium"]`` is
+        ``"vacuum"``, and ``meta["resolving_power"]`` is estimated if absent. Masked pixels
+        are gaps.
+    model
+        The folder of a bundle, or what `load_bundle` gives. By default, the starter. The last few
+        models stay loaded, and one that has changed on disk is read again.
+    device
+        `"cpu"`, `"cuda"`, or `"auto"` for a GPU if there is one.
+
+    Returns
+    -------
+    A row for each spectrum. One that cannot be scored has the `status` `rejected`, and a `cause`.
     """
-    scorer = Scorer(load_bundle(model), device)
-    rows = [
-        _score_one(s, scorer) for s in ([spectra] if isinstance(spectra, Spectrum) else spectra)
-    ]
+    scorer = recent_scorer(model, device)
+    rows: list[dict[str, Any]] = []
+    measured: list[tuple[dict[str, Any], str | None, Measurements]] = []
+
+    def usable() -> Iterator[StoredSpectrum]:
+        for spectrum in [spectra] if isinstance(spectra, Spectrum) else spectra:
+            if not isinstance(spectrum, Spectrum):
+                raise UsageError(
+                    "`score` takes a Spectrum; for files, use `read_spectrum` or `run`"
+                )
+            rows.append({"star": spectrum.meta.get("star")})
+            try:
+                stored = _to_stored(spectrum)
+            except UnusableSpectrumError as error:
+                rows[-1] |= _rejected(error)
+            else:
+                measured.append((rows[-1], spectrum.meta.get("object_class"), stored.measured))
+                yield stored
+
+    verdicts = scorer.judge(usable())
+    for (row, object_class, measurements), verdict in zip(measured, verdicts, strict=True):
+        if isinstance(verdict, UnusableSpectrumError):
+            row |= _rejected(verdict)
+        else:
+            flags = with_sun_flag(with_class_flag(verdict.quality_flags, object_class), row["star"])
+            row |= to_row(verdict) | to_row(measurements)
+            row |= {"status": "scored", "quality_flags": flags}
     described = [*columns_of(Verdict), *columns_of(Measurements)]
     table = pd.DataFrame(rows, columns=["star", "status", "cause", "reason", *described])
+    table["model_id"] = scorer.model_id
     table.attrs = {"meaning": scorer.manifest.meaning, "caveats": scorer.manifest.caveats}
-    return table.assign(model_id=scorer.model_id)
+    return table
 
 
-def _score_one(spectrum: Spectrum, scorer: Scorer) -> dict[str, object]:
-    if not isinstance(spectrum, Spectrum):
-        raise UsageError("`score` takes a Spectrum; for files, use `read_spectrum` or `run`")
-    star = spectrum.meta.get("star")
-    try:
-        stored = _to_stored(spectrum)
-        (verdict,) = scorer.judge([stored])
-        if isinstance(verdict, UnusableSpectrumError):
-            raise verdict
-    except UnusableSpectrumError as error:
-        return {"star": star, "status": "rejected", "cause": error.cause, "reason": str(error)}
-    flags = with_class_flag(verdict.quality_flags, spectrum.meta.get("object_class"))
-    verdict = replace(verdict, quality_flags=with_sun_flag(flags, star))
-    return {"star": star, "status": "scored"} | asdict(verdict) | asdict(stored.measured)
+def _rejected(error: UnusableSpectrumError) -> dict[str, str]:
+    return {"status": "rejected", "cause": error.cause, "reason": str(error)}
 
 
 def _to_spectrum(exposure: Exposure) -> Spectrum:
@@ -172,14 +198,18 @@ def _to_spectrum(exposure: Exposure) -> Spectrum:
 
 
 def _to_stored(spectrum: Spectrum) -> StoredSpectrum:
-    flux = np.asarray(spectrum.flux.value)
+    flux = np.asarray(spectrum.data)
     if spectrum.mask is not None:
         flux = np.where(spectrum.mask, np.nan, flux)
-    axis = u.Quantity(spectrum.spectral_axis, dtype=np.float64)
-    if not axis.unit.is_equivalent(u.AA, u.spectral()):
-        raise UnusableSpectrumError("no wavelengths", f"the spectral axis is in {axis.unit}")
-    wavelength, flux = rising(axis.to_value(u.AA, u.spectral()), flux)
+    axis = spectrum.spectral_axis
+    unit, values = axis.unit, np.asarray(axis.value, dtype=np.float64)
+    is_length = unit.is_equivalent(u.AA)
+    if not is_length and not unit.is_equivalent(u.AA, u.spectral()):
+        raise UnusableSpectrumError("no wavelengths", f"the spectral axis is in {unit}")
+    if unit != u.AA:
+        values = unit.to(u.AA, values, u.spectral())
+    wavelength, flux = rising(values, flux)
     # A frequency or an energy can only mean a wavelength in vacuum.
-    if spectrum.meta.get("medium") == "vacuum" or not axis.unit.is_equivalent(u.AA):
+    if spectrum.meta.get("medium") == "vacuum" or not is_length:
         wavelength = vacuum_to_air(wavelength)
     return to_stored(Exposure(wavelength, flux, spectrum.meta.get("resolving_power")))

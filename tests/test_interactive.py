@@ -1,13 +1,18 @@
+import os
 import shutil
+from unittest.mock import Mock
 
 import astropy.units as u
 import numpy as np
+import pandas as pd
 import pytest
 from specutils import Spectrum
 from specutils.utils.wcs_utils import air_to_vac
 
 import survey_scorer
 from survey_scorer.errors import UsageError
+from survey_scorer.model import recent
+from tests.bundles import write_depth_bundle
 from tests.files import write_star
 from tests.outputs import by_file
 
@@ -21,7 +26,48 @@ def test_a_spectrum_in_memory_gets_the_score_of_a_run(spectrum, nightly, depth_m
     nightly()
     (row,) = survey_scorer.score(spectrum, model=depth_model).itertuples()
     expected = by_file(tmp_path / "out").loc["2.fits"]
-    assert (row.star, row.score, row.rv_kms) == tuple(expected[["star", "score", "rv_kms"]])
+    assert (row.star, row.rv_kms) == tuple(expected[["star", "rv_kms"]])
+    assert row.score == pytest.approx(expected["score"], abs=1e-6)
+
+
+def test_each_row_belongs_to_its_spectrum_among_rejected_ones_and_across_batches(
+    spectrum, archive, depth_model
+):
+    other = survey_scorer.read_spectrum(archive / "1.fits")
+    empty = Spectrum(spectral_axis=spectrum.spectral_axis, flux=0 * spectrum.flux)
+    spectra = [spectrum, empty, other, spectrum[:50_000]]
+    alone = pd.concat([survey_scorer.score(each, model=depth_model) for each in spectra])
+    together = survey_scorer.score(iter(9 * spectra), model=depth_model)
+    assert list(together["status"]) == 9 * ["scored", "rejected", "scored", "rejected"]
+    assert list(together["cause"].dropna()) == 9 * ["no signal", "too little coverage"]
+    np.testing.assert_allclose(together["score"], 9 * list(alone["score"]), atol=1e-6)
+    assert survey_scorer.score([], model=depth_model).empty
+
+
+def test_a_model_is_loaded_once_and_again_when_it_changes(spectrum, tmp_path, monkeypatch):
+    loads = Mock(wraps=recent.load_bundle)
+    monkeypatch.setattr(recent, "load_bundle", loads)
+    folder = tmp_path / "model"
+    first = write_depth_bundle(folder, gain=11.0)
+    before = [survey_scorer.score(spectrum, model=folder) for _ in range(2)]
+    assert loads.call_count == 1
+    assert recent.recent_scorer(folder, "cpu") is recent.recent_scorer(first, "cpu")
+
+    times = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+    second = write_depth_bundle(folder, gain=12.0)
+    for path, time in times.items():
+        os.utime(path, ns=(time, time))
+    after = survey_scorer.score(spectrum, model=folder)
+    assert after["model_id"][0] == second.model_id != first.model_id
+    assert after["score"][0] < before[0]["score"][0]
+    pd.testing.assert_frame_equal(survey_scorer.score(spectrum, model=first), before[1])
+
+    (folder / "ensemble.onnx").write_bytes(b"cut short")
+    with pytest.raises(UsageError, match="does not match its hash"):
+        survey_scorer.score(spectrum, model=folder)
+    shutil.rmtree(folder)
+    with pytest.raises(UsageError, match="is not a bundle"):
+        survey_scorer.score(spectrum, model=folder)
 
 
 def test_units_and_medium_make_no_difference(spectrum, depth_model):

@@ -35,8 +35,13 @@ class Bundle:
 
 def load_bundle(folder: str | Path | None = None) -> Bundle:
     """Read a bundle, or the starter, and check its files against their hashes."""
-    path = STARTER if folder in (None, STARTER_NAME) else local_path(str(folder))
+    path = bundle_folder(folder)
     return read_bundle(lambda name: (path / name).read_bytes(), origin=str(path))
+
+
+def bundle_folder(folder: str | Path | None) -> Path:
+    """Where the bundle of that name lies."""
+    return STARTER if folder in (None, STARTER_NAME) else local_path(str(folder))
 
 
 def read_bundle(read: Callable[[str], bytes], *, origin: str) -> Bundle:

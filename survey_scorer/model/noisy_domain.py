@@ -9,9 +9,15 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from survey_scorer.model.domain import MARGIN, QUANTILE, Domain, Floats, principal_components
+from survey_scorer.model.domain_kernels import (
+    mean_square_excess,
+    normal_equations,
+    residuals,
+    sorted_medians,
+)
 
 #: The noise is measured in stretches of this many pixels, since it varies with wavelength.
 STRETCH = 62
@@ -31,21 +37,17 @@ class NoisyDomain(Domain):
     FORMAT_VERSION: ClassVar[int] = 2
 
     def examine(self, flux: ArrayLike) -> tuple[Floats, Floats | None]:
-        flux = np.asarray(flux, dtype=np.float32)
-        present = flux != 1
-        centred = present * (flux - self.mean)
-        gram = (present[:, None] * self.components) @ self.components.T
+        flux = np.ascontiguousarray(flux, dtype=np.float32)
+        components = np.ascontiguousarray(self.components)
+        gram, projections = normal_equations(flux, self.mean, components)
         gram += np.diag((_PIXEL_ERROR / self.spreads) ** 2)
-        along = np.linalg.solve(gram, (centred @ self.components.T)[..., None])[..., 0]
-        residual = np.where(present, centred - along @ self.components, np.nan)
-
-        sizes = _stretches(np.abs(residual))
+        along = np.linalg.solve(gram, projections[..., None])[..., 0]
+        # Noise is taken from the steps between pixels, so that an echelle's blaze, which the
+        # voters bear, is not noise.
+        sizes, steps = residuals(flux, self.mean, components, along, STRETCH)
         usual = _SIGMA_PER_MEDIAN * _median_of_known(sizes)
-        features = np.fmax(sizes - NOISE_SIGMAS * usual[..., None], 0)
-        # From pixel to pixel, so that an echelle's blaze, which the voters bear, is not noise.
-        steps = _median_of_known(_stretches(np.abs(np.diff(residual, axis=1))))
-        noise = _SIGMA_PER_MEDIAN / 2**0.5 * _median_of_known(steps)
-        away = (features**2).sum(axis=(1, 2)) / np.maximum(present.sum(axis=1), 1)
+        away = mean_square_excess(sizes, NOISE_SIGMAS * usual)
+        noise = _SIGMA_PER_MEDIAN / 2**0.5 * _median_of_known(_median_of_known(steps))
         distances = np.sqrt(np.column_stack([np.mean((along / self.spreads) ** 2, axis=1), away]))
         return (distances / self.limits).astype(np.float32), noise
 
@@ -63,13 +65,7 @@ def fit_noisy_domain(clean: Floats, exposures: Floats) -> NoisyDomain:
     return replace(domain, limits=np.array([limit, FEATURE_LIMIT], np.float32))
 
 
-def _stretches(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """From (spectra, pixels) to (spectra, stretches, `STRETCH`), with NaN to fill the last."""
-    padded = np.pad(values, [(0, 0), (0, -values.shape[1] % STRETCH)], constant_values=np.nan)
-    return padded.reshape(len(values), -1, STRETCH)
-
-
-def _median_of_known(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The upper median along the last axis, NaN aside. It is far faster than `np.nanmedian`."""
-    middle = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True) // 2
-    return np.take_along_axis(np.sort(values, axis=-1), middle, axis=-1)[..., 0]
+def _median_of_known(values: Floats) -> Floats:
+    """The upper median along the last axis, NaN aside. It sorts `values` in place."""
+    values.sort(axis=-1)
+    return sorted_medians(values.reshape(-1, values.shape[-1])).reshape(values.shape[:-1])

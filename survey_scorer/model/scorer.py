@@ -1,7 +1,7 @@
 """Scoring with a bundle: from stored spectra to scores, parameters and flags."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from survey_scorer.model.noisy_domain import NoisyDomain
 from survey_scorer.model.session import CUDA, Device, Outputs, open_session
 from survey_scorer.model.verdict import Verdict
 from survey_scorer.spectra.flags import quality_flags
+from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.stored import StoredSpectrum
 
@@ -38,12 +39,18 @@ class Scorer:
     """A bundle, loaded. Threads may share one."""
 
     def __init__(
-        self, bundle: Bundle, device: Device = "auto", threads: int = 1, *, half: bool = False
+        self,
+        bundle: Bundle,
+        device: Device = "auto",
+        threads: int = 1,
+        *,
+        half: bool = False,
+        padded: bool = True,
     ) -> None:
-        """`half` asks for half precision, on a GPU only."""
+        """`half` asks for half precision, on a GPU only. For `padded`, see `Session`."""
         self.model_id = bundle.model_id
         self.manifest = bundle.manifest
-        self._session = open_session(bundle.graph, device, threads=threads)
+        self._session = open_session(bundle.graph, device, threads=threads, padded=padded)
         self._half = None
         if half and self._session.provider == CUDA:
             self._half = HalfPrecision(self._session, open_session(to_half(bundle.graph), "cuda"))
@@ -74,42 +81,53 @@ class Scorer:
                 errors["feh"] = to_score.whole_error(errors["feh"], voting)
         return Prediction(to_score(raw), outputs["votes"], parameters, errors)
 
-    def judge(self, spectra: Sequence[StoredSpectrum]) -> list[Verdict | UnusableSpectrumError]:
-        """Normalise, score and flag. A spectrum that the model cannot take gets the reason."""
+    def judge(self, spectra: Iterable[StoredSpectrum]) -> list[Verdict | UnusableSpectrumError]:
+        """Normalise, score and flag. A spectrum that the model cannot take gets the reason.
+
+        Each spectrum is let go once it is normalised, so `spectra` may be made as they are needed.
+        """
         preprocessing = self.manifest.preprocessing
-        flux = np.empty((len(spectra), preprocessing.grid.pixels), dtype=np.float32)
+        flux = np.empty((self._session.batch_size, preprocessing.grid.pixels), dtype=np.float32)
         results: dict[int, Verdict | UnusableSpectrumError] = {}
-        coverage: dict[int, float] = {}
+        batch: dict[int, tuple[Measurements, float]] = {}
         for index, spectrum in enumerate(spectra):
             try:
-                normalised = normalise(spectrum, preprocessing)
+                coverage = normalise(spectrum, preprocessing, out=flux[len(batch)]).coverage
             except UnusableSpectrumError as error:
                 results[index] = error
-            else:
-                flux[len(coverage)] = normalised.flux
-                coverage[index] = normalised.coverage
-        if coverage:
-            flux = flux[: len(coverage)]
-            prediction = self.predict(flux)
-            outside, noise = check_domain(flux, prediction.parameters, self._domain, self.manifest)
-            if noise is not None:
-                prediction = _lean_to_population(prediction, noise, self.manifest)
-            least_logg = None
-            if "logg" in prediction.errors:
-                margin = _SIGMAS_OF_5_PERCENT * prediction.errors["logg"]
-                least_logg = prediction.parameters["logg"] - margin
-            for row, (index, covered) in enumerate(coverage.items()):
-                flags = quality_flags(
-                    spectra[index].measured,
-                    model_power=preprocessing.resolving_power,
-                    coverage=covered,
-                    out_of_domain=outside[row],
-                    noise=None if noise is None else noise[row],
-                    least_logg=None if least_logg is None else least_logg[row],
-                    limits=self.manifest.flag_limits,
-                )
-                results[index] = _verdict(prediction, row, flags, covered)
-        return [results[index] for index in range(len(spectra))]
+                continue
+            batch[index] = spectrum.measured, coverage
+            if len(batch) == len(flux):
+                results.update(zip(batch, self._verdicts(flux, batch.values()), strict=True))
+                batch = {}
+        if batch:
+            verdicts = self._verdicts(flux[: len(batch)], batch.values())
+            results.update(zip(batch, verdicts, strict=True))
+        return [results[index] for index in range(len(results))]
+
+    def _verdicts(
+        self, flux: NDArray[np.float32], known: Iterable[tuple[Measurements, float]]
+    ) -> Iterator[Verdict | UnusableSpectrumError]:
+        """Score and flag one batch, given each spectrum's measurements and coverage."""
+        manifest, prediction = self.manifest, self.predict(flux)
+        outside, noise = check_domain(flux, prediction.parameters, self._domain, manifest)
+        if noise is not None:
+            prediction = _lean_to_population(prediction, noise, manifest)
+        least_logg = None
+        if "logg" in prediction.errors:
+            margin = _SIGMAS_OF_5_PERCENT * prediction.errors["logg"]
+            least_logg = prediction.parameters["logg"] - margin
+        for row, (measured, coverage) in enumerate(known):
+            flags = quality_flags(
+                measured,
+                model_power=manifest.preprocessing.resolving_power,
+                coverage=coverage,
+                out_of_domain=outside[row],
+                noise=None if noise is None else noise[row],
+                least_logg=None if least_logg is None else least_logg[row],
+                limits=manifest.flag_limits,
+            )
+            yield _verdict(prediction, row, flags, coverage)
 
 
 def check_domain(
@@ -151,13 +169,15 @@ def _lean_to_population(
 def _verdict(
     prediction: Prediction, row: int, flags: list[str], coverage: float
 ) -> Verdict | UnusableSpectrumError:
-    if not np.isfinite(prediction.score[row]):
+    score = float(prediction.score[row])
+    votes = [None if math.isnan(vote) else vote for vote in prediction.votes[row].tolist()]
+    if not math.isfinite(score):
         return UnusableSpectrumError("no score", "the model gives no number for this spectrum")
-    if np.isnan(prediction.votes[row]).all():
+    if all(vote is None for vote in votes):
         return UnusableSpectrumError("too little coverage", "every bin lacks half of its pixels")
     return Verdict(
-        score=float(prediction.score[row]),
-        votes=[None if math.isnan(vote) else vote for vote in prediction.votes[row].tolist()],
+        score=score,
+        votes=votes,
         quality_flags=flags,
         coverage=coverage,
         feh_error=float(prediction.errors["feh"][row]) if "feh" in prediction.errors else None,

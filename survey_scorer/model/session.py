@@ -1,7 +1,7 @@
-"""ONNX Runtime sessions that run a graph on any number of spectra, in batches of one shape.
+"""ONNX Runtime sessions that run a graph on any number of spectra, in batches.
 
-The last batch is padded, so a score never depends on which spectra it was run with, and cuDNN
-searches for its algorithms only once.
+The last batch is padded, so that not even the rounding of a score depends on which spectra it
+was run with.
 """
 
 import contextlib
@@ -30,32 +30,39 @@ CUDA_OPTIONS = {
 }
 #: What the allocator, cuDNN and cuBLAS say when the device is full.
 OUT_OF_MEMORY = ("failed to allocate", "out of memory", "alloc_failed", "available memory of")
+#: In a multiple of this many rows, every row goes through the same vector instructions.
+CPU_ROWS = 16
+#: A batch on the CPU has up to this many pixels. A small model's time goes into starting its
+#: operations, so it gains from many rows, while a large one's data would outgrow the cache.
+CPU_BATCH_PIXELS = 400_000
+GPU_BATCH_SIZE = 64
 
 
 class Session:
-    """Runs on the CPU."""
+    """Runs on the CPU. Without `padded` a few spectra take less time, and may round otherwise."""
 
-    batch_size = 16
-
-    def __init__(self, session: ort.InferenceSession) -> None:
-        self._session = session
-        self._names = [output.name for output in session.get_outputs()]
-
-    @property
-    def provider(self) -> str:
+    def __init__(self, session: ort.InferenceSession, *, padded: bool = True) -> None:
+        self._session, self._padded = session, padded
+        pixels = session.get_inputs()[0].shape[1]
+        self.batch_size: int = CPU_ROWS * max(CPU_BATCH_PIXELS // (CPU_ROWS * pixels), 1)
+        self.provider: str = session.get_providers()[0]
         """The one that the session really got, which need not be the one it asked for."""
-        return self._session.get_providers()[0]
+        self._names = [output.name for output in session.get_outputs()]
 
     def run(self, flux: NDArray[np.float32]) -> Outputs:
         """`flux` has shape (spectra, pixels), with at least one spectrum."""
         results = []
         for start in range(0, len(flux), self.batch_size):
             batch = np.ascontiguousarray(flux[start : start + self.batch_size], dtype=np.float32)
-            if spare := self.batch_size - len(batch):
-                batch = np.pad(batch, ((0, spare), (0, 0)), constant_values=1)
+            spare = self._spare_rows(len(batch))
+            if spare:
+                batch = np.concatenate([batch, np.ones((spare, batch.shape[1]), np.float32)])
             results.append(self._run_batch(batch))
         columns = zip(self._names, zip(*results, strict=True), strict=True)
         return {name: np.concatenate(parts)[: len(flux)] for name, parts in columns}
+
+    def _spare_rows(self, rows: int) -> int:
+        return -rows % CPU_ROWS if self._padded else 0
 
     def _run_batch(self, batch: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         return self._session.run(self._names, {"flux": batch})
@@ -64,10 +71,9 @@ class Session:
 class BoundSession(Session):
     """Runs on a GPU, through one input buffer that stays on the device."""
 
-    batch_size = 64
-
     def __init__(self, session: ort.InferenceSession, device_type: str = "cuda") -> None:
         super().__init__(session)
+        self.batch_size = GPU_BATCH_SIZE
         self._device_type = device_type
         self._buffer: ort.OrtValue | None = None
         self._in_use = threading.Lock()  # a worker's other threads read from Zarr meanwhile
@@ -84,6 +90,10 @@ class BoundSession(Session):
                     self.batch_size //= 2
                     self._buffer = None
 
+    def _spare_rows(self, rows: int) -> int:
+        """Every batch has one shape, so that cuDNN searches for its algorithms only once."""
+        return self.batch_size - rows
+
     def _run_batch(self, batch: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         if self._buffer is None:
             self._buffer = ort.OrtValue.ortvalue_from_shape_and_type(
@@ -98,7 +108,9 @@ class BoundSession(Session):
         return binding.copy_outputs_to_cpu()
 
 
-def open_session(graph: bytes, device: Device = "auto", *, threads: int = 1) -> Session:
+def open_session(
+    graph: bytes, device: Device = "auto", *, threads: int = 1, padded: bool = True
+) -> Session:
     """Use the first visible GPU if CUDA loads; otherwise the CPU, unless `device` is `cuda`."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
@@ -109,7 +121,7 @@ def open_session(graph: bytes, device: Device = "auto", *, threads: int = 1) -> 
         except SurveyScorerError:
             if device == "cuda":
                 raise
-    return Session(ort.InferenceSession(graph, options, providers=[CPU]))
+    return Session(ort.InferenceSession(graph, options, providers=[CPU]), padded=padded)
 
 
 def usable_gpus(graph: bytes, device: Device) -> int:

@@ -18,8 +18,8 @@ from survey_scorer.results.writing import IN_USE, LedgerWriter
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.stored import StoredSpectrum
 
-#: 64 HARPS spectra, which is what a busy night puts in an array.
-ARRAY_BYTES = 27_000_000
+#: 64 HARPS spectra in float16, which is what a busy night puts in an array.
+ARRAY_BYTES = 13_500_000
 #: SQL for the stored spectra that some file points to.
 NEEDED = f"FROM spectra WHERE array_name IS NOT NULL AND content IN ({IN_USE})"
 

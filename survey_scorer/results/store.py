@@ -2,6 +2,9 @@
 
 An array has a random name, is written once by one task, and counts only when the ledger refers
 to it. So tasks need no coordination, and one that is killed or repeated can damage nothing.
+
+Arrays are not compressed. Blosc would save about a third of the bytes of float16, and make writing
+several times as slow. Those that were written with it are read all the same.
 """
 
 import contextlib
@@ -42,7 +45,7 @@ def flux_digest(flux: NDArray[np.floating]) -> str:
 
 
 def codec(dtype: np.dtype) -> BloscCodec:
-    """Three times as fast as Zarr's default on spectra, and smaller."""
+    """For model inputs, on which it is three times as fast as Zarr's default, and smaller."""
     return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=dtype.itemsize)
 
 
@@ -127,7 +130,7 @@ class Store:
             alike[spectrum.grid, spectrum.flux.dtype][row.flux_digest] = spectrum.flux
         places = {}
         for (grid, _), fluxes in alike.items():
-            name = self._write_array(np.stack(list(fluxes.values())), grid, list(fluxes))
+            name = self._write_array(list(fluxes.values()), grid, list(fluxes))
             places.update({digest: (name, index) for index, digest in enumerate(fluxes)})
         return [row.placed(*places[row.flux_digest]) for row in rows]
 
@@ -176,24 +179,31 @@ class Store:
     def remove(self, name: str) -> None:
         self._output.remove(f"{STORE}/{name}")
 
-    def _write_array(self, flux: NDArray, grid: Grid, digests: Sequence[str | None]) -> str:
-        name = uuid.uuid4().hex[:16]
+    def _write_array(
+        self, fluxes: Sequence[NDArray], grid: Grid, digests: Sequence[str | None]
+    ) -> str:
+        name, shape = uuid.uuid4().hex[:16], (len(fluxes), grid.pixels)
+        dtype = fluxes[0].dtype.newbyteorder("<")
         try:
             with explaining("write", self.location):
-                array = zarr.create_array(
+                zarr.create_array(
                     self._zarr,
                     name=name,
-                    shape=flux.shape,
-                    chunks=flux.shape,
-                    dtype=flux.dtype,
+                    shape=shape,
+                    chunks=shape,
+                    dtype=dtype,
                     fill_value=np.nan,
-                    compressors=codec(flux.dtype),
+                    compressors=None,
                     attributes=array_attributes(grid, digests),
                     dimension_names=("spectrum", "pixel"),
                     chunk_key_encoding={"name": "default", "separator": "."},
-                    config={"write_empty_chunks": True},  # spares a pass over the data
                 )
-                array[:] = flux
+                # The one chunk is its rows, end to end. Zarr would first join them in memory.
+                with self._output.fs.open(
+                    self._output.path(f"{STORE}/{name}/c.0.0"), "wb"
+                ) as chunk:
+                    for flux in fluxes:
+                        chunk.write(flux.astype(dtype, copy=False).tobytes())
         except SurveyScorerError:
             with contextlib.suppress(SurveyScorerError):
                 self.remove(name)

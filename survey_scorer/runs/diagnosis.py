@@ -15,7 +15,7 @@ from survey_scorer import __version__
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.model.session import BoundSession, count_gpus, usable_gpus
+from survey_scorer.model.session import GPU_BATCH_SIZE, count_gpus, usable_gpus
 from survey_scorer.results.output import Output
 from survey_scorer.results.rows import SpectrumRow
 from survey_scorer.results.store import Store, flux_digest
@@ -115,7 +115,7 @@ def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
             write_fits(observe(star), path)
         exposures = timed("read", STARS, lambda: [read_spectrum(path) for path in paths])
         spectra = timed("measure", STARS, lambda: [to_stored(exposure) for exposure in exposures])
-        store, size = Store(Output(folder)), BoundSession.batch_size
+        store, size = Store(Output(folder)), GPU_BATCH_SIZE
         store.create()
         # The store keeps equal spectra once, so each copy gets a scale of its own.
         batch = [

@@ -16,12 +16,15 @@ from survey_scorer.results.rows import DAMAGED_IN_STORE, UNKNOWN, FileRow
 from survey_scorer.results.writing import IN_USE, LedgerWriter
 from survey_scorer.spectra import reading
 
-#: 27 MB of flux: large enough to hide Dask and Zarr, small enough to lose little in a kill.
-BATCH_SIZE = 64
+#: The most files in a batch: enough to hide Dask and Zarr, and few enough to lose little in a kill.
+BATCH_SIZE = 256
 #: A download takes a hundred times as long as a read.
 DOWNLOAD_BATCH_SIZE = 16
-#: The files of a batch. It has room for 64 of HARPS, but for few of those that hold a thousand.
+#: The files of a batch. It has room for all of LAMOST's, but for few that hold a thousand spectra.
 BATCH_BYTES = 400 * 10**6
+#: A file that is not known to be small counts as at least the usual size. So a batch has 64 spectra
+#: of an echelle, which make one array of the store.
+SMALL_FILE_BYTES, USUAL_FILE_BYTES = 500_000, BATCH_BYTES // 64
 
 #: SQL for a position in tonight's manifest. It is null where that is blank.
 _LISTED_RA, _LISTED_DEC = "nullif(tonight.ra, 'NaN')", "nullif(tonight.dec, 'NaN')"
@@ -100,7 +103,7 @@ class Plan:
         """The work, in batches that are small enough for every worker to get some."""
         yield from map(ToScore, self.to_rescore.groups("array_name"))
         share = max(len(self.to_read) // (2 * workers), 1)
-        for page in self.to_read.pages(100 * BATCH_SIZE):
+        for page in self.to_read.pages(25 * BATCH_SIZE):
             for throttled, largest in (False, BATCH_SIZE), (True, DOWNLOAD_BATCH_SIZE):
                 rows = page.filter(pc.field("throttled") == throttled)
                 yield from _batches_of(from_table(FileRow, rows), min(share, largest))
@@ -111,6 +114,8 @@ def _batches_of(files: list[FileRow], most: int) -> Iterator[ToRead]:
     total = 0
     for file in files:
         size = size_in(file.fingerprint)
+        if not 0 < size <= SMALL_FILE_BYTES:
+            size = max(size, USUAL_FILE_BYTES)
         if batch and (len(batch) == most or total + size > BATCH_BYTES):
             yield ToRead(batch)
             batch, total = [], 0

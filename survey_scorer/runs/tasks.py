@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -9,6 +10,7 @@ from survey_scorer.archives.fetching import Fetcher
 from survey_scorer.columns import from_table, schema_of, to_table
 from survey_scorer.errors import ArchiveStoppedError, FileError, UnusableSpectrumError
 from survey_scorer.model.scorer import Scorer
+from survey_scorer.model.verdict import Verdict
 from survey_scorer.results.rows import FileRow, ScoreRow, SpectrumRow, content_id
 from survey_scorer.results.store import Store, flux_digest
 from survey_scorer.runs.file_reading import FileReading
@@ -20,7 +22,7 @@ from survey_scorer.timing import timing
 
 #: Spectra are stored and scored once there are this many, or their flux has this many bytes.
 #: So these also bound an array of the store.
-PIECE_SPECTRA, PIECE_BYTES = 256, 32 * 2**20
+PIECE_SPECTRA, PIECE_BYTES = 256, 16 * 2**20
 
 
 @dataclass(eq=False)
@@ -30,7 +32,9 @@ class _Found:
     row: SpectrumRow
     spectrum: StoredSpectrum | None = None
     """None if it is unusable or lost, and once it has been stored and scored."""
-    score: ScoreRow | None = None
+    judged: bool = False
+    verdict: Verdict | UnusableSpectrumError | None = None
+    """None for one that was judged means that it is lost."""
 
 
 @dataclass
@@ -60,15 +64,12 @@ class Task:
     outcome: Outcome = field(default_factory=Outcome)
     _waiting: list[_Found] = field(default_factory=list)
     """The spectra that have been read, and are not yet stored and scored."""
+    _waiting_bytes: int = 0
 
     def carry_out(self, batch: Batch) -> Outcome:
         """Read files into the store, or load spectra from it. Then score, if there is a scorer."""
         found = self._ingest(batch.files) if isinstance(batch, ToRead) else self._load(batch)
-        scores = [
-            replace(item.score, content=item.row.content)
-            for item in found
-            if item.score is not None
-        ]
+        scores = [_score_row(item, self.scorer) for item in found if item.judged and self.scorer]
         self.outcome.scores = to_table(ScoreRow, scores)
         return self.outcome
 
@@ -116,7 +117,7 @@ class Task:
 
     def _read(self, file: FileRow) -> tuple[FileRow, list[_Found]]:
         """A file that fails half-way gives no spectra, so it keeps those that it had before."""
-        file = replace(file, reader_version=reading.reader_version())
+        version = reading.reader_version()
         opened, found = FileReading(file.file, self.fetcher, self.outcome.seconds), []
         try:
             for exposure in opened.exposures(self.begin_step):
@@ -128,21 +129,22 @@ class Task:
                 self.outcome.stop = error
             its_own = set(found)
             self._waiting = [item for item in self._waiting if item not in its_own]
-            return replace(file, probe=opened.probe).troubled(error), []
+            self._waiting_bytes = sum(i.spectrum.flux.nbytes for i in self._waiting if i.spectrum)
+            return replace(file, reader_version=version, probe=opened.probe).troubled(error), []
         content = content_id([item.row for item in found])
         for item in found:
             item.row = replace(item.row, content=content)
-        return replace(file, probe=opened.probe).read_as(content), found
+        return replace(file, reader_version=version, probe=opened.probe).read_as(content), found
 
     def _hold(self, item: _Found) -> None:
         if item.spectrum:
             self._waiting.append(item)
-        held = sum(other.spectrum.flux.nbytes for other in self._waiting if other.spectrum)
-        if len(self._waiting) >= PIECE_SPECTRA or held >= PIECE_BYTES:
+            self._waiting_bytes += item.spectrum.flux.nbytes
+        if len(self._waiting) >= PIECE_SPECTRA or self._waiting_bytes >= PIECE_BYTES:
             self._finish_waiting()
 
     def _finish_waiting(self) -> None:
-        piece, self._waiting = self._waiting, []
+        piece, self._waiting, self._waiting_bytes = self._waiting, [], 0
         if self.store and piece:
             self.begin_step(0)
             spectra = [item.spectrum for item in piece if item.spectrum]
@@ -157,33 +159,37 @@ class Task:
         if self.scorer:
             self.begin_step(0)
             with timing(self.outcome.seconds, "score"):
-                _judge(piece, self.scorer)
+                present = [item for item in piece if item.spectrum]
+                verdicts = self.scorer.judge(_take_spectra(present))
+            for item, verdict in zip(present, verdicts, strict=True):
+                item.verdict = verdict
         for item in piece:
-            item.spectrum = None
+            item.spectrum, item.judged = None, self.scorer is not None
 
 
 def _measure(exposure: Exposure) -> _Found:
-    row = SpectrumRow("", exposure.member, exposure.observation)
+    row = partial(SpectrumRow, "", exposure.member, exposure.observation)
     try:
         spectrum = to_stored(exposure)
     except UnusableSpectrumError as error:
-        return _Found(replace(row, cause=error.cause, detail=error.detail))
+        return _Found(row(cause=error.cause, detail=error.detail))
     except Exception as error:  # a fault of ours, which must not cost the other files their night
         raise FileError(type(error).__name__, str(error)) from error
-    digest = flux_digest(spectrum.flux)
-    return _Found(replace(row, measured=spectrum.measured, flux_digest=digest), spectrum)
+    return _Found(row(spectrum.measured, flux_digest(spectrum.flux)), spectrum)
 
 
-def _judge(piece: Sequence[_Found], scorer: Scorer) -> None:
-    verdicts = iter(scorer.judge([item.spectrum for item in piece if item.spectrum]))
+def _take_spectra(piece: Sequence[_Found]) -> Iterator[StoredSpectrum]:
+    """Hand over each spectrum, so that the next can reuse its memory while that is in the cache."""
     for item in piece:
-        row = item.row
-        if item.spectrum is None:
-            item.score = ScoreRow.damaged(row, scorer.model_id)
-            continue
-        verdict = next(verdicts)
-        if isinstance(verdict, UnusableSpectrumError):
-            score = ScoreRow.unscored(row, scorer.model_id, verdict)
-        else:
-            score = ScoreRow(row.content, row.member, scorer.model_id, verdict=verdict)
-        item.score = replace(score, provider=scorer.provider)
+        spectrum, item.spectrum = item.spectrum, None
+        assert spectrum
+        yield spectrum
+
+
+def _score_row(item: _Found, scorer: Scorer) -> ScoreRow:
+    row, model_id, provider = item.row, scorer.model_id, scorer.provider
+    if item.verdict is None:
+        return ScoreRow.damaged(row, model_id)
+    if isinstance(item.verdict, UnusableSpectrumError):
+        return replace(ScoreRow.unscored(row, model_id, item.verdict), provider=provider)
+    return ScoreRow(row.content, row.member, model_id, provider=provider, verdict=item.verdict)

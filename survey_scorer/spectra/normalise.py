@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
-from survey_scorer.spectra import continuum, kernels
+from survey_scorer.spectra import continuum, input_kernels, kernels
 from survey_scorer.spectra.bridging import bridge_gaps
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
@@ -30,10 +30,16 @@ class ModelInput:
     """The share of the model's pixels, blanked ones aside, that the spectrum has."""
 
 
-def normalise(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelInput:
-    """Raises `UnusableSpectrumError` if the spectrum is too short or too coarse for the model."""
+def normalise(
+    spectrum: StoredSpectrum, preprocessing: Preprocessing, *, out: Flux | None = None
+) -> ModelInput:
+    """Make a model's input, in `out` if that is given.
+
+    Raises `UnusableSpectrumError` if the spectrum is too short or too coarse for the model.
+    """
+    flux = np.empty(preprocessing.grid.pixels, dtype=np.float32) if out is None else out
     steps = _paper_steps if preprocessing.steps == "paper" else _default_steps
-    normalised = steps(spectrum, preprocessing)
+    normalised = ModelInput(flux, coverage=steps(spectrum, preprocessing, flux))
     if normalised.coverage < preprocessing.min_coverage:
         grid = preprocessing.grid
         raise UnusableSpectrumError(
@@ -50,45 +56,48 @@ def normalise(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelIn
     return normalised
 
 
-def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelInput:
-    grid = preprocessing.grid
+def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing, out: Flux) -> float:
+    """Shift to rest, blur, blank, and divide by the continuum. Gives the coverage."""
+    grid, stored = preprocessing.grid, spectrum.grid
     fine, margin = _fine_grid(preprocessing)
-    doppler = 1 + (spectrum.measured.rv_kms or 0) / SPEED_OF_LIGHT_KMS
     flux = spectrum.despiked
     if preprocessing.bridge:
-        flux = bridge_gaps(flux, int(preprocessing.bridge / spectrum.grid.step))
-    flux = kernels.rebin(spectrum.grid.centres, flux, fine.edges * doppler)
-    sigma = _blur_sigma(fine, spectrum.measured.resolving_power, preprocessing.resolving_power)
-    flux = kernels.blur(flux, sigma)[margin:-margin]
+        flux = bridge_gaps(flux, int(preprocessing.bridge / stored.step))
+    doppler = 1 + (spectrum.measured.rv_kms or 0) / SPEED_OF_LIGHT_KMS
+    first = (fine.start * doppler - stored.start) / stored.step
+    flux = input_kernels.rebin_even(flux, first, fine.step * doppler / stored.step, fine.pixels)
+    weights = _blur_weights(fine, spectrum.measured.resolving_power, preprocessing.resolving_power)
+    flux = input_kernels.convolve(flux, weights)[margin:-margin]
     if flux.size > grid.pixels:
-        flux = flux.reshape(grid.pixels, -1).mean(axis=1)
+        flux = input_kernels.average_parts(flux, flux.size // grid.pixels)
 
-    blanked = _blanked(grid, preprocessing.blank)
-    flux[blanked] = np.nan
-    coverage = np.count_nonzero(~np.isnan(flux)) / np.count_nonzero(~blanked)
-    width = preprocessing.continuum_width / grid.step
-    if preprocessing.continuum == "gaussian":
-        level = continuum.gaussian_continuum(flux, width)
-    elif preprocessing.continuum == "percentile":
-        level = continuum.percentile_continuum(flux, max(round(width), 1))
-    else:
-        level = continuum.mean_continuum(flux, max(round(width), 1))
-    flux = continuum.divide(flux, level)
-    flux[np.isnan(flux)] = 1
-    return ModelInput(np.clip(flux, *FLUX_RANGE, out=flux), coverage)
+    bands, unblanked = _blank_bands(preprocessing)
+    for band in bands:
+        flux[band] = np.nan
+    input_kernels.flatten(flux, _continuum(flux, preprocessing), *FLUX_RANGE, out)
+    return input_kernels.count_present(flux) / unblanked
 
 
-def _paper_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing) -> ModelInput:
+def _continuum(flux: Flux, preprocessing: Preprocessing) -> Flux:
+    width = preprocessing.continuum_width / preprocessing.grid.step
+    if preprocessing.continuum == "gaussian":  # at low resolution no pixel shows the true one
+        return input_kernels.convolve(flux, _continuum_weights(width))
+    if preprocessing.continuum == "percentile":
+        return continuum.percentile_continuum(flux, max(round(width), 1))
+    return continuum.mean_continuum(flux, max(round(width), 1))
+
+
+def _paper_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing, out: Flux) -> float:
     """Section 3.6. Gaps are zeros, as in the archive's files, and enter the fit as such."""
     # Pixels that coincide with the store's must not take in a neighbouring gap by rounding.
-    edges = preprocessing.grid.edges
-    flux = kernels.rebin(spectrum.grid.centres, np.nan_to_num(spectrum.flux32), edges)
+    edges, stored = preprocessing.grid.edges, spectrum.flux32
+    flux = kernels.rebin(spectrum.grid.centres, np.nan_to_num(stored), edges)
     flux[np.isnan(flux)] = 0
-    missing = np.isnan(spectrum.flux) & ~_blanked(spectrum.grid, preprocessing.blank)
-    coverage = 1 - missing[spectrum.grid.between(edges[0], edges[-1])].mean()
     cubic = kernels.cubic_continuum(flux)
-    flux = np.divide(flux, cubic, out=np.zeros_like(flux), where=cubic > SAFE_CONTINUUM)
-    return ModelInput(flux, float(coverage))
+    out[:] = 0
+    np.divide(flux, cubic, out=out, where=cubic > SAFE_CONTINUUM)
+    missing = np.isnan(stored) & ~_blanked(spectrum.grid, preprocessing.blank)
+    return float(1 - missing[spectrum.grid.between(edges[0], edges[-1])].mean())
 
 
 @lru_cache
@@ -113,8 +122,23 @@ def _blanked(grid: Grid, bands: tuple[tuple[float, float], ...]) -> NDArray[np.b
     return blanked
 
 
-@lru_cache(maxsize=8)
-def _blur_sigma(grid: Grid, power: float, wanted_power: float) -> NDArray[np.float64]:
-    """In pixels. Gaussian widths add in quadrature."""
-    have, wanted = fwhm_angstrom(power, grid.centres), fwhm_angstrom(wanted_power, grid.centres)
-    return np.sqrt(np.maximum(wanted**2 - have**2, 0)) / (FWHM_PER_SIGMA * grid.step)
+@lru_cache
+def _blank_bands(preprocessing: Preprocessing) -> tuple[list[slice], int]:
+    """The model's pixels that are blanked, and the number of those that are not."""
+    grid, bands = preprocessing.grid, preprocessing.blank
+    return [grid.between(*band) for band in bands], int(np.count_nonzero(~_blanked(grid, bands)))
+
+
+@lru_cache(maxsize=32)
+def _blur_weights(grid: Grid, power: float, wanted_power: float) -> NDArray[np.float32]:
+    """The Gaussians that lower one resolving power to another. Widths add in quadrature."""
+    starts = np.arange(0, grid.pixels, input_kernels.BLOCK)
+    middles = grid.centres[starts + np.minimum(grid.pixels - starts, input_kernels.BLOCK) // 2]
+    have, wanted = fwhm_angstrom(power, middles), fwhm_angstrom(wanted_power, middles)
+    fwhm = np.sqrt(np.maximum(wanted**2 - have**2, 0))
+    return input_kernels.gaussian_weights(fwhm / (FWHM_PER_SIGMA * grid.step))
+
+
+@lru_cache
+def _continuum_weights(sigma: float) -> NDArray[np.float32]:
+    return input_kernels.gaussian_weights(np.array([sigma]))

@@ -50,6 +50,8 @@ def test_the_starters_score_does_not_depend_on_a_spectrums_place_in_the_batch():
     flux = np.random.default_rng(0).normal(1, 0.05, shape).astype(np.float32)
     together = scorer.predict(flux).score
     assert list(together) == [scorer.predict(row[None]).score[0] for row in flux]
+    in_a_crowd = scorer.predict(np.tile(flux, (14, 1))).score
+    assert list(in_a_crowd) == 14 * list(together)
 
 
 def test_the_batch_shrinks_when_memory_runs_out_and_other_errors_pass(graph, flux, monkeypatch):

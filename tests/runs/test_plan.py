@@ -75,13 +75,16 @@ def test_nothing_is_dropped_on_a_night_when_a_source_is_unreachable(out):
 
 
 def test_batches_are_bounded_and_every_worker_gets_some(out):
-    def sizes(prefix, files, workers):
-        listing = [SourceFile(f"{prefix}{number}", "new") for number in range(files)]
+    def sizes(prefix, files, workers, size=60_000):
+        listing = [SourceFile(f"{prefix}{number}", f"{size}:1") for number in range(files)]
         plan = make_plan(ledger, hold_listing(ledger, listing), "new")
         return list(map(len, plan.batches(workers=workers)))
 
     with writing(out) as ledger:
         many = sizes("/", 10_000, 2)
         assert (max(many), sum(many)) == (BATCH_SIZE, 10_000)
+        for unknown_or_echelle in "", 1_500_000, 5_300_000:
+            assert max(sizes("/", 1000, 2, unknown_or_echelle)) == 64
+        assert max(sizes("/", 1000, 2, 200_000_000)) == 2
         assert max(sizes("eso:id=", 1000, 2)) == DOWNLOAD_BATCH_SIZE
         assert len(sizes("/", 20, 8)) >= 8

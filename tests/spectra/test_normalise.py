@@ -60,7 +60,7 @@ def test_a_line_is_blurred_to_the_models_resolution(preprocessing, fwhm):
     preprocessing = preprocessing.model_copy(
         update={"continuum": "percentile", "continuum_width": 90}
     )
-    near = preprocessing.grid.between(5495, 5505)
+    near = preprocessing.grid.between(5500 - 2 * fwhm, 5500 + 2 * fwhm)
     depth = 1 - normalise(stored(line), preprocessing).flux[near].astype(float)
     offsets = preprocessing.grid.centres[near] - 5500
     variance = np.average(offsets**2, weights=depth)
