@@ -31,7 +31,7 @@ def test_cleaning_leaves_exactly_what_the_tables_need(nightly, archive, out, tmp
 
 
 def test_the_small_arrays_of_small_nights_are_merged_once(nightly, archive, out, monkeypatch):
-    monkeypatch.setattr(packing, "ARRAY_BYTES", 1_300_000)  # three spectra
+    monkeypatch.setattr(packing, "ARRAY_BYTES", 650_000)  # three spectra
     for number in range(4, 7):
         write_star(archive / f"{number}.fits", number)
     nightly()
