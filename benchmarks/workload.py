@@ -1,5 +1,7 @@
-"""Full-size HARPS files for the benchmarks, and archives made of links to them."""
+"""Full-size files of HARPS, LAMOST and DESI for the benchmarks, and archives of them."""
 
+import gzip
+import io
 import os
 import re
 import shutil
@@ -14,6 +16,7 @@ from distributed import Client
 from survey_scorer.simulation import Star, observe, write_fits
 from survey_scorer.simulation.layouts import Layout
 from survey_scorer.spectra.reading import read_spectrum
+from tests import survey_files
 from tests.files import phase3_bytes
 
 REAL = (
@@ -57,8 +60,49 @@ def distinct_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
             noisy = pixels * rng.normal(1, 0.01, pixels.size)
             content[start : start + pixels.nbytes] = noisy.astype(">f4").tobytes()
             _new_path(folder, number).write_bytes(content)
+    return _cached(folder)
+
+
+def lamost_archive(folder: Path, count: int) -> Path:
+    """`count` gzipped files, each with a name, a position and some noise of its own."""
+    data, rng = os.environ.get("SURVEY_SCORER_TEST_DATA"), np.random.default_rng(0)
+    print(f"{count:,} LAMOST files, {'from real spectra' if data else 'simulated'}.")
+    if data:
+        paths = sorted(Path(data, "surveys/lamost_dr10").glob("*.fits.gz"))
+        originals = [gzip.decompress(path.read_bytes()) for path in paths]
+    else:
+        originals = [survey_files.lamost(seed=seed) for seed in range(16)]
+    for first, original in enumerate(originals[:count]):
+        with fits.open(io.BytesIO(original)) as hdus:
+            assert hdus[1].columns.names[0] == "FLUX"
+            flux_start = hdus.fileinfo(1)["datLoc"]
+        for number in range(first, count, len(originals)):
+            content = bytearray(original)
+            pixels = np.frombuffer(content, ">f4", 16, flux_start + 4 * 1500)
+            pixels *= rng.normal(1, 0.01, pixels.size)
+            for keyword, value in ("DESIG", f"Star {number}"), ("RA", rng.uniform(0, 360)):
+                start = content.index(f"{keyword:<8}=".encode())
+                content[start : start + 80] = fits.Card(keyword, value).image.encode()
+            path = _new_path(folder, number).with_name(f"spec-{number:07d}.fits.gz")
+            path.write_bytes(gzip.compress(content, compresslevel=6))
+    return _cached(folder)
+
+
+def desi_archive(folder: Path, files: int, rows: int) -> Path:
+    """Simulated coadds with all three arms and their resolution matrices, of `rows` stars each."""
+    folder.mkdir(parents=True)
+    for number in range(files):
+        stars = number * rows + np.arange(rows)
+        fibermap = {"TARGETID": 39_627_000_000_000_001 + stars, "TARGET_DEC": 20 + stars / 360}
+        content = survey_files.desi(rows, fibermap=fibermap, first_seed=number * rows)
+        (folder / f"coadd-{number}.fits").write_bytes(content)
+    return _cached(folder)
+
+
+def _cached(folder: Path) -> Path:
+    """Put an archive on the disk, and in the page cache as far as it fits."""
     os.sync()
-    for path in folder.rglob("*.fits"):  # into the page cache, as far as they fit
+    for path in folder.rglob("*.fits*"):
         path.read_bytes()
     return folder
 
