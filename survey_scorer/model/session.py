@@ -44,7 +44,8 @@ class Session:
     def __init__(self, session: ort.InferenceSession, *, padded: bool = True) -> None:
         self._session, self._padded = session, padded
         pixels = session.get_inputs()[0].shape[1]
-        self.batch_size: int = CPU_ROWS * max(CPU_BATCH_PIXELS // (CPU_ROWS * pixels), 1)
+        rows = CPU_BATCH_PIXELS // pixels if isinstance(pixels, int) else 0  # it may be left open
+        self.batch_size = CPU_ROWS * max(rows // CPU_ROWS, 1)
         self.provider: str = session.get_providers()[0]
         """The one that the session really got, which need not be the one it asked for."""
         self._names = [output.name for output in session.get_outputs()]

@@ -3,8 +3,8 @@
 An array has a random name, is written once by one task, and counts only when the ledger refers
 to it. So tasks need no coordination, and one that is killed or repeated can damage nothing.
 
-Arrays are not compressed. Blosc would save about a third of the bytes of float16, and make writing
-several times as slow. Those that were written with it are read all the same.
+Arrays are not compressed. Blosc would save three tenths of the bytes of float16, and make writing
+about three times as slow. Those that version 0.1.0 compressed are read all the same.
 """
 
 import contextlib

@@ -47,8 +47,8 @@ def _average(flux: Flux, first: float, width: float, rebinned: Flux) -> None:
             rebinned[output] = np.nan
             continue
         blue, red = np.uint64(left), np.uint64(math.ceil(right) - 1)
-        total = np.float32(0)
-        for pixel in range(blue, red):
+        total = flux[blue] if red > blue else np.float32(0)
+        for pixel in range(blue + np.uint64(1), red):
             total += flux[pixel]
         total += flux[red] * np.float32(right - red) - flux[blue] * np.float32(left - blue)
         rebinned[output] = total * np.float32(1 / width)
