@@ -120,7 +120,8 @@ def from_table(record: type[R], table: pa.Table) -> list[R]:
 
 
 def _to_columns(record: type, records: list[Any]) -> dict[str, list[Any]]:
-    columns = {}
+    """The records' values by column. A record that is None gives nulls."""
+    columns: dict[str, list[Any]] = {}
     for name, inner in _inner_records(record).items():
         values = [None if item is None else getattr(item, name) for item in records]
         columns.update(_to_columns(inner, values) if inner else {name: values})
