@@ -40,7 +40,8 @@ def commands(bench: Bench, released: Version) -> None:
     labels = simulate(folder, Population(stars=_STARS, per_star=1))
     hosts = labels.loc[labels["host"] == 1, "star"]
     planets, spectra = folder / "planets.csv", folder / "spectra"
-    planets.write_text("pl_name,hostname,pl_bmassj\n" + "".join(f"{s} b,{s},1\n" for s in hosts))
+    giants = "".join(f"{star} b,{star},1,0\n" for star in hosts)
+    planets.write_text(f"pl_name,hostname,pl_bmassj,pl_bmassjlim\n{giants}")
     results = {version: folder / f"results-{n}" for n, version in enumerate((released, bench.ours))}
     for version, out in results.items():  # this also compiles the kernels
         version.call("-m", "survey_scorer", "run", spectra, "--out", out)

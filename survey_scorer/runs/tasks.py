@@ -87,6 +87,7 @@ class Task:
                 for index, spectrum in enumerate(loaded, start)
                 if spectrum or not judged[index]
             ]
+            del loaded  # so that each spectrum's memory is freed once it is scored
             measured += self._complete(piece)
             self._score(piece)
             found += piece
