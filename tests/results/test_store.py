@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import zarr
 
 from survey_scorer.results.cleaning import clean
@@ -43,3 +44,16 @@ def test_each_array_keeps_its_grid_and_number_type_also_through_cleaning(out):
         flux = array[array.attrs["flux_digests"].index(row.flux_digest)]
         np.testing.assert_array_equal(flux, spectrum.flux, strict=True)
         assert Grid(**array.attrs["grid"]) == spectrum.grid
+
+
+@pytest.mark.parametrize("in_a_bucket", [False, True])
+def test_what_is_written_loads_again_and_a_chunk_that_is_cut_short_is_lost(out, in_a_bucket):
+    output = Output(f"memory://{out}" if in_a_bucket else out)
+    store = Store(output)
+    rows, spectra = zip(*map(made, (1, 5, 9)), strict=True)
+    placed = store.write(rows, spectra)
+    for loaded, spectrum in zip(store.load(placed), spectra, strict=True):
+        np.testing.assert_array_equal(loaded.flux, spectrum.flux, strict=True)
+    chunk = f"store.zarr/{placed[0].array_name}/c.0.0"
+    output.write(chunk, output.read(chunk)[:-2])
+    assert store.load(placed) == [None] * 3
