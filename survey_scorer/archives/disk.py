@@ -29,8 +29,10 @@ class DiskArchive(FolderArchive):
         content = Ranges(size, opened.fetch)
         try:
             return parse(content if size > min(limit, WHOLE_BYTES) else content[:])
-        except UnusableSpectrumError:
-            _check_settled(file)
+        except BaseException as error:
+            opened.close()  # the error's traceback refers to it, and may be kept for long
+            if isinstance(error, UnusableSpectrumError):
+                _check_settled(file)
             raise
 
 
@@ -40,7 +42,7 @@ class _OpenFile:
 
     def __init__(self, file: SourceFile) -> None:
         self._file, self._stream = file, io.FileIO(file.source)
-        weakref.finalize(self, self._stream.close)
+        self.close = weakref.finalize(self, self._stream.close)
 
     def fetch(self, start: int, end: int) -> bytes:
         """Raises `NotAvailableError` if the file is no longer as it was listed."""

@@ -40,6 +40,8 @@ _COLUMN_TYPES = {
     "P": ">i4",
     "Q": ">i8",
 }
+_COLUMN_BYTES = {code: np.dtype(kind).itemsize for code, kind in _COLUMN_TYPES.items()}
+_COLUMN_FORM = re.compile(r"(\d*)([LAXBIJKEDCM]|[PQ](?=([LAXBIJKEDCM])))")
 
 
 class _Field(NamedTuple):
@@ -173,13 +175,13 @@ class Hdu:
         fields, offset = [], 0
         for number in range(1, self._count("TFIELDS") + 1):
             form = self._own.upper(f"TFORM{number}")
-            parts = re.match(r"(\d*)([LAXBIJKEDCM]|[PQ](?=([LAXBIJKEDCM])))", form)
+            parts = _COLUMN_FORM.match(form)
             if not parts:
                 raise UnusableSpectrumError("damaged", f"TFORM{number} is {form!r}")
             repeat, code = int(parts[1] or 1), parts[2]
             repeat = math.ceil(repeat / 8) if code == "X" else repeat * (2 if code in "PQ" else 1)
             fields.append(_Field(offset, repeat, code, parts[3]))
-            offset += repeat * np.dtype(_COLUMN_TYPES[code]).itemsize
+            offset += repeat * _COLUMN_BYTES[code]
         if len(self.shape) != 2 or offset != self.shape[1]:
             raise UnusableSpectrumError("damaged", "the columns do not add up to NAXIS1")
         return fields

@@ -174,6 +174,22 @@ def _quantile_of_sorted(windows: Flux, quantile: float) -> Flux:
 
 
 @kernel
+def fill_missing(levels: Flux) -> Flux:
+    """Interpolate linearly across NaNs, holding the level beyond the first and the last value."""
+    filled, previous = levels.copy(), -1
+    for index in range(levels.size):
+        if np.isnan(levels[index]):
+            filled[index] = levels[previous] if previous >= 0 else np.nan
+            continue
+        before = np.float64(levels[previous if previous >= 0 else index])
+        for between in range(previous + 1, index):
+            share = (between - previous) / (index - previous)
+            filled[between] = before + share * (levels[index] - before)
+        previous = index
+    return filled
+
+
+@kernel
 def spread(levels: Flux, width: int, pixels: int) -> Flux:
     """Interpolate linearly between the centres of windows, holding the level beyond the ends."""
     curve = np.empty(pixels, dtype=np.float32)

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 
 def median(values: NDArray[np.floating]) -> float:
     """What `np.median` gives, for one or more values with no NaN among them."""
-    return _middle(np.sort(values))
+    ordered = values.copy()
+    ordered.sort()
+    return _middle(ordered)
 
 
 def typical_size(values: NDArray[np.float64]) -> float | None:

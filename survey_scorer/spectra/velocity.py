@@ -1,5 +1,6 @@
 """Radial velocity and line width, by cross-correlation with the Sun's lines."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -56,21 +57,21 @@ def _highest_peak(correlation: Flux) -> Peak | None:
     search = round(MAX_VELOCITY_KMS / STEP_KMS) + 1
     top = reach - search + int(correlation[reach - search : reach + search + 1].argmax())
     correlation -= median(correlation)
-    height = correlation[top]
+    height = float(correlation[top])
     scatter = 1.4826 * median(np.abs(correlation))
     if height < correlation.max() or not height > MIN_SIGNIFICANCE * scatter:
         return None
 
-    blue, red = correlation[top::-1], correlation[top:]
+    blue, red = correlation[top::-1].copy(), correlation[top:]
     half_widths = _distance_to(blue, height / 2), _distance_to(red, height / 2)
     # The middle of a chord is steadier than the top of a broad or noisy peak.
     offset = (_distance_to(red, 0.7 * height) - _distance_to(blue, 0.7 * height)) / 2
     companion = max(_second_peak(blue), _second_peak(red))
     return Peak(
         rv_kms=SPEED_OF_LIGHT_KMS
-        * float(np.expm1((top + offset - reach) * STEP_KMS / SPEED_OF_LIGHT_KMS)),
+        * math.expm1((top + offset - reach) * STEP_KMS / SPEED_OF_LIGHT_KMS),
         fwhm_kms=sum(half_widths) * STEP_KMS,
-        height=float(height),
+        height=height,
         double=bool(companion > max(MIN_COMPANION * height, MIN_SIGNIFICANCE * scatter)),
     )
 
@@ -115,15 +116,20 @@ def mask_lines(
     return wavelength[used], depth[used]
 
 
+@kernels.kernel
 def _distance_to(flank: Flux, level: float) -> float:
     """How many pixels from its top a flank first falls to `level`."""
-    (below,) = (flank <= level).nonzero()
-    if not below.size:
-        return float(flank.size)
-    after = below[0]
-    return float(after - (level - flank[after]) / (flank[after - 1] - flank[after]))
+    for after in range(1, flank.size):
+        if flank[after] <= level:
+            return after - (level - flank[after]) / (flank[after - 1] - flank[after])
+    return float(flank.size)
 
 
+@kernels.kernel
 def _second_peak(flank: Flux) -> float:
     """The most that a flank climbs again, above both its lowest point so far and zero."""
-    return float((flank - np.maximum(np.minimum.accumulate(flank), 0)).max())
+    lowest, climb = flank[0], 0.0
+    for value in flank:
+        lowest = min(lowest, value)
+        climb = max(climb, value - max(lowest, 0.0))
+    return climb

@@ -1,7 +1,9 @@
 """Large files on a disk, which are read in parts, and the threads that read them."""
 
+import io
 import os
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +12,10 @@ from survey_scorer.archives import disk
 from survey_scorer.archives.deadlines import returns_within
 from survey_scorer.archives.fetching import Fetcher
 from survey_scorer.archives.listing import locate
-from survey_scorer.errors import FetchError, NotAvailableError
+from survey_scorer.errors import FetchError, NotAvailableError, UnusableSpectrumError
 from survey_scorer.spectra.content import MAX_BYTES, Ranges
 from survey_scorer.spectra.reading import read_spectrum
-from tests.files import table_bytes
+from tests.files import settle, table_bytes
 
 WAVE = 4000 + 0.01 * np.arange(200_000)
 FLUX = np.random.default_rng(0).normal(100, 1, WAVE.size)
@@ -51,13 +53,21 @@ def test_a_file_that_is_cut_or_changed_while_it_is_read_is_deferred(path, change
         read_spectrum(content)
 
 
-def test_a_file_is_closed_once_its_content_is_dropped(path, monkeypatch):
-    streams, open_file = [], disk.io.FileIO
-    monkeypatch.setattr(
-        disk.io, "FileIO", lambda name: streams.append(open_file(name)) or streams[-1]
-    )
+def test_a_file_is_closed_once_it_has_been_read_or_refused(path, monkeypatch):
+    streams = []
+
+    class Watched(io.FileIO):
+        def __init__(self, name):
+            super().__init__(name)
+            streams.append(self)
+
+    monkeypatch.setattr(disk, "io", SimpleNamespace(FileIO=Watched))
     Fetcher().read(locate(str(path)), read_spectrum, limit=MAX_BYTES)
-    assert [stream.closed for stream in streams] == [True]
+    os.truncate(path, 3_000_000)
+    with pytest.raises(UnusableSpectrumError, match="cut short") as kept:
+        Fetcher().read(locate(str(settle(path))), read_spectrum, limit=MAX_BYTES)
+    assert kept.tb
+    assert [stream.closed for stream in streams] == [True, True]
 
 
 def test_a_folder_is_named_as_one(tmp_path):

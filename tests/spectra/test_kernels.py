@@ -11,7 +11,7 @@ from specutils import Spectrum
 from specutils.fitting import fit_generic_continuum
 from specutils.manipulation import FluxConservingResampler
 
-from survey_scorer.spectra import kernels
+from survey_scorer.spectra import kernels, velocity
 from survey_scorer.spectra.grid import PAPER_GRID, Grid
 from survey_scorer.spectra.medians import median, typical_size
 from survey_scorer.spectra.reading import read_spectrum
@@ -122,6 +122,27 @@ def test_window_means_equal_numpys(seed, width, missing):
     windows = (flux[start : start + width] for start in range(0, flux.size, width))
     expected = [np.nanmean(w) if 4 * np.isfinite(w).sum() >= width else np.nan for w in windows]
     np.testing.assert_allclose(kernels.window_means(flux, width), expected, atol=1e-5)
+
+
+@given(seeds, st.sampled_from([0, 0.3, 0.9, 1]))
+def test_fill_missing_equals_linear_interpolation(seed, missing):
+    _, levels = noisy(seed, 30, missing)
+    (known,) = np.nonzero(~np.isnan(levels))
+    expected = np.interp(np.arange(30), known, levels[known]) if known.size else levels
+    np.testing.assert_allclose(kernels.fill_missing(levels), expected, atol=1e-6)
+
+
+@given(seeds, st.floats(-0.5, 2))
+def test_a_flank_is_measured_as_by_numpy(seed, level):
+    flank = noisy(seed, 50, missing=0)[1] + np.linspace(1, -1, 50, dtype="f4")
+    flank[0] = 4
+    climb = (flank - np.maximum(np.minimum.accumulate(flank), 0)).max()
+    assert velocity._second_peak(flank) == pytest.approx(climb, abs=1e-6)
+    distance = velocity._distance_to(flank, level)
+    assert (flank[: int(np.ceil(distance))] > level).all()
+    assert distance == 50 or np.interp(distance, np.arange(50), flank) == pytest.approx(
+        level, abs=1e-5
+    )
 
 
 @given(seeds, st.integers(1, 100), st.integers(1, 700))

@@ -45,15 +45,12 @@ def marks_pixels(name: str) -> bool:
 
 
 def _placeholders(flux: NDArray) -> Iterator[Marks]:
-    """Most files have none, and the lowest and the highest value often suffice to show that."""
-    lowest, highest = float(np.fmin.reduce(flux)), float(np.fmax.reduce(flux))
-    if lowest <= _HIGHEST_PLACEHOLDER:
-        bad = flux <= _HIGHEST_PLACEHOLDER
-        (negative,) = bad.nonzero()
-        bad[negative] = (_PLACEHOLDERS[:, None] == flux[negative]).any(axis=0)
-        yield bad
+    """Most files have none, which their negative and their extreme values suffice to show."""
+    negative = flux[flux <= _HIGHEST_PLACEHOLDER]
+    if (_PLACEHOLDERS[:, None] == negative).any():
+        yield np.isin(flux, _PLACEHOLDERS)
     limit = _FAR_FLUX * _typical(np.abs(_sample(flux)))
-    if max(highest, -lowest) > limit:
+    if max(float(np.fmax.reduce(flux)), -float(np.fmin.reduce(flux))) > limit:
         size = np.abs(flux.astype(float))
         # Far values that differ are no placeholder, but a sign that the file is corrupt.
         if np.unique(size[size > limit]).size <= 2:
