@@ -1,6 +1,7 @@
 """Local levels of the flux: the continuum, and the limits beyond which a pixel is a spike."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from survey_scorer.spectra import kernels, masking
 from survey_scorer.spectra.grid import Flux, Grid
@@ -50,6 +51,6 @@ def mask_spikes(flux: Flux, grid: Grid) -> Flux:
     return masking.bridge_outliers(flux, lowest, highest, int(WIDEST_SPIKE / grid.step))
 
 
-def _spread(levels: Flux, width: int, pixels: int) -> Flux:
+def _spread(levels: NDArray[np.floating], width: int, pixels: int) -> Flux:
     """One level a window to one a pixel, bridging the windows that have none."""
-    return kernels.spread(kernels.fill_missing(levels), width, pixels)
+    return kernels.spread(kernels.fill_missing(levels.astype(np.float32)), width, pixels)
