@@ -103,7 +103,7 @@ def _gunzip(stream: igzip.IGzipFile) -> bytes:
         return stream.read(_UNPACK_BYTES)
     except EOFError:
         raise UnusableSpectrumError("cut short", "the gzip stream ends early") from None
-    except (BadGzipFile, isal_zlib.error) as error:
+    except (BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]  # a wrong stub
         raise UnusableSpectrumError("damaged", f"gzip: {error}") from None
 
 

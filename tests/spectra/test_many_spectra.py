@@ -10,7 +10,7 @@ import pytest
 import zarr
 
 import survey_scorer
-from survey_scorer.archives import folders
+from survey_scorer.archives import disk
 from survey_scorer.archives.fetching import Fetcher
 from survey_scorer.archives.listing import locate
 from survey_scorer.errors import FetchError, UsageError
@@ -88,7 +88,7 @@ def test_a_file_that_fails_half_way_keeps_its_earlier_spectra(in_pieces, coadd, 
     in_pieces(coadd)
     before = survey_scorer.read_scores(out)
     coadd.write_bytes(files.desi(6, fibermap=FIBERMAP, first_seed=10))
-    fetch, measure, measured = folders._fetch_range, tasks._measure, []
+    fetch, measure, measured = disk._OpenFile.fetch, tasks._measure, []
 
     def fetch_until_some_are_stored(*arguments):
         if len(measured) >= 3:
@@ -96,7 +96,7 @@ def test_a_file_that_fails_half_way_keeps_its_earlier_spectra(in_pieces, coadd, 
         return fetch(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(folders, "_fetch_range", fetch_until_some_are_stored)
+        patch.setattr(disk._OpenFile, "fetch", fetch_until_some_are_stored)
         patch.setattr(tasks, "_measure", lambda item: measured.append(item) or measure(item))
         in_pieces(settle(coadd))
     after = survey_scorer.read_scores(out)
