@@ -1,6 +1,7 @@
 """What the parts of `speed.py` share: the files, the interpreters and the form of a result."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -75,3 +76,5 @@ def show(what: str, figures: dict[str, float]) -> None:
 
 def report(what: str, measured: float, target: str) -> None:
     print(f"{what:<72}{measured:>7.2f}   target {target}", flush=True)
+    if math.isnan(measured):
+        print("  The larger run took no longer than the smaller. Raise --spectra.")

@@ -7,6 +7,7 @@ starts share one core, so the client, the scheduler and the worker do.
 """
 
 import json
+import math
 import os
 import sys
 import tempfile
@@ -59,9 +60,14 @@ def runs(small: str, large: str, models: list[str | None], rescore: bool) -> dic
     assert record.counts["scored"] > 0.9 * spectra, record.counts
     assert record.rescored == (spectra if rescore else 0)
     more = spectra - sum(records[small].counts.values())
+
+    def ms_of_one_more(times: dict[str, list[float]]) -> float:
+        difference = min(times[large]) - min(times[small])
+        return 1000 * difference / more if difference > 0 else math.nan
+
     return {
-        "ms": 1000 * (min(seconds[large]) - min(seconds[small])) / more,
-        "CPU": 1000 * (min(cpu[large]) - min(cpu[small])) / more,
+        "ms": ms_of_one_more(seconds),
+        "CPU": ms_of_one_more(cpu),
         **{stage: 1000 * total / spectra for stage, total in record.worker_seconds.items()},
     }
 
