@@ -180,7 +180,7 @@ def score(
     described = [*columns_of(Verdict), *columns_of(Measurements)]
     table = pd.DataFrame(rows, columns=["star", "status", "cause", "reason", *described])
     table["model_id"] = scorer.model_id
-    table.attrs = {"meaning": scorer.manifest.meaning, "caveats": scorer.manifest.caveats}
+    table.attrs = {"meaning": scorer.manifest.meaning, "caveats": list(scorer.manifest.caveats)}
     return table
 
 

@@ -110,3 +110,19 @@ def test_a_stars_stored_spectra_load_without_their_files_and_score_as_they_did(
     assert spectra[0].mask[spectra[0].spectral_axis.value.searchsorted(5320)]  # the HARPS gap
     with pytest.raises(UsageError, match="did you mean"):
         survey_scorer.load_spectra(out, "HD 101")
+
+
+@pytest.mark.parametrize(
+    ("stated", "meant"), [(np.nan, None), (-1, None), (np.array(9e4), 9e4), (9e4 * u.one, 9e4)]
+)
+def test_a_resolving_power_is_a_number_or_else_unknown(spectrum, stated, meant):
+    def scored(power):
+        spectrum.meta["resolving_power"] = power
+        return survey_scorer.score(spectrum)
+
+    pd.testing.assert_frame_equal(scored(stated), scored(meant))
+
+
+def test_changing_a_result_does_not_change_the_model_that_stays_loaded(spectrum):
+    survey_scorer.score(spectrum).attrs["caveats"].append("My own note.")
+    assert "My own note." not in survey_scorer.score(spectrum).attrs["caveats"]

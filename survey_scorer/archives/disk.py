@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from survey_scorer.archives import files
 from survey_scorer.archives.archive import T
-from survey_scorer.archives.folders import FolderArchive, _check_settled, _check_unchanged
+from survey_scorer.archives.folders import FolderArchive, check_settled, check_unchanged
 from survey_scorer.archives.source import SourceFile
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.content import Content, Ranges
@@ -16,7 +16,7 @@ WHOLE_BYTES = 2 * 2**20
 
 
 class DiskArchive(FolderArchive):
-    """It leaves a file that is empty or cannot be opened to `FolderArchive`, which says why."""
+    """Reads local files. One that is empty or will not open goes to `FolderArchive`."""
 
     def read(self, file: SourceFile, parse: Callable[[Content], T], *, limit: int) -> T:
         size = files.size_in(file.fingerprint)
@@ -32,7 +32,7 @@ class DiskArchive(FolderArchive):
         except BaseException as error:
             opened.close()  # the error's traceback refers to it, and may be kept for long
             if isinstance(error, UnusableSpectrumError):
-                _check_settled(file)
+                check_settled(file)
             raise
 
 
@@ -51,5 +51,5 @@ class _OpenFile:
         # A network's file system may give less than it is asked for.
         while len(found) < end - start and (more := self._stream.read(end - start - len(found))):
             found += more
-        _check_unchanged(self._file)
+        check_unchanged(self._file)
         return found

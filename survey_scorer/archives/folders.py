@@ -43,7 +43,7 @@ class FolderArchive(Archive):
         try:
             return parse(content)
         except UnusableSpectrumError:
-            _check_settled(file)
+            check_settled(file)
             raise
 
 
@@ -79,18 +79,19 @@ def _as_listed(file: SourceFile) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise NotAvailableError("vanished", "it was there when the run began") from None
-    _check_unchanged(file)
+    check_unchanged(file)
 
 
-def _check_settled(file: SourceFile) -> None:
+def check_settled(file: SourceFile) -> None:
     """Before a file is blamed for its content, wait to see that it is not still growing."""
     if not is_url(file.source):  # an object in a bucket appears whole
         age = time.time() - int(file.fingerprint.partition(":")[2]) / 1e9
         time.sleep(min(max(SETTLE_SECONDS - age, 0), SETTLE_SECONDS))
-        _check_unchanged(file)
+        check_unchanged(file)
 
 
-def _check_unchanged(file: SourceFile) -> None:
+def check_unchanged(file: SourceFile) -> None:
+    """Raises `NotAvailableError` if a file's size or date is no longer as it was listed."""
     try:
         unchanged = files.fingerprint(file.source) == file.fingerprint
     except FileNotFoundError:

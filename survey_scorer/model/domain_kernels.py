@@ -11,7 +11,7 @@ from survey_scorer.spectra.kernels import inlined, kernel
 
 @kernel
 def normal_equations(flux: Floats, mean: Floats, components: Floats) -> tuple[Floats, Floats]:
-    """Those of each spectrum's least-squares fit by the components, on the pixels that it has."""
+    """The matrix and right-hand side that fit the components to each spectrum's known pixels."""
     count = len(components)
     gram = np.empty((len(flux), count, count), dtype=np.float32)
     projections = np.empty((len(flux), count), dtype=np.float32)
@@ -80,8 +80,10 @@ def sorted_medians(rows: Floats) -> Floats:
 
 @kernel
 def mean_square_excess(sizes: Floats, limits: Floats) -> Floats:
-    """For each spectrum, the mean square of what its known `sizes` have beyond the limits of
-    their stretches."""
+    """For each spectrum, the mean square of the amounts by which its `sizes` exceed `limits`.
+
+    There is one limit for each stretch. A size within it counts as 0, and a NaN is left out.
+    """
     zero = np.float32(0)
     means = np.empty(len(sizes), dtype=np.float32)
     for row in range(len(sizes)):

@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from survey_scorer.errors import UsageError
 from survey_scorer.model.domain import MARGIN, QUANTILE, Domain, Floats, principal_components
 from survey_scorer.model.domain_kernels import (
     mean_square_excess,
@@ -39,6 +40,10 @@ class NoisyDomain(Domain):
     def examine(self, flux: ArrayLike) -> tuple[Floats, Floats | None]:
         flux = np.ascontiguousarray(flux, dtype=np.float32)
         components = np.ascontiguousarray(self.components)
+        if not flux.shape[1:] == self.mean.shape == components.shape[1:]:  # the kernels do not look
+            raise UsageError(
+                f"the bundle's domain has {self.mean.size} pixels, and its input {flux.shape[-1]}"
+            )
         gram, projections = normal_equations(flux, self.mean, components)
         gram += np.diag((_PIXEL_ERROR / self.spreads) ** 2)
         along = np.linalg.solve(gram, projections[..., None])[..., 0]

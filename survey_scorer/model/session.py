@@ -39,7 +39,11 @@ GPU_BATCH_SIZE = 64
 
 
 class Session:
-    """Runs on the CPU. Without `padded` a few spectra take less time, and may round otherwise."""
+    """Runs on the CPU.
+
+    With `padded`, each batch is filled up to a multiple of `CPU_ROWS`. Without it a few spectra
+    take less time, but the last digits of a score may depend on the size of its batch.
+    """
 
     def __init__(self, session: ort.InferenceSession, *, padded: bool = True) -> None:
         self._session, self._padded = session, padded

@@ -33,8 +33,9 @@ class _Found:
     spectrum: StoredSpectrum | None = None
     """None if it is unusable or lost, and once it has been stored and scored."""
     judged: bool = False
+    """Whether it has had its turn with the scorer, and so gets a row of scores."""
     verdict: Verdict | UnusableSpectrumError | None = None
-    """None for one that was judged means that it is lost."""
+    """It stays None after judging if the spectrum is lost from the store."""
 
 
 @dataclass

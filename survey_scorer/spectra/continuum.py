@@ -28,11 +28,6 @@ def percentile_continuum(flux: Flux, width: int) -> Flux:
     return _spread(levels, width, flux.size)
 
 
-def gaussian_continuum(flux: Flux, sigma: float) -> Flux:
-    """The Gaussian-weighted mean: at low resolution no pixel shows the true continuum."""
-    return kernels.blur(flux, np.full(flux.size, sigma))
-
-
 def divide(flux: Flux, continuum: Flux) -> Flux:
     """Flux over continuum, and NaN where the continuum is not above zero."""
     return np.divide(flux, np.where(continuum > 0, continuum, np.float32(np.nan)))

@@ -14,7 +14,7 @@ TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class EvenAxis:
-    """It is indexed, sliced and searched as its array would be, and `axis[:]` is that array."""
+    """Evenly spaced wavelengths, indexed and searched like an array. `axis[:]` makes that array."""
 
     start: float
     """The wavelength of the pixel `reference`."""
@@ -54,7 +54,7 @@ Axis = Wavelengths | EvenAxis
 
 
 def even_axis(start: float, step: float, size: int, reference: float = 0.0) -> EvenAxis | None:
-    """None unless the wavelengths are above zero, and rise by far more than their rounding."""
+    """An `EvenAxis`, or None unless it is above zero and its step is far above rounding errors."""
     axis = EvenAxis(start, step, size, reference)
     if size > 1 and 0 < axis[0] < axis[-1] < np.inf and step > 1e-10 * max(axis[-1], abs(start)):
         return axis

@@ -88,7 +88,7 @@ class Exposure:
     flux: NDArray[np.floating]  # type: ignore[misc]  # the field above has no default
     """At any scale. NaN, or a run of one value, where there is a gap."""
     resolving_power: float | None = None
-    """At 5500 A, if known."""
+    """At 5500 A, if known. NaN, or a value that is not above zero, is taken as unknown."""
     observation: Observation = field(default_factory=Observation)
     member: int = 0
     """Its row in a file of many spectra, counted from 0."""
@@ -101,6 +101,8 @@ class Exposure:
         return vars(self)["_axis"]
 
     def __post_init__(self) -> None:
+        power = 0.0 if self.resolving_power is None else float(self.resolving_power)
+        object.__setattr__(self, "resolving_power", power if 0 < power < np.inf else None)
         axis = self.axis
         check_pixels(self.flux.size)
         if self.flux.ndim != 1 or self.flux.shape != axis.shape:

@@ -1,4 +1,4 @@
-"""Between float32 and float16, with NumPy's results in a fraction of its time.
+"""Conversions between float32 and float16 that give NumPy's results, but faster.
 
 numba has no float16, so the kernels work on the bits. A float32 has a sign, 8 bits of exponent
 with a bias of 127 and 23 bits of fraction. A float16 has a sign, 5 with a bias of 15, and 10.

@@ -13,7 +13,8 @@ from survey_scorer.spectra.kernels import inlined, kernel
 
 #: `convolve` holds its weights constant over this many pixels.
 BLOCK = 256
-#: Pixels that differ in width by less than this slip by under half a pixel in `_SHIFT_BLOCK`.
+#: If two grids' pixels differ in width by less than the share `_LIKE_WIDTH`, the grids drift apart
+#: by under half a pixel in `_SHIFT_BLOCK` pixels.
 _LIKE_WIDTH, _SHIFT_BLOCK = 1 / 256, 128
 #: A Gaussian is cut off at this many sigma.
 _REACH_SIGMAS = 4
@@ -22,10 +23,10 @@ _NEARLY_ONE = np.nextafter(np.float32(1), np.float32(0))
 
 @kernel
 def rebin_even(flux: Flux, first: float, width: float, count: int) -> Flux:
-    """The mean of `flux` in `count` pixels of one `width`, of which the first starts at `first`.
+    """Resample onto `count` pixels of one `width` that begin at `first`, conserving flux.
 
-    Both are in pixels of `flux`, from its blue edge. An output pixel is NaN if it overlaps a
-    missing one or the end of the spectrum.
+    `first` and `width` are in pixels of `flux`, counted from its blue edge. An output pixel is NaN
+    if it overlaps a missing one or the end of the spectrum.
     """
     rebinned = np.empty(count, dtype=np.float32)
     for start in range(0, count, _SHIFT_BLOCK):
@@ -43,7 +44,7 @@ def _average(flux: Flux, first: float, width: float, rebinned: Flux) -> None:
     for output in range(rebinned.size):
         left = first + output * width
         right = left + width
-        if left < 0 or right > flux.size:
+        if not (left >= 0 and right <= flux.size):  # which a NaN fails too
             rebinned[output] = np.nan
             continue
         blue, red = np.uint64(left), np.uint64(math.ceil(right) - 1)
@@ -69,6 +70,17 @@ def _shift(flux: Flux, first: float, width: float, rebinned: Flux) -> None:
         total += of_blue * blue[i] if of_blue > 0 else zero
         total += of_red * red[i] if of_red > 0 else zero
         rebinned[i] = total * (one / whole)
+
+
+def blur(flux: Flux, sigma: NDArray[np.float64]) -> Flux:
+    """Convolve with a Gaussian whose `sigma`, in pixels, is given for each pixel."""
+    return convolve(flux, gaussian_weights(sigma[block_middles(flux.size)]))
+
+
+def block_middles(pixels: int) -> NDArray[np.int64]:
+    """The middle pixel of each `BLOCK`, of which the last may be short."""
+    starts = np.arange(0, pixels, BLOCK)
+    return starts + np.minimum(pixels - starts, BLOCK) // 2
 
 
 @kernel

@@ -1,6 +1,8 @@
 """The numba kernels. Arrays in, arrays out; NaN marks a missing pixel throughout.
 
 Inner loops run over slices from index 0, without branches, which is what lets LLVM vectorise them.
+numba checks no index, so the caller must see that the arrays' sizes agree. A kernel uses only the
+kernels and constants of its own file, since numba's cache does not notice a change in another.
 """
 
 from collections.abc import Callable
@@ -14,9 +16,6 @@ from numpy.typing import NDArray
 from survey_scorer.spectra.grid import Flux, Wavelengths
 
 F = TypeVar("F", bound=Callable)
-
-#: `blur` holds its width constant over this many pixels.
-BLUR_BLOCK = 256
 
 inlined = numba.njit(inline="always")
 
@@ -97,43 +96,6 @@ def interpolate(wavelength: Wavelengths, flux: Flux, centres: Wavelengths, fallb
         if not np.isnan(total):
             interpolated[output] = total
     return interpolated
-
-
-@kernel
-def blur(flux: Flux, sigma: NDArray[np.float64]) -> Flux:
-    """Convolve with a Gaussian whose `sigma`, in pixels, is given for each pixel.
-
-    Missing pixels get no weight, and the result is NaN where they would have had half of it.
-    """
-    margin = int(4 * sigma.max() + 0.5)
-    values = np.zeros(flux.size + 2 * margin, dtype=np.float32)
-    present = np.zeros_like(values)
-    inner_values, inner_present = values[margin:], present[margin:]
-    for i in range(flux.size):
-        missing = np.isnan(flux[i])
-        inner_values[i] = 0 if missing else flux[i]
-        inner_present[i] = 0 if missing else 1
-
-    blurred = np.zeros_like(flux)
-    weight_present = np.empty(BLUR_BLOCK, dtype=np.float32)
-    for start in range(0, flux.size, BLUR_BLOCK):
-        block = blurred[start : start + BLUR_BLOCK]
-        width = sigma[start + block.size // 2]
-        reach = int(4 * width + 0.5)
-        weight_present[:] = 0
-        weight_in_all = np.float32(0)
-        for offset in range(-reach, reach + 1):
-            weight = np.float32(np.exp(-0.5 * (offset / width) ** 2) if offset else 1)
-            weight_in_all += weight
-            shifted_values = values[margin + start + offset :]
-            shifted_present = present[margin + start + offset :]
-            for i in range(block.size):
-                block[i] += weight * shifted_values[i]
-                weight_present[i] += weight * shifted_present[i]
-        for i in range(block.size):
-            enough = 2 * weight_present[i] > weight_in_all
-            block[i] = block[i] / weight_present[i] if enough else np.nan
-    return blurred
 
 
 @kernel

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from survey_scorer.spectra import continuum, kernels, masking
+from survey_scorer.spectra import continuum, input_kernels, kernels, masking
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import Flux, Grid, Wavelengths
 from survey_scorer.spectra.reading import read_spectrum
@@ -39,7 +39,7 @@ def measure_lines(exposure: Exposure) -> tuple[Wavelengths, Flux]:
     masking.mask_filled(flux)
     masking.mask_jumps(exposure.wavelength_air, flux)
     flux = kernels.rebin(exposure.wavelength_air, flux, GRID.edges)
-    flux = kernels.blur(flux, np.full(flux.size, 1.0))
+    flux = input_kernels.blur(flux, np.full(flux.size, 1.0))
     depth = 1 - continuum.divide(flux, continuum.percentile_continuum(flux, 600))
     around = np.lib.stride_tricks.sliding_window_view(depth, 11)
     blue, centre, red = around[:, 4], around[:, 5], around[:, 6]

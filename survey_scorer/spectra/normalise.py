@@ -132,8 +132,7 @@ def _blank_bands(preprocessing: Preprocessing) -> tuple[list[slice], int]:
 @lru_cache(maxsize=32)
 def _blur_weights(grid: Grid, power: float, wanted_power: float) -> NDArray[np.float32]:
     """The Gaussians that lower one resolving power to another. Widths add in quadrature."""
-    starts = np.arange(0, grid.pixels, input_kernels.BLOCK)
-    middles = grid.centres[starts + np.minimum(grid.pixels - starts, input_kernels.BLOCK) // 2]
+    middles = grid.centres[input_kernels.block_middles(grid.pixels)]
     have, wanted = fwhm_angstrom(power, middles), fwhm_angstrom(wanted_power, middles)
     fwhm = np.sqrt(np.maximum(wanted**2 - have**2, 0))
     return input_kernels.gaussian_weights(fwhm / (FWHM_PER_SIGMA * grid.step))

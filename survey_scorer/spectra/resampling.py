@@ -1,4 +1,4 @@
-"""Short ways to what `kernels.rebin` gives, for axes that are even or are known beforehand."""
+"""Resampling as `kernels.rebin` does, but faster, for axes that are even or known beforehand."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from survey_scorer.spectra import kernels
 from survey_scorer.spectra.even_axis import TOLERANCE, Axis, EvenAxis
 from survey_scorer.spectra.grid import Flux, Grid, Wavelengths
-from survey_scorer.spectra.kernels import inlined, kernel
+from survey_scorer.spectra.kernels import exact_kernel, inlined, kernel
 
 #: `_rebin_to_finer` writes this many pixels at once.
 STROKE = 32
@@ -36,9 +36,12 @@ def lies_on_line(values: Wavelengths, first: float, step: float, tolerance: floa
     return within
 
 
-@kernel
+@exact_kernel  # copies of an exposure are told by a digest of this flux, on whichever worker
 def _rebin_whole(flux: Flux, first: int, phase: float, parts: int, pixels: int) -> Flux:
-    """Each output pixel is `parts` wide. The first begins `phase` of the way into pixel `first`."""
+    """Each output pixel is `parts` wide. The first begins `phase` of the way into pixel `first`.
+
+    For HARPS it is several times as fast as `input_kernels.rebin_even`, which takes any width.
+    """
     rebinned = np.full(pixels, np.nan, dtype=np.float32)
     touched = parts + (phase > 0)
     start = max(-(first // parts), 0)
@@ -63,14 +66,18 @@ def _average_parts(source: Flux, target: Flux, phase: np.float32, parts: int, to
 
 
 class Rebinning(NamedTuple):
-    """From a grid to pixels that lie inside it and are under twice as wide, worked out once."""
+    """The weights that resample a grid onto other pixels, worked out once for many spectra.
+
+    Those pixels must lie inside the grid, and be at most twice as wide as its own.
+    """
 
     first: NDArray[np.uint32]
     """For each output pixel, the first pixel of the grid that it overlaps."""
     shares: Flux
     """Of shape (2, outputs): how much of an output pixel lies in the two pixels after that."""
     runs: NDArray[np.uint32] | None
-    """For a much coarser grid: for each pixel, the first output that begins in it or after it."""
+    """For each pixel of the grid, the first output pixel that begins in it or after it. It is None
+    unless the grid is much coarser than the output."""
 
     @classmethod
     def between(cls, grid: Grid, edges: Wavelengths) -> "Rebinning":
@@ -92,6 +99,7 @@ class Rebinning(NamedTuple):
 
 @kernel
 def _rebin_to_alike(flux: Flux, first: NDArray[np.uint32], second: Flux, third: Flux) -> Flux:
+    """Each output is the flux of its `first` pixel, mixed with its shares of the next two."""
     rebinned, zero = np.empty(first.size, dtype=np.float32), np.float32(0)
     next_flux, third_flux = flux[1:], flux[2:]
     for output in range(first.size):

@@ -11,7 +11,7 @@ from survey_scorer.spectra import kernels, masking
 from survey_scorer.spectra.continuum import mask_spikes
 from survey_scorer.spectra.even_axis import Axis, EvenAxis, as_even, pixels_within
 from survey_scorer.spectra.exposure import Exposure, Observation
-from survey_scorer.spectra.float16 import narrowed, widened
+from survey_scorer.spectra.float16 import SMALLEST_NORMAL, narrowed, widened
 from survey_scorer.spectra.grid import STORE_GRID, STORE_GRIDS, Flux, Grid
 from survey_scorer.spectra.measurements import (
     Measurements,
@@ -34,6 +34,8 @@ BRIDGE_ANGSTROM = 10.0
 PIXELS_PER_ELEMENT = 10
 #: Rounding errors average out over many pixels. In a coarser spectrum they move scores by 1e-4.
 LOWEST_POWER_FOR_FLOAT16 = 30_000
+#: Noise about zero puts fewer pixels than this below the range in which float16 has all its digits.
+FAINT_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,23 @@ def to_stored(exposure: Exposure) -> StoredSpectrum:
         raise UnusableSpectrumError("no signal", f"the S/N is {snr:.1f}")
 
     power = exposure.resolving_power or estimate_resolving_power(wavelength, None)
-    kept = narrowed(flux) if power >= LOWEST_POWER_FOR_FLOAT16 else flux
-    flux = widened(kept)  # so that a fresh spectrum gives exactly what a stored one does
+    if power >= LOWEST_POWER_FOR_FLOAT16 and not _is_partly_faint(flux):
+        stored = _measured(exposure, grid, narrowed(flux), snr)
+        # The lines may show that a finely sampled spectrum is a coarse one.
+        if stored.measured.resolving_power >= LOWEST_POWER_FOR_FLOAT16:
+            return stored
+    return _measured(exposure, grid, flux, snr)
+
+
+def _is_partly_faint(flux: Flux) -> bool:
+    """Whether more than a few pixels are so near zero that float16 would give them fewer digits."""
+    present, bright = masking.count_present_and_beyond(flux, SMALLEST_NORMAL)
+    return present - bright > FAINT_SHARE * present
+
+
+def _measured(exposure: Exposure, grid: Grid, kept: NDArray, snr: float) -> StoredSpectrum:
+    """Measure the flux as it will be `kept`, so that a fresh spectrum equals a stored one."""
+    flux = widened(kept)
     despiked = mask_spikes(flux, grid)
     stored = StoredSpectrum(kept, measure(exposure, grid, flux, despiked, snr), grid)
     vars(stored)["despiked"] = despiked  # fills the cache: it is a tenth of a spectrum's time

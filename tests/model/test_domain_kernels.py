@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from survey_scorer.errors import UsageError
 from survey_scorer.model.noisy_domain import NOISE_SIGMAS, STRETCH, NoisyDomain
 
 
@@ -43,3 +44,9 @@ def test_the_examination_is_that_of_plain_least_squares_whatever_else_is_in_the_
         assert noise[row] == pytest.approx(expected_noise, rel=1e-4)
         alone = domain.examine(spectrum[None])
         assert (list(alone[0][0]), alone[1][0]) == (list(distances[row]), noise[row])
+
+
+def test_an_input_of_another_length_is_refused():
+    domain = NoisyDomain(*(np.ones(shape, np.float32) for shape in (700, (5, 700), 5, 2)))
+    with pytest.raises(UsageError, match="700 pixels, and its input 100"):
+        domain.examine(np.zeros((1, 100)))

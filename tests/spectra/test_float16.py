@@ -48,3 +48,18 @@ def test_a_spike_beyond_the_range_of_float16_keeps_its_value(sign):
 def test_a_spectrum_of_low_resolution_is_not_rounded(pixel, power):
     wavelength = np.arange(3700, 7000, pixel)
     assert to_stored(Exposure(wavelength, dwarf(wavelength), power)).flux.dtype == np.float32
+
+
+def test_a_coarse_spectrum_on_fine_pixels_is_not_rounded():
+    wavelength = np.arange(3800, 6900, 0.03)
+    stored = to_stored(Exposure(wavelength, dwarf(wavelength)))
+    assert stored.measured.resolving_power < 10_000
+    assert stored.flux.dtype == np.float32
+
+
+def test_a_part_that_is_too_faint_for_float16_keeps_its_lines():
+    exposure = observe(Star())
+    dimming = np.where(exposure.wavelength_air < 4200, 1e-8, 1)
+    dimmed = to_stored(replace(exposure, flux=exposure.flux * dimming))
+    expected = to_stored(exposure).measured.ca_hk_index
+    assert dimmed.measured.ca_hk_index == pytest.approx(expected, rel=1e-3)

@@ -55,12 +55,25 @@ def test_pixels_that_coincide_take_in_no_neighbouring_gap():
     np.testing.assert_allclose(input_kernels.rebin_even(flux, 0.0, 1.0, 3000), flux, atol=1e-6)
 
 
+@pytest.mark.parametrize("first", [np.nan, -1e30, 1e30])
+def test_pixels_that_lie_nowhere_near_the_spectrum_are_missing(first):
+    assert np.isnan(input_kernels.rebin_even(holed(3000), first, 1.0, 300)).all()
+
+
 @pytest.mark.parametrize("pixels", [1500, 3000])
 @pytest.mark.parametrize("sigma", [0.4, 1.7, 4.4, 500.0])
 def test_convolving_agrees_with_scipy(sigma, pixels):
     flux = holed(pixels)
     blurred = input_kernels.convolve(flux, input_kernels.gaussian_weights(np.array([sigma])))
     np.testing.assert_allclose(blurred, plain_blur(flux, sigma), atol=1e-5)
+
+
+def test_blur_follows_a_changing_width():
+    flux = np.zeros(4096, dtype=np.float32)
+    flux[[640, 3456]] = 1
+    sigma = np.linspace(1, 5, flux.size)
+    peaks = input_kernels.blur(flux, sigma)[[640, 3456]]
+    np.testing.assert_allclose(peaks, 1 / (np.sqrt(2 * np.pi) * sigma[[640, 3456]]), rtol=1e-3)
 
 
 def test_a_gaussian_of_no_width_changes_nothing():

@@ -81,28 +81,6 @@ def test_rebin_conserves_flux_and_agrees_with_specutils():
     np.testing.assert_allclose(rebinned, specutils_rebin(wavelength, flux, grid), atol=1e-6)
 
 
-@given(seeds, st.floats(0.3, 20))
-def test_blur_equals_a_convolution_that_leaves_out_missing_pixels(seed, sigma):
-    _, flux = noisy(seed)
-    flux[300:340] = np.nan
-    reach = int(4 * sigma + 0.5)
-    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    present = np.convolve(~np.isnan(flux), weights, "same")
-    enough = present > weights.sum() / 2
-    expected = np.full(flux.size, np.nan)
-    expected[enough] = np.convolve(np.nan_to_num(flux), weights, "same")[enough] / present[enough]
-    np.testing.assert_allclose(kernels.blur(flux, np.full(flux.size, sigma)), expected, atol=1e-5)
-
-
-def test_blur_follows_a_changing_width_and_is_the_identity_at_zero():
-    flux = np.zeros(4096, dtype=np.float32)
-    flux[[640, 3456]] = 1
-    sigma = np.linspace(1, 5, flux.size)
-    peaks = kernels.blur(flux, sigma)[[640, 3456]]
-    np.testing.assert_allclose(peaks, 1 / (np.sqrt(2 * np.pi) * sigma[[640, 3456]]), rtol=1e-3)
-    np.testing.assert_array_equal(kernels.blur(flux, 0 * sigma), flux)
-
-
 @given(seeds, st.integers(1, 250), st.floats(0, 1), st.sampled_from([0, 0.1, 0.7]), st.booleans())
 def test_window_quantiles_equal_numpys(seed, width, quantile, missing, tied):
     _, flux = noisy(seed, missing=missing)

@@ -82,3 +82,14 @@ def test_an_exposure_gives_the_same_with_an_even_axis_as_with_its_array():
     described = replace(listed, wavelength_air=EvenAxis(start, 0.01, listed.flux.size))
     np.testing.assert_allclose(described.wavelength_air, listed.wavelength_air, rtol=1e-12)
     np.testing.assert_allclose(to_stored(described).flux, to_stored(listed).flux, rtol=1e-3)
+
+
+@pytest.mark.parametrize("parts", [1, 3, 6])
+def test_whole_pixels_are_rounded_as_by_numpy_so_that_every_processor_gives_one_digest(parts):
+    flux = np.random.default_rng(0).normal(1, 0.3, 500 * parts + 1).astype("f4")
+    total = np.float32(0.625) * flux[:-1:parts] + np.float32(0.375) * flux[parts::parts]
+    for part in range(1, parts):
+        total += flux[part:-1:parts]
+    grid = Grid(start=4999.875 + 0.375 / 4, step=parts / 4, pixels=500)
+    rebinned = rebin_to_grid(EvenAxis(5000.0, 0.25, flux.size), flux, grid)
+    np.testing.assert_array_equal(rebinned, total * np.float32(1 / parts))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
-from survey_scorer.spectra import kernels
+from survey_scorer.spectra import input_kernels
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, Wavelengths
 from survey_scorer.spectra.resolution import FWHM_PER_SIGMA, REFERENCE_WAVELENGTH
 from survey_scorer.spectra.stored import StoredSpectrum
@@ -57,7 +57,7 @@ def observe_again(spectrum: StoredSpectrum, rng: np.random.Generator) -> StoredS
         fwhm = _survey_fwhm(wavelength, power, rng)
         snr = _log_uniform(rng, *SURVEY_SNR)
     extra = np.sqrt(np.maximum(fwhm**2 - (REFERENCE_WAVELENGTH / own_power) ** 2, 0))
-    flux = kernels.blur(spectrum.flux32, extra / (FWHM_PER_SIGMA * step)).astype(np.float64)
+    flux = input_kernels.blur(spectrum.flux32, extra / (FWHM_PER_SIGMA * step)).astype(np.float64)
 
     flux += rng.normal(0, 0.01 if echelle else 0.02)  # scattered light, or an error in the sky
     flux *= _echelle_response(wavelength, rng) if echelle else _interstellar(wavelength, rng)
