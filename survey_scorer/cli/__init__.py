@@ -1,5 +1,6 @@
 """Thin commands over the Python API. Each imports its work late, so that `--help` is quick."""
 
+import gc
 import logging
 import signal
 import sys
@@ -76,6 +77,8 @@ def _terminate(number: int, frame: object) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
+    # Imports make many objects and little garbage, so collecting less often saves time.
+    gc.set_threshold(100_000)
     try:
         app()
     except Terminated:
@@ -84,3 +87,5 @@ def main() -> None:
     except SurveyScorerError as error:
         errors.print(f"error: {error}", style="red", soft_wrap=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # or Python searches them all once more as it exits
