@@ -40,7 +40,7 @@ def answer(task, batch):
         star, content = int(rng.integers(1, 7001)), f"{rng.bytes(8).hex()}-{rng.bytes(8).hex()}"
         mjd = rng.uniform(53000, 61000)
         header = Observation(f"HD {star}", star * 0.05, star % 120 - 89, mjd, "HARPS", True)
-        measured = Measurements(100.0, 115e3, rng.random(), 8.0, 0.2)
+        measured = Measurements(100.0, 115e3, rng.normal(20, 0.005), 8.0, 0.2, False, 0.003, False)
         verdict = Verdict(1.0, rng.random(), rng.random(25).tolist())
         files.append(file.read_as(content))
         spectra.append(SpectrumRow(content, 0, header, measured, content[:16], array, index))

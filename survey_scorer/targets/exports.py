@@ -179,7 +179,9 @@ def _votable(table: pa.Table) -> bytes:
     for field in element.fields:
         if field.datatype == "bit":  # which cannot be null
             field.datatype = "boolean"
-            field.converter = get_converter(field)
+        elif field.arraysize == "1":  # text that is all empty, or of one letter
+            field.arraysize = "*"
+        field.converter = get_converter(field)
     element.description = "\n".join(f"{name}: {text}" for name, text in flat.meta.items())
     content = io.BytesIO()
     document.to_xml(content)

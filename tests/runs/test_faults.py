@@ -51,6 +51,7 @@ def dask_setup(worker):
         return read(content)
 
     def judge_and_sign(self, spectra):
+        spectra = list(spectra)
         print(worker.name, file=open("scored_by", "a"), flush=True)
         if os.path.exists("die"):
             os._exit(1)
