@@ -29,7 +29,9 @@ def test_status_shows_the_runs_what_is_waiting_the_model_and_the_sizes(
     with locked(Output(out)):  # as if a run were going on
         text = printed("status", out)
     assert f"Model {record.model_id}" in text
-    assert re.search(r"Files 5, with 4 spectra scored Store 4 spectra in 4 arrays, 1\.\d MB", text)
+    assert re.search(
+        r"Files 5, with 4 spectra scored Store 4 spectra in 4 arrays, 8\d\d\.\d kB", text
+    )
     assert re.search(
         r"4 0 4 done .* damaged or unreadable: 1\..* still going, or it was killed", text
     )
