@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,18 +57,33 @@ def explaining(verb: str, location: str) -> Iterator[None]:
 
 
 def write_file(location: str, content: bytes) -> None:
-    """The file appears whole or not at all: by a rename on a disk, as one object in a bucket."""
+    """Write a file, so that it appears whole or not at all."""
+    if is_url(location):
+        fs, name = filesystem(location)
+        fs.pipe_file(name, content)
+    else:
+        with drafting(location) as draft:
+            draft.write_bytes(content)
+
+
+@contextlib.contextmanager
+def drafting(location: str) -> Iterator[Path]:
+    """Give a path on this machine at which to write a file. When the context ends without an
+    error, the file appears whole at `location`: by a rename on a disk, as one object in a bucket.
+    """
     fs, name = filesystem(location)
     if is_url(location):
-        fs.pipe_file(name, content)
+        with tempfile.TemporaryDirectory() as folder:
+            draft = Path(folder, "draft")
+            yield draft
+            fs.put_file(str(draft), name)
         return
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
     try:
-        with draft.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
+        yield draft
+        with draft.open("r+b") as stream:
             os.fsync(stream.fileno())
         draft.replace(path)
     finally:

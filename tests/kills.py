@@ -18,18 +18,28 @@ def survives(command, writes):
     """
     left = [writes]
 
+    def count_change():
+        left[0] -= 1
+        if left[0] < 0:
+            raise Killed
+
     def mortal(change):
         def attempt(output, name, *content):
             if content or output.exists(name):
-                left[0] -= 1
-                if left[0] < 0:
-                    raise Killed
+                count_change()
             return change(output, name, *content)
 
         return attempt
 
+    @contextlib.contextmanager
+    def mortal_draft(output, name, draft=Output.draft):
+        with draft(output, name) as path:
+            yield path
+            count_change()
+
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
         patch.setattr(Output, "write", mortal(Output.write))
         patch.setattr(Output, "remove", mortal(Output.remove))
+        patch.setattr(Output, "draft", mortal_draft)
         command()
     return left[0] >= 0

@@ -1,9 +1,10 @@
 """`scores.parquet`: the ledger's three tables joined, as one model sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from survey_scorer.columns import Column, columns_of, from_table, published_sche
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.verdict import Verdict
 from survey_scorer.results.ledger import Ledger
-from survey_scorer.results.published import FORMAT_VERSION, with_provenance
+from survey_scorer.results.published import FORMAT_VERSION, write_published
 from survey_scorer.results.rows import (
     FILE_DAMAGED,
     FORGOTTEN,
@@ -127,10 +128,10 @@ CATALOGUE = f"""
 """
 
 
-def scores_table(ledger: Ledger, bundle: Bundle) -> pa.Table:
-    """The table of scores that a model gives, with its provenance."""
+def score_pages(ledger: Ledger, bundle: Bundle) -> Iterator[pa.Table]:
+    """The table of scores that a model gives, a page at a time, in order of source and member."""
     columns = ", ".join(f'"{name}"' for name in SCORES_SCHEMA.names)
-    table = ledger.query(
+    pages = ledger.stream(
         f"""
         SELECT * REPLACE (
             coalesce(votes, []) AS votes,
@@ -144,29 +145,49 @@ def scores_table(ledger: Ledger, bundle: Bundle) -> pa.Table:
         model_id=bundle.model_id,
         unranked=list(UNRANKED_CLASSES),
     )
-    table = _flag_sunlight(table.cast(SCORES_SCHEMA))
-    return describe_scores(table, bundle, ledger_commit=ledger.head.commit)
+    return (_flag_sunlight(page.cast(SCORES_SCHEMA)) for page in pages)
 
 
-def describe_scores(table: pa.Table, bundle: Bundle, *, ledger_commit: int) -> pa.Table:
-    """A table of scores with its provenance."""
+def scores_table(ledger: Ledger, bundle: Bundle) -> pa.Table:
+    """The whole table of scores that a model gives, without its provenance."""
+    return pa.concat_tables([SCORES_SCHEMA.empty_table(), *score_pages(ledger, bundle)])
+
+
+def write_scores(ledger: Ledger, bundle: Bundle, path: Path) -> None:
+    """Write `scores.parquet` at a path on this machine."""
+    write_score_pages(score_pages(ledger, bundle), bundle, path, ledger_commit=ledger.head.commit)
+
+
+def write_score_pages(
+    pages: Iterable[pa.Table], bundle: Bundle, path: Path, *, ledger_commit: int
+) -> None:
+    """Write a table of scores with its provenance."""
     manifest = bundle.manifest
-    digest = xxhash.xxh3_64(table["score"].to_numpy().tobytes())
-    facts = {
-        "format_version": FORMAT_VERSION,
-        "survey_scorer_version": __version__,
-        "ledger_commit": ledger_commit,
-        "model_id": bundle.model_id,
-        "providers": sorted(table["provider"].unique().drop_null().to_pylist()),
-        "scores_digest": digest.hexdigest(),  # ties a table of candidates to its scores
-        "caveats": manifest.caveats,
-        "vote_bins_angstrom": [manifest.preprocessing.bin_range(i) for i in manifest.voters],
-        **manifest.model_dump(
-            mode="json",
-            include={"meaning", "trained_on", "base_rate", "threshold", "preprocessing"},
-        ),
-    }
-    return with_provenance(table, facts)
+    digest, providers = xxhash.xxh3_64(), set()
+
+    def noted() -> Iterator[pa.Table]:
+        for page in pages:
+            digest.update(page["score"].to_numpy().tobytes())
+            providers.update(page["provider"].unique().drop_null().to_pylist())
+            yield page
+
+    def facts() -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "survey_scorer_version": __version__,
+            "ledger_commit": ledger_commit,
+            "model_id": bundle.model_id,
+            "providers": sorted(providers),
+            "scores_digest": digest.hexdigest(),  # ties a table of candidates to its scores
+            "caveats": manifest.caveats,
+            "vote_bins_angstrom": [manifest.preprocessing.bin_range(i) for i in manifest.voters],
+            **manifest.model_dump(
+                mode="json",
+                include={"meaning", "trained_on", "base_rate", "threshold", "preprocessing"},
+            ),
+        }
+
+    write_published(path, SCORES_SCHEMA, noted(), facts)
 
 
 def stored_spectra(

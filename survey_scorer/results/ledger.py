@@ -81,6 +81,12 @@ class Ledger(contextlib.AbstractContextManager):
         """The values of a query's first column."""
         return self.query(sql, **values).column(0).to_pylist()
 
+    def stream(self, sql: str, **values: Any) -> Iterator[pa.Table]:
+        """As `query`, a page at a time. No other query may run until the last has been taken."""
+        with self._ready(values) as parameters:
+            rows = self._database.sql(sql, params=parameters).to_arrow_reader(PAGE_ROWS)
+            yield from (pa.Table.from_batches([page]) for page in rows)
+
     def select(self, sql: str, **values: Any) -> "Result":
         """As `query`, for a result that may be too large for memory."""
         name = f"result_{uuid.uuid4().hex}"

@@ -164,7 +164,7 @@ def _fill(ledger: LedgerWriter, flat: pa.Table | None, places: Places) -> Ledger
 
 
 def _has_rows(output: Output) -> bool:
-    return output.exists(SCORES) and len(output.read_table(SCORES)) > 0
+    return output.exists(SCORES) and output.count_rows(SCORES) > 0
 
 
 def _published_model(output: Output) -> str:

@@ -1,8 +1,10 @@
 """A run's output folder, on a disk or in a bucket."""
 
+import base64
 import contextlib
 import os
 import shutil
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +13,7 @@ import pyarrow.parquet as pq
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import (
     DRAFT_SUFFIX,
+    drafting,
     explaining,
     filesystem,
     is_url,
@@ -30,6 +33,8 @@ RUNS = "runs"
 PREVIOUS_CANDIDATES = f"{RUNS}/previous_candidates.parquet"
 #: What each star's velocities were found to say, so that the next run need not find it again.
 EVIDENCE = f"{RUNS}/evidence.parquet"
+
+ROW_GROUP_ROWS = 50_000
 
 
 class Output:
@@ -85,6 +90,18 @@ class Output:
                 pa.BufferReader(self.read(name)), page_checksum_verification=True
             ).read()
 
+    def read_pages(self, name: str) -> Iterator[pa.Table]:
+        """The rows of a Parquet file, a row group at a time."""
+        with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
+            file = pq.ParquetFile(stream, page_checksum_verification=True)
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group)
+
+    def count_rows(self, name: str) -> int:
+        """How many rows a Parquet file has, by its footer."""
+        with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
+            return pq.read_metadata(stream).num_rows
+
     def read_schema(self, name: str) -> pa.Schema:
         """The columns and metadata of a Parquet file, without its rows."""
         with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
@@ -96,6 +113,21 @@ class Output:
 
     def publish(self, name: str, table: pa.Table) -> None:
         self.write(name, to_parquet(table))
+
+    @contextlib.contextmanager
+    def draft(self, name: str) -> Iterator[Path]:
+        """Give a path on this machine at which to write a file that may be too large for memory.
+        It takes the place of `name` when the context ends without an error."""
+        with contextlib.ExitStack() as stack:
+            with self.explaining("write", name):
+                path = stack.enter_context(drafting(self.url(name)))
+            try:
+                yield path
+            except OSError:  # an error of any other kind is not the storage's
+                with self.explaining("write", name):
+                    raise
+            with self.explaining("write", name):
+                stack.close()
 
     def move(self, name: str, new_name: str) -> None:
         """Move a file."""
@@ -144,5 +176,28 @@ class Output:
 
 def to_parquet(table: pa.Table) -> bytes:
     content = pa.BufferOutputStream()
-    pq.write_table(table, content, row_group_size=50_000, write_page_checksum=True)
+    write_parquet(content, table.schema, [table])
     return content.getvalue().to_pybytes()
+
+
+def write_parquet(
+    target: Path | pa.NativeFile,
+    schema: pa.Schema,
+    tables: Iterable[pa.Table],
+    metadata: Callable[[], dict[bytes, str]] = dict,
+) -> None:
+    """Write tables into one Parquet file, holding one of them at a time.
+
+    `metadata` is called after the last one, so it can describe them all. It adds to the schema's.
+    """
+    # Measured numbers seldom repeat, so to try a dictionary on them would only take time.
+    texts = [field.name for field in schema if field.type == pa.string()]
+    with pq.ParquetWriter(
+        target, schema, use_dictionary=texts, write_page_checksum=True, store_schema=False
+    ) as writer:
+        for table in tables:
+            writer.write_table(table, row_group_size=ROW_GROUP_ROWS)
+        # The writer would store the schema as it was at the start. This is Arrow's form of it.
+        schema = schema.with_metadata((schema.metadata or {}) | metadata())
+        stored = {b"ARROW:schema": base64.b64encode(schema.serialize())}
+        writer.add_key_value_metadata((schema.metadata or {}) | stored)

@@ -1,7 +1,7 @@
 """Reading and labelling the published tables, of this format or an earlier one."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from survey_scorer.columns import Column, published_schema
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.results.output import SCORES, VELOCITIES, Output
+from survey_scorer.results.output import SCORES, VELOCITIES, Output, write_parquet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,13 +71,41 @@ VELOCITIES_SCHEMA = published_schema(NightlyVelocity)
 
 def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
     """The table as it is published: with `facts`, and the widths that astropy needs to read it."""
-    metadata = (table.schema.metadata or {}) | {PROVENANCE_KEY: json.dumps(facts)}
+    metadata = _metadata(facts, _text_widths(table))
+    return table.replace_schema_metadata((table.schema.metadata or {}) | metadata)
+
+
+def write_published(
+    path: Path, schema: pa.Schema, pages: Iterable[pa.Table], facts: Callable[[], dict[str, Any]]
+) -> None:
+    """Write a table as `with_provenance` gives it, a page at a time.
+
+    `facts` is called after the last page, so it can describe them all.
+    """
+    widths = _text_widths(schema.empty_table())
+
+    def measured() -> Iterator[pa.Table]:
+        for page in pages:
+            for name, width in _text_widths(page).items():
+                widths[name] = max(widths[name], width)
+            yield page
+
+    write_parquet(path, schema, measured(), lambda: _metadata(facts(), widths))
+
+
+def _text_widths(table: pa.Table) -> dict[str, int]:
+    """The characters in the longest value of each column of text. astropy writes a null as None."""
+    widths = {}
     for name, values in zip(table.column_names, table.columns, strict=True):
         text = pc.list_flatten(values) if pa.types.is_list(values.type) else values
         if text.type == pa.string():
-            width = pc.max(pc.utf8_length(text)).as_py() or 0
-            metadata[f"table::len::{name}".encode()] = str(max(width, len("None")))
-    return table.replace_schema_metadata(metadata)
+            widths[name] = max(pc.max(pc.utf8_length(text)).as_py() or 0, len("None"))
+    return widths
+
+
+def _metadata(facts: dict[str, Any], widths: dict[str, int]) -> dict[bytes, str]:
+    lengths = {f"table::len::{name}".encode(): str(width) for name, width in widths.items()}
+    return {PROVENANCE_KEY: json.dumps(facts), **lengths}
 
 
 def provenance(table: pa.Table | pa.Schema) -> dict[str, Any]:

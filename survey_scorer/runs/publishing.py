@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import pyarrow as pa
+import pyarrow.parquet as pq
 
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.report.changes import count_lost_ranks, differences
-from survey_scorer.results.catalogue import scores_table
+from survey_scorer.results.catalogue import write_scores
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, VELOCITIES
 from survey_scorer.results.published import provenance, read_if_sound, with_provenance
 from survey_scorer.results.store import Store
@@ -28,25 +28,25 @@ def publish(
 ) -> Published:
     """Replace the catalogues. The old candidates are kept for `diff` if the new ones differ."""
     output = ledger.output
-    scores = scores_table(ledger, bundle)
-    pa.default_memory_pool().release_unused()
-    candidates, velocities = rank_stars(
-        scores.drop_columns("votes").to_pandas(),
-        bundle.manifest,
-        references.hosts,
-        references.stars,
-        references.tables["velocities"],
-        summarise=weigher,
-    )
-    before, lost_rank = read_if_sound(output, CANDIDATES), {}
-    ledger.lock.check()
-    if before is not None and before.column_names == candidates.column_names:
-        changes = differences(to_frame(candidates), to_frame(before), scores)
-        lost_rank = count_lost_ranks(changes)
-        if len(changes):
-            output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
-    Store(output).note_commit(ledger.head.commit)
-    output.publish(SCORES, scores)
+    with output.draft(SCORES) as draft:
+        write_scores(ledger, bundle, draft)
+        scores = pq.read_table(draft)
+        candidates, velocities = rank_stars(
+            scores.drop_columns("votes").to_pandas(),
+            bundle.manifest,
+            references.hosts,
+            references.stars,
+            references.tables["velocities"],
+            summarise=weigher,
+        )
+        before, lost_rank = read_if_sound(output, CANDIDATES), {}
+        ledger.lock.check()
+        if before is not None and before.column_names == candidates.column_names:
+            changes = differences(to_frame(candidates), to_frame(before), scores)
+            lost_rank = count_lost_ranks(changes)
+            if len(changes):
+                output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
+        Store(output).note_commit(ledger.head.commit)
     output.publish(VELOCITIES, with_provenance(velocities, provenance(scores)))
     output.publish(CANDIDATES, with_provenance(candidates, provenance(scores)))
     return Published(len(candidates), lost_rank)

@@ -6,7 +6,7 @@ import itertools
 import pyarrow as pa
 
 from survey_scorer.model.manifest import Calibration, Manifest, OccurrenceLaw
-from survey_scorer.results.catalogue import SCORES_SCHEMA, describe_scores
+from survey_scorer.results.catalogue import SCORES_SCHEMA, write_score_pages
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.results.published import provenance, with_provenance
 from survey_scorer.spectra.preprocessing import Preprocessing
@@ -51,8 +51,9 @@ def publish(folder, spectra, hosts=None):
     output.keep_bundle(bundle)
     if output.exists(CANDIDATES):
         output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
-    scores = describe_scores(scores_of(spectra), bundle, ledger_commit=0)
-    output.publish(SCORES, scores)
+    with output.draft(SCORES) as draft:
+        write_score_pages([scores_of(spectra)], bundle, draft, ledger_commit=0)
+    scores = output.read_schema(SCORES)
     output.publish(CANDIDATES, with_provenance(candidates_of(spectra, hosts), provenance(scores)))
     return folder
 
