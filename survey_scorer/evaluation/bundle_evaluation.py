@@ -19,7 +19,7 @@ from survey_scorer.model.bundle import STARTER_NAME, Bundle, load_bundle
 from survey_scorer.results.published import read_scores
 from survey_scorer.runs import pipeline
 from survey_scorer.runs.members import choose_spectra
-from survey_scorer.runs.runner import Progress
+from survey_scorer.runs.recording import Progress
 from survey_scorer.targets.candidates import training_stars
 
 if TYPE_CHECKING:

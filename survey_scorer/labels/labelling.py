@@ -226,12 +226,12 @@ def _read(
     client: "Client | None",
     progress: Callable[[int, int], None] | None,
 ) -> pd.DataFrame:
-    from survey_scorer.runs.cluster import connect, default_workers  # Dask is slow to import
-    from survey_scorer.runs.inputs import describe_files
+    from survey_scorer.runs.inputs import describe_files  # a run's folder needs none of this
 
     sources, members = listed["source"].tolist(), listed["member"]
-    with connect(min(workers or default_workers(), len(sources)), client=client) as client:
-        return describe_files(sources, client, members=members, expand=True, progress=progress)
+    return describe_files(
+        sources, client, workers=workers, members=members, expand=True, progress=progress
+    )
 
 
 def _relative(source: str, folder: Path) -> str:

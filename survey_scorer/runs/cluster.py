@@ -1,4 +1,7 @@
-"""Getting a Dask client: of an existing scheduler, or of a cluster on this machine's loopback."""
+"""Getting a Dask client: of an existing scheduler, or of a cluster on this machine's loopback.
+
+Dask is slow to import and a small run has no use for it, so each function imports what it needs.
+"""
 
 import contextlib
 import ctypes
@@ -10,15 +13,12 @@ import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
-from typing import Any
-
-import dask
-from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny, Security
-from distributed.system import MEMORY_LIMIT
-from distributed.utils import silence_logging_cmgr
+from typing import TYPE_CHECKING, Any
 
 from survey_scorer.errors import SurveyScorerError, UsageError
+
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster
 
 #: The Dask resource that marks a worker as having a GPU to itself.
 GPU = "GPU"
@@ -39,6 +39,9 @@ LOCAL_CONFIG = {
 
 def default_workers() -> int:
     """One for each core that affinity and cgroups allow, if there is the memory."""
+    from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
+
     return max(min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER), 1)
 
 
@@ -48,12 +51,16 @@ def connect(
     scheduler: str | None = None,
     *,
     gpus: int = 0,
-    client: Client | None = None,
-) -> Iterator[Client]:
+    client: "Client | None" = None,
+) -> Iterator["Client"]:
     """Connect to `scheduler`, or start single-threaded `workers` and one more for each GPU.
 
     A caller's own `client` is used in place of either, and is left open.
     """
+    import dask
+    from distributed import Client
+    from distributed.utils import silence_logging_cmgr
+
     if client:
         yield client
         return
@@ -64,7 +71,7 @@ def connect(
         return
     with (
         dask.config.set(LOCAL_CONFIG),
-        _main_script_hidden(),
+        main_script_hidden(),
         _local_cluster(workers or default_workers(), gpus) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -80,21 +87,22 @@ def keep_freed_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
 
 
-class _RemoteClient(Client):
-    def start(self, **kwargs: Any) -> None:
-        try:
-            super().start(**kwargs)
-        except BaseException:
-            self.status = "closed"  # or its finaliser waits a minute, then prints a traceback
-            raise
+def _dial(scheduler: str) -> "Client":
+    from distributed import Client, Security
 
+    class RemoteClient(Client):
+        def start(self, **kwargs: Any) -> None:
+            try:
+                super().start(**kwargs)
+            except BaseException:
+                self.status = "closed"  # or its finaliser waits a minute, then prints a traceback
+                raise
 
-def _dial(scheduler: str) -> Client:
     tls = "set DASK_CONFIG to a folder with its certificate, as deploy/certificates.sh makes one"
     if scheduler.startswith("tls://") and not Security().get_tls_config_for_role("client")["cert"]:
         raise UsageError(f"--scheduler {scheduler} needs a certificate: {tls}")
     try:
-        return _RemoteClient(scheduler, set_as_default=False)
+        return RemoteClient(scheduler, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise UsageError(f"--scheduler {scheduler}: {error}") from error
     except (OSError, RuntimeError) as error:
@@ -106,6 +114,8 @@ def _dial(scheduler: str) -> Client:
 
 def _gpu_worker_specs(gpus: int, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each sees one GPU. Its threads load and normalise batches while another's is on the GPU."""
+    from distributed import Nanny
+
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     devices = visible.split(",")[:gpus] if visible else map(str, range(gpus))
     shared = options | {"nthreads": THREADS_PER_GPU, "resources": {GPU: 1}}
@@ -118,9 +128,11 @@ def _gpu_worker_specs(gpus: int, options: dict[str, Any]) -> dict[str, dict[str,
     }
 
 
-def _local_cluster(workers: int, gpus: int) -> LocalCluster:
+def _local_cluster(workers: int, gpus: int) -> "LocalCluster":
+    from distributed import LocalCluster
+
     try:
-        with _interrupts_held():
+        with interrupts_held():
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
@@ -142,7 +154,7 @@ def _local_cluster(workers: int, gpus: int) -> LocalCluster:
 
 
 @contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
+def interrupts_held() -> Iterator[None]:
     """What starts in here never sees Ctrl-C, so that the client alone does and can end the run."""
     if sys.platform == "win32":
         yield
@@ -156,7 +168,7 @@ def _interrupts_held() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _main_script_hidden() -> Iterator[None]:
+def main_script_hidden() -> Iterator[None]:
     """Keep new processes from running the caller's script, which then needs no `__main__` guard."""
     main = sys.modules["__main__"]
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)

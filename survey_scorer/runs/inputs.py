@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import zarr
-from distributed import Client
 
 from survey_scorer.archives.listing import locate
 from survey_scorer.columns import from_table, schema_of
@@ -25,18 +23,20 @@ from survey_scorer.results.rows import DAMAGED_IN_STORE, NOT_SCORED_YET, UNKNOWN
 from survey_scorer.results.settling import settle
 from survey_scorer.results.store import Store, codec
 from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.runs.execution import Workers, carry_out
+from survey_scorer.runs.job import Job
 from survey_scorer.runs.members import choose_spectra
 from survey_scorer.runs.moves import follow_unread
 from survey_scorer.runs.plan import hold_listing, make_plan
-from survey_scorer.runs.runner import Progress, Runner
-from survey_scorer.runs.worker import Job
+from survey_scorer.runs.recording import Progress
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.measurements import Measurements
-from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 
 if TYPE_CHECKING:
     import pandas as pd
+    import zarr
+    from distributed import Client
 
 CHUNK_ROWS = 128
 _DESCRIBED = [
@@ -53,8 +53,9 @@ _DESCRIBED = [
 
 def describe_files(
     sources: Sequence[str],
-    client: Client,
+    client: "Client | None" = None,
     *,
+    workers: int | None = None,
     members: Iterable[int | None] | None = None,
     expand: bool = False,
     progress: Progress | None = None,
@@ -62,13 +63,16 @@ def describe_files(
     """A row for each source, with its header and measurements. No spectrum is kept.
 
     A row's `status` is `ready`, or else says with `cause` and `reason` why there is no spectrum.
-    For files of many spectra, `members` and `expand` are as in `choose_spectra`.
+    For files of many spectra, `members` and `expand` are as in `choose_spectra`. The files are
+    read by your own `client`, or by `workers` on this machine.
     """
     with tempfile.TemporaryDirectory() as folder:
         output = Output(folder)
         with locked(output) as lock, mended_ledger(output, lock)[0] as ledger:
             job = Job(output, None, keep_spectra=False)
-            table, located = _ingest(sources, ledger, job, client, progress)
+            table, located = _ingest(
+                sources, ledger, job, Workers(workers, client=client), progress
+            )
     frame = choose_spectra(table.select(_DESCRIBED).to_pandas(), located, members, expand=expand)
     return _as_listed(frame, sources)
 
@@ -77,7 +81,7 @@ def prepare_inputs(
     sources: Sequence[str],
     preprocessing: Preprocessing,
     matrix: str | Path,
-    client: Client,
+    client: "Client",
     *,
     members: Iterable[int | None] | None = None,
     expand: bool = False,
@@ -89,9 +93,12 @@ def prepare_inputs(
     Gives the rows of `describe_files`. The flux of one that is not `ready` is NaN. Spectra are
     kept in the folder `store`, by default beside `matrix`, and only what it lacks is read.
     """
+    import zarr
+
     output = Output(store or Path(matrix).with_suffix(".store"))
     with locked(output) as lock, mended_ledger(output, lock)[0] as ledger:
-        table, located = _ingest(sources, ledger, Job(output, None), client, progress)
+        job = Job(output, None)
+        table, located = _ingest(sources, ledger, job, Workers(client=client), progress)
         described, stored = table.select(_DESCRIBED).to_pandas(), from_table(SpectrumRow, table)
         frame = choose_spectra(described, located, members, expand=expand)
         rows = [
@@ -142,7 +149,7 @@ def _ingest(
     sources: Sequence[str],
     ledger: LedgerWriter,
     job: Job,
-    client: Client,
+    workers: Workers,
     progress: Progress | None,
 ) -> tuple[pa.Table, list[str]]:
     """Read what the ledger lacks. Gives the files' rows, and each source as they spell it."""
@@ -150,7 +157,7 @@ def _ingest(
     listed = hold_listing(ledger, list(dict.fromkeys(files)))
     follow_unread(ledger, listed, job.fetcher)
     if plan := make_plan(ledger, listed, None):
-        Runner(client, job, ledger, device=None, progress=progress).run(plan)
+        carry_out(plan, job, ledger, workers, device=None, progress=progress)
     settle(ledger, None)
     table = ledger.query(
         f"""
@@ -169,13 +176,15 @@ def _ingest(
 
 
 def _write_chunk(
-    array: zarr.Array,
+    array: "zarr.Array",
     start: int,
     rows: list[SpectrumRow | None],
     location: str,
     preprocessing: Preprocessing,
 ) -> dict[int, FileError]:
     """Gives what went wrong, by the row of the matrix."""
+    from survey_scorer.spectra.normalise import normalise  # only a worker needs the kernels
+
     flux = np.full((len(rows), array.shape[1]), np.nan, dtype=np.float32)
     stored = {index: row for index, row in enumerate(rows) if row}
     spectra = Store(Output(location)).load(list(stored.values()))

@@ -27,13 +27,14 @@ from survey_scorer.results.settling import settle
 from survey_scorer.results.store import Store
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.cluster import connect, default_workers
+from survey_scorer.runs.job import Job
 from survey_scorer.runs.moves import follow_read, follow_unread
 from survey_scorer.runs.plan import Plan, apply_manifests, hold_listing, make_plan
 from survey_scorer.runs.publishing import publish
-from survey_scorer.runs.runner import Progress, Runner
+from survey_scorer.runs.recording import Progress
+from survey_scorer.runs.runner import Runner
 from survey_scorer.runs.settings import RunSettings
 from survey_scorer.runs.weighing import Weigher
-from survey_scorer.runs.worker import Job
 from survey_scorer.targets.references import References
 from survey_scorer.timing import timing
 
@@ -264,6 +265,6 @@ class _Night:
             worker_timeout=self.settings.worker_timeout,
             progress=progress,
         )
-        runner.run(plan)
-        self.record.devices, self.record.worker_seconds = dict(runner.devices), dict(runner.seconds)
-        self.record.most_tasks_in_flight = runner.most_in_flight
+        done = runner.run(plan)
+        self.record.devices, self.record.worker_seconds = dict(done.devices), dict(done.seconds)
+        self.record.most_tasks_in_flight = done.most_in_flight

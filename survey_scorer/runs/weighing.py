@@ -16,7 +16,7 @@ from survey_scorer.archives.fetching import TIMEOUT_SECONDS
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.output import EVIDENCE, Output
 from survey_scorer.results.published import provenance, read_if_sound, with_provenance
-from survey_scorer.runs.worker import check_version
+from survey_scorer.runs.job import check_version
 from survey_scorer.stars.velocities.evidence import COARSE_ERROR_MS, EVIDENCE_VERSION, summarise
 
 logger = logging.getLogger(__name__)

@@ -40,6 +40,11 @@ def _compiled(function: F, *, fastmath: set[str] | bool) -> F:
 
 
 @kernel
+def load_numba() -> None:
+    """Do nothing. The first call of any kernel takes numba a quarter of a second."""
+
+
+@kernel
 def rebin(wavelength: Wavelengths, flux: Flux, edges: Wavelengths) -> Flux:
     """Resample, conserving flux: the mean of `flux` between each pair of `edges`.
 

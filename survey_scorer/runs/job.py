@@ -1,0 +1,95 @@
+"""What a run gives each of its workers: the store, and the bundle, which is loaded once."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from survey_scorer import __version__
+from survey_scorer.archives.fetching import TIMEOUT_SECONDS, Fetcher
+from survey_scorer.errors import SurveyScorerError
+from survey_scorer.results.output import Output
+from survey_scorer.results.store import Store
+from survey_scorer.runs.cluster import keep_freed_memory
+
+if TYPE_CHECKING:
+    from survey_scorer.model.bundle import Bundle
+    from survey_scorer.model.scorer import Scorer
+    from survey_scorer.model.session import Device
+    from survey_scorer.runs.plan import Batch
+    from survey_scorer.runs.tasks import Outcome
+
+_loading = threading.Lock()
+
+
+class Job:
+    """The client makes this and sends it to every worker.
+
+    So workers need no copy of the bundle, and cannot have another one than the client.
+    """
+
+    def __init__(
+        self,
+        output: Output,
+        bundle: "Bundle | None",
+        *,
+        keep_spectra: bool = True,
+        keep_fits: str | None = None,
+        half: bool = False,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> None:
+        # A run that was killed leaves its job behind; the next one on its folder replaces it.
+        self.name = f"survey-scorer {output}"
+        self.model_id = bundle.model_id if bundle else None
+        self.fetcher, self.timeout = Fetcher(keep_fits, timeout=timeout), timeout
+        self.version = __version__
+        """The client's."""
+        self._location, self._keep_spectra = output.location, keep_spectra
+        self._bundle, self._half = bundle, half
+        self._is_ready = False
+        self._store: Store | None = None
+        self._scorers: dict[Device, Scorer] = {}
+
+    def carry_out(
+        self, batch: "Batch", device: "Device | None", allow: Callable[[float], None]
+    ) -> "Outcome":
+        """Do one batch's work, on a worker. Without a `device` it only fills the store.
+
+        `allow` is called at each step, with the seconds after which the worker counts as stuck.
+        """
+        from survey_scorer.runs.tasks import Task  # the client has no use for the kernels
+
+        allow(self.timeout)
+        self._get_ready(device)
+        scorer = self._scorers.get(device) if device else None
+        task = Task(self._store, scorer, self.fetcher, lambda more: allow(self.timeout + more))
+        return task.carry_out(batch)
+
+    def _get_ready(self, device: "Device | None") -> None:
+        with _loading:
+            if not self._is_ready:
+                keep_freed_memory()
+                if self._keep_spectra:
+                    self._store = Store(Output(self._location))
+                    self._store.check()
+                self._is_ready = True
+            if self._bundle and device and device not in self._scorers:
+                from survey_scorer.model.scorer import Scorer
+
+                self._scorers[device] = Scorer(self._bundle, device, half=self._half)
+
+
+def warm_up() -> None:
+    """Have a new worker do now what its first task would otherwise wait for."""
+    from survey_scorer.runs.tasks import Outcome
+    from survey_scorer.spectra.kernels import load_numba
+
+    load_numba()
+    Outcome()  # Arrow imports pandas for its first table
+
+
+def check_version(theirs: str, ours: str, worker: str) -> None:
+    if theirs != ours:
+        raise SurveyScorerError(
+            f"the worker {worker} has survey-scorer {theirs} and the client {ours}; "
+            "install the same version everywhere"
+        )
