@@ -11,6 +11,7 @@ from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.stars import names
 from survey_scorer.stars.grouping import IDENTIFYING
 from survey_scorer.stars.listed import group_listed_stars
+from survey_scorer.stars.lists import as_lists, holds
 from survey_scorer.stars.tracks import sky_vectors
 
 _SAME_START_DAYS = 1 / 86400
@@ -21,6 +22,8 @@ _TO_COMBINE = [
     *(name for name in columns_of(Verdict) if name not in ("coverage", "votes")),
     "added",
 ]
+#: The columns of `scores.parquet` that `gather_exposures` reads.
+GATHERED = list(dict.fromkeys(["source", "status", "flux_digest", *IDENTIFYING, *_TO_COMBINE]))
 
 
 def gather_exposures(
@@ -32,10 +35,10 @@ def gather_exposures(
     `scores`), `group` (their star's row) and `clean` (they have no flag). The order of `scores`
     makes no difference. `listed` is a table from `read_stars`.
     """
-    scores = scores.reset_index(drop=True)
+    scores = scores.assign(quality_flags=as_lists(scores["quality_flags"])).reset_index(drop=True)
     spectra, stars = identify_spectra(scores, scores["status"] == "scored", listed)
     kept = spectra.loc[_distinct(spectra), ["group", "clean"]]
-    exposures = kept.assign(**{name: scores[name][kept.index] for name in _TO_COMBINE})
+    exposures = scores[_TO_COMBINE].take(kept.index).assign(**kept)
     return exposures.reset_index(names="row"), stars
 
 
@@ -47,22 +50,22 @@ def identify_spectra(
     A copy that has no name and no position is left out. `scores` must be indexed from 0.
     """
     # Paths and digests are most of a survey's bytes, so they are looked up and never copied.
-    source = scores["source"]
+    source, flags = scores["source"], as_lists(scores["quality_flags"])
     spectra = scores.reindex(columns=[*IDENTIFYING, "snr"]).assign(
         star=scores["star"].astype("string"),
-        clean=scores["quality_flags"].map(len) == 0,
+        clean=flags.list.len().to_numpy() == 0,
         digest=pd.factorize(scores["flux_digest"])[0],
     )
-    flags = scores.loc[~spectra["clean"], "quality_flags"].explode()
     # Ganymede passes in front of many stars, and is none of them.
-    spectra.loc[flags.index[flags == SUN], ["ra", "dec"]] = np.nan
+    spectra.loc[holds(flags, SUN), ["ra", "dec"]] = np.nan
     order = source.argsort(kind="stable").to_numpy()
     spectra = spectra.take(order[wanted.to_numpy()[order]])
     spectra = _identify_by_file(spectra, source)
     stars = group_listed_stars(spectra, listed)
     spectra["group"] = stars.index
     first_source = source[spectra["group"].drop_duplicates().sort_values().index]
-    return spectra, stars.table.assign(star=_unique_names(stars.table["star"], first_source))
+    titles = _unique_names(stars.table["star"], first_source)
+    return spectra, stars.table.assign(star=titles, names=as_lists(stars.table["names"]))
 
 
 def _identify_by_file(spectra: pd.DataFrame, source: pd.Series) -> pd.DataFrame:
@@ -83,14 +86,16 @@ def _unique_names(star: pd.Series, source: pd.Series) -> pd.Series:
     source, nameless = source.set_axis(star.index), star.isna()
     star = star.fillna(source[nameless].map(names.file_stem).astype("string"))
     star = star.mask(nameless & star.duplicated(keep=False), source)
-    repeat = star.groupby(star).cumcount()  # two stars can be named after one position
-    return star.mask(repeat > 0, star + " (" + (repeat + 1).astype("string") + ")")
+    shared = star[star.duplicated(keep=False)]  # two stars can be named after one position
+    repeat = shared.groupby(shared).cumcount()
+    numbered = shared + " (" + (repeat + 1).astype("string") + ")"
+    return numbered[repeat > 0].reindex(star.index).fillna(star)
 
 
 def _distinct(spectra: pd.DataFrame) -> pd.Index:
     """Rows in order of star and time, keeping the best of those with one flux or one start."""
     rows = spectra[["group", "mjd", "clean", "snr", "digest"]].assign(
-        instrument=pd.factorize(spectra["instrument"].astype("string").str.upper())[0],
+        instrument=pd.factorize(spectra["instrument"].astype("string").str.upper(), sort=True)[0],
     )
     rows = rows.sort_values(["group", "instrument", "mjd"])
     same_start = rows["mjd"].diff().abs() < _SAME_START_DAYS

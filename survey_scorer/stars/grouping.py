@@ -1,17 +1,19 @@
 """Spectra into stars, by name and position. Training splits and candidates both use this."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from survey_scorer.stars import names
 from survey_scorer.stars.contradictions import are_different_stars
+from survey_scorer.stars.groups import Groups, group_names
+from survey_scorer.stars.keys import written_keys
+from survey_scorer.stars.nearest import Points
 from survey_scorer.stars.tracks import (
+    CATALOGUE_ARCSEC,
     FASTEST_MOTION,
     FEROS_POINTING_ARCSEC,
     POINTING_ARCSEC,
@@ -30,10 +32,10 @@ COMPANION_ARCSEC = 5.0
 IDENTIFYING = ["star", "ra", "dec", "pointing_arcsec", "mjd", "instrument"]
 _NEIGHBOURS = 12
 _MJD_2000, _YEAR_DAYS = 51544.5, 365.25
+#: A star with no date is taken to have been seen in 2012, midway through the archives.
+_UNDATED_YEAR = 12.0
 
-#: The names in one `star` cell, as written, and the keys of each.
-_Spelling = dict[str, tuple[str, ...]]
-_Aliases = Callable[[set[str]], set[str]]
+_Aliases = Callable[[list[str]], set[str]]
 
 
 @dataclass(frozen=True)
@@ -55,42 +57,6 @@ class _Sightings:
         return Tracks.fit(star, self.position, self.year, self.pointing, stars)
 
 
-class _Groups:
-    """Disjoint sets of spectra, each with its names, that refuse to hold two different stars."""
-
-    def __init__(self) -> None:
-        self.parent: list[int] = []
-        self.keys: list[set[str]] = []
-        self.doubtful: set[int] = set()
-
-    def __len__(self) -> int:
-        return len(self.parent)
-
-    def add(self) -> int:
-        self.parent.append(len(self))
-        self.keys.append(set())
-        return len(self) - 1
-
-    def root(self, group: int) -> int:
-        while self.parent[group] != group:
-            self.parent[group] = self.parent[self.parent[group]]
-            group = self.parent[group]
-        return group
-
-    def roots(self, groups: NDArray[np.intp]) -> NDArray[np.intp]:
-        """As `root`, and -1 stays -1."""
-        return np.array([*map(self.root, range(len(self))), -1])[groups]
-
-    def join(self, kept: int, other: int) -> bool:
-        kept, other = self.root(kept), self.root(other)
-        if kept != other:
-            if are_different_stars(self.keys[kept], self.keys[other]):
-                return False
-            self.parent[other] = kept
-            self.keys[kept] = self.keys[kept] | self.keys[other]
-        return True
-
-
 def group_stars(spectra: pd.DataFrame, aliases: _Aliases | None = None) -> Stars:
     """Group rows with some of the columns in `IDENTIFYING`.
 
@@ -104,97 +70,94 @@ def group_stars(spectra: pd.DataFrame, aliases: _Aliases | None = None) -> Stars
     ra, dec, mjd = (spectra[c].to_numpy(float, na_value=np.nan) for c in ("ra", "dec", "mjd"))
     mjd = np.where((mjd > 15_000) & (mjd < 90_000), mjd, np.nan)  # 1900 to 2105
     spelling, spellings = pd.factorize(spectra["star"].astype("string"))
-    groups = _Groups()
-    parsed = [
-        {name.strip(): names.star_keys(name) for name in listed.split(" = ")}
-        for listed in spellings.tolist()
-    ]
-    group = _group_names(parsed, groups)[spelling]
-    group = groups.roots(group)
+    written = written_keys(pd.Series(spellings))
+    groups, of_spelling = group_names(written, len(spellings))
+    group = of_spelling[spelling]
 
     position = sky_vectors(ra, dec)
     astray = _astray(group, position)
     groups.doubtful.update(group[astray].tolist())
     position[astray] = np.nan
     year = pd.Series((mjd - _MJD_2000) / _YEAR_DAYS)
-    year = year.fillna(year.groupby(group).transform("mean")).fillna(year.mean()).fillna(0)
-    seen = _Sightings(position, year.to_numpy(), _pointing(spectra))
+    if year.hasnans:
+        of_name = year.where(group >= 0).groupby(group).transform("mean")
+        year = year.fillna(of_name).fillna(_UNDATED_YEAR)
+    seen = _Sightings(position, year.to_numpy(), pointing_errors(spectra))
 
-    _join_neighbours(groups, seen.tracks(group, len(groups)), aliases or set)
+    tracks = seen.tracks(group, len(groups))
+    _join_neighbours(groups, tracks, _near_pairs(tracks), aliases or set)
     group = groups.roots(group)
-    if (group < 0).any():
+    if (nameless := group < 0).any():
         torn = _attach_nameless(group, seen, seen.tracks(group, len(groups)))
         _gather_nameless(group, seen, groups)
         groups.doubtful.update(group[torn].tolist())
-        _join_neighbours(
-            groups, seen.tracks(np.where(torn, -1, group), len(groups)), aliases or set
-        )
+        tracks = seen.tracks(np.where(torn, -1, group), len(groups))
+        pairs = _near_pairs(tracks)
+        pairs = pairs[np.isin(pairs, group[nameless]).any(axis=1)]
+        _join_neighbours(groups, tracks, pairs, aliases or set)
     index, roots = pd.factorize(groups.roots(group))
-    doubtful = {groups.root(group) for group in groups.doubtful}
     tracks = seen.tracks(index, len(roots))
     ra, dec = sky_degrees(tracks.position)
-    keys = [sorted(groups.keys[root], key=names.preference) for root in roots]
-    written = _as_written(parsed, spelling)
+    keys = [groups.keys[root] for root in roots.tolist()]
     dated = np.bincount(index, np.isfinite(mjd), len(roots)) > 0
     table = {
-        "star": pd.Series(
-            [_title(*star, written) for star in zip(keys, ra, dec, strict=True)], dtype="string"
-        ),
+        "star": _titles(keys, ra, dec, _as_written(written, spelling)),
         "names": pd.Series(keys, dtype=object),
         "ra": ra,
         "dec": dec,
         "mjd": np.where(dated, _MJD_2000 + _YEAR_DAYS * tracks.year, np.nan),
         "pointing_arcsec": np.where(np.isfinite(ra), tracks.pointing, np.nan),
         "n_spectra": np.bincount(index, minlength=len(roots)),
-        "doubtful": np.array([root in doubtful for root in roots], dtype=bool),
+        "doubtful": np.isin(roots, [groups.root(group) for group in groups.doubtful]),
     }
     return Stars(index, pd.DataFrame(table))
 
 
-def _pointing(spectra: pd.DataFrame) -> NDArray[np.float64]:
+def pointing_errors(spectra: pd.DataFrame) -> NDArray[np.float64]:
     """The error of each position: its own, or else that of a telescope's pointing."""
-    feros = spectra["instrument"].astype("string").str.contains("FEROS", case=False, na=False)
-    usual = np.where(feros.to_numpy(bool), FEROS_POINTING_ARCSEC, POINTING_ARCSEC)
+    instrument, instruments = pd.factorize(spectra["instrument"].astype("string"))
+    is_feros = np.array([*("FEROS" in name.upper() for name in instruments), False])
+    usual = np.where(is_feros[instrument], FEROS_POINTING_ARCSEC, POINTING_ARCSEC)
     stated = spectra["pointing_arcsec"].to_numpy(float, na_value=np.nan)
     return np.where(stated > 0, stated, usual)
-
-
-def _group_names(spellings: list[_Spelling], groups: _Groups) -> NDArray[np.intp]:
-    """The group of each spelling, then -1 for rows that have none."""
-    by_identity: dict[str, int] = defaultdict(groups.add)
-    # Where the names in a list contradict each other, the first one written decides.
-    keys = [[key for keys in spelling.values() for key in keys] for spelling in spellings]
-    for key in sorted(set().union(*keys)):
-        groups.keys[by_identity[names.identity(key)]].add(key)
-    for first, *others in sorted(filter(None, keys)):
-        for other in others:
-            if not groups.join(*(by_identity[names.identity(key)] for key in (first, other))):
-                groups.doubtful.add(by_identity[names.identity(first)])
-    return np.array([*(by_identity[names.identity(k[0])] if k else -1 for k in keys), -1])
 
 
 def _astray(group: NDArray[np.intp], position: NDArray[np.float64]) -> NDArray[np.intp]:
     """The spectra that point far from most others of their name."""
     rows = np.flatnonzero((group >= 0) & np.isfinite(position[:, 0]))
+    # Most names have all their spectra close to any one of them, and need no median.
+    anchor = np.zeros(group.max(initial=0) + 1, dtype=np.intp)
+    anchor[group[rows]] = rows
+    apart = np.linalg.norm(position[rows] - position[anchor[group[rows]]], axis=1)
+    rows = rows[np.isin(group[rows], group[rows[apart > REACH_ARCSEC / 2]])]
     median = pd.DataFrame(position[rows]).groupby(group[rows]).transform("median").to_numpy()
     off = pd.Series(np.linalg.norm(position[rows] - median, axis=1))
     central = rows[off.groupby(group[rows]).transform("idxmin").to_numpy(dtype=int)]
     return rows[np.linalg.norm(position[rows] - position[central], axis=1) > REACH_ARCSEC]
 
 
-def _join_neighbours(groups: _Groups, tracks: Tracks, aliases: _Aliases) -> None:
-    position = tracks.position
-    placed = np.flatnonzero(np.isfinite(position[:, 0]))
-    distance, near = KDTree(position[placed]).query(
-        position[placed], _NEIGHBOURS, distance_upper_bound=REACH_ARCSEC
-    )
-    rows, columns = np.nonzero(np.isfinite(distance))
-    pairs = np.unique(np.sort(placed[np.stack([rows, near[rows, columns]], axis=1)]), axis=0)
+def _near_pairs(tracks: Tracks) -> NDArray[np.intp]:
+    """The pairs (n, 2) of groups that are close enough to be tested for being one star."""
+    position, catalogued = tracks.position, tracks.is_catalogued
+    points, placed = Points(position), np.isfinite(position[:, 0])
+    # No motion brings two catalogued positions together, so those need only a short search.
+    searches = (placed & ~catalogued, REACH_ARCSEC), (placed & catalogued, 2 * CATALOGUE_ARCSEC)
+    found = []
+    for searched, arcsec in searches:
+        rows = np.flatnonzero(searched)
+        rows = rows[points.nearest(position[rows], 2, arcsec)[1][:, 1] >= 0]
+        near = points.nearest(position[rows], _NEIGHBOURS, arcsec)[1]
+        found.append(np.stack([rows[np.nonzero(near >= 0)[0]], near[near >= 0]], axis=1))
+    pairs = np.unique(np.sort(np.concatenate(found)), axis=0)
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    # No motion brings two catalogued positions together. This also spares a survey the loop below.
     distance = np.linalg.norm(position[pairs[:, 0]] - position[pairs[:, 1]], axis=1)
     apart = distance > np.hypot(*tracks.pointing[pairs].T)
-    pairs = pairs[~(apart & tracks.is_catalogued[pairs].all(axis=1))]
+    return pairs[~(apart & catalogued[pairs].all(axis=1))]
+
+
+def _join_neighbours(
+    groups: Groups, tracks: Tracks, pairs: NDArray[np.intp], aliases: _Aliases
+) -> None:
     first, second = tracks[pairs[:, 0]], tracks[pairs[:, 1]]
     miss = np.minimum(
         first.miss(second.position, second.year), second.miss(first.position, first.year)
@@ -215,7 +178,7 @@ def _join_neighbours(groups: _Groups, tracks: Tracks, aliases: _Aliases) -> None
             groups.doubtful.update(pair)
 
 
-def _fit_one_star(pair: Tracks, keys: set[str], other_keys: set[str]) -> tuple[bool, bool]:
+def _fit_one_star(pair: Tracks, keys: list[str], other_keys: list[str]) -> tuple[bool, bool]:
     """Whether two tracks can be one star's, and whether that needs nothing unseen to be assumed."""
     pointing = np.hypot(*pair.pointing)
     if pair.is_catalogued.all():
@@ -238,54 +201,65 @@ def _attach_nameless(
     """Give nameless spectra to the named star they point at; return those torn between two."""
     torn = np.zeros(len(group), dtype=bool)
     rows = np.flatnonzero((group < 0) & np.isfinite(seen.position[:, 0]))
-    placed = np.flatnonzero(np.isfinite(tracks.position[:, 0]))
-    tree = KDTree(tracks.position[placed])
-    distance, near = tree.query(seen.position[rows], 4, distance_upper_bound=REACH_ARCSEC)
+    distance, near = Points(tracks.position).nearest(seen.position[rows], 4, REACH_ARCSEC)
     miss = np.full(near.shape, np.inf)
     for column in range(near.shape[1]):
         found = np.isfinite(distance[:, column])
-        stars, these = tracks[placed[near[found, column]]], rows[found]
+        stars, these = tracks[near[found, column]], rows[found]
         off = stars.miss(seen.position[these], seen.year[these])
+        unmoved = stars.is_catalogued & (seen.pointing[these] <= CATALOGUE_ARCSEC)
+        off[unmoved] = distance[found, column][unmoved]
         reach = np.hypot(stars.pointing, seen.pointing[these])
         miss[found, column] = np.where(off <= reach, off, np.inf)
     best, second = np.sort(miss, axis=1).T[:2]
     clear = second > 2 * best
-    group[rows[clear]] = placed[near[clear, miss[clear].argmin(axis=1)]]
+    group[rows[clear]] = near[clear, miss[clear].argmin(axis=1)]
     torn[rows[np.isfinite(best) & ~clear]] = True
     return torn
 
 
-def _gather_nameless(group: NDArray[np.intp], seen: _Sightings, groups: _Groups) -> None:
+def _gather_nameless(group: NDArray[np.intp], seen: _Sightings, groups: Groups) -> None:
     """Make a group around each spectrum that is left, starting with the best pointed."""
     rows = np.flatnonzero((group < 0) & np.isfinite(seen.position[:, 0]))
     rows = rows[np.lexsort((seen.position[rows, 2], seen.year[rows], seen.pointing[rows]))]
-    tree = KDTree(seen.position[rows])
-    for row in rows.tolist():
-        if group[row] < 0:
-            reach = np.hypot(seen.pointing[row], min(seen.pointing[row], POINTING_ARCSEC))
-            near = rows[tree.query_ball_point(seen.position[row], reach)]
-            group[near[group[near] < 0]] = groups.add()
-    for row in np.flatnonzero(group < 0).tolist():
-        group[row] = groups.add()
+    points, centre = Points(seen.position[rows]), np.arange(len(rows))
+    reach = np.hypot(seen.pointing[rows], np.minimum(seen.pointing[rows], POINTING_ARCSEC))
+    crowded = np.flatnonzero(points.nearest(seen.position[rows], 2)[0][:, 1] <= reach)
+    free = np.ones(len(rows), dtype=bool)
+    for place in crowded.tolist():
+        if free[place]:
+            near = points.within(seen.position[rows[place]], reach[place])
+            # A better pointed spectrum that had none in reach has made its own group.
+            near = near[free[near] & (near >= place)]
+            centre[near], free[near] = place, False
+    centres, number = np.unique(centre, return_inverse=True)
+    group[rows] = groups.add(len(centres))[number]
+    group[group < 0] = groups.add(np.count_nonzero(group < 0))
 
 
-def _as_written(spellings: list[_Spelling], spelling: NDArray[np.intp]) -> dict[str, str]:
+def _as_written(keys: pd.DataFrame, spelling: NDArray[np.intp]) -> dict[str, str]:
     """The commonest spelling of each key that follows no catalogue."""
-    counts = np.bincount(spelling[spelling >= 0], minlength=len(spellings))
-    free = [
-        (count, text, keys[0])
-        for count, listed in zip(counts.tolist(), spellings, strict=True)
-        for text, keys in listed.items()
-        if len(keys) == 1 and not names.is_designation(keys[0])
-    ]
-    return {key: text for _, text, key in sorted(free)}
+    free = keys[keys["text"].notna()]
+    counts = np.bincount(spelling[spelling >= 0])[free["row"]]
+    spelt = zip(counts.tolist(), free["text"].tolist(), free["key"].tolist(), strict=True)
+    return {key: text for _, text, key in sorted(spelt)}
 
 
-def _title(keys: list[str], ra: float, dec: float, written: dict[str, str]) -> str | None:
-    if keys:
-        return written.get(keys[0], keys[0])
-    if np.isnan(ra):
-        return None
+def _titles(
+    keys: list[list[str]],
+    ra: NDArray[np.float64],
+    dec: NDArray[np.float64],
+    written: dict[str, str],
+) -> pd.Series:
+    """Each star's best name, or else its position."""
+    titles = [written.get(own[0], own[0]) if own else None for own in keys]
+    for row in np.flatnonzero(np.isfinite(ra)).tolist():
+        if titles[row] is None:
+            titles[row] = _position_title(ra[row], dec[row])
+    return pd.Series(titles, dtype="string")
+
+
+def _position_title(ra: float, dec: float) -> str:
     tenths, arcsec = int(ra * 2400), int(abs(dec) * 3600)
     hours = f"{tenths // 36000:02}{tenths // 600 % 60:02}{tenths % 600 / 10:04.1f}"
     return f"J{hours}{'+-'[bool(dec < 0)]}{arcsec // 3600:02}{arcsec // 60 % 60:02}{arcsec % 60:02}"

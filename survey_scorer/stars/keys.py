@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from survey_scorer.stars import names
+from survey_scorer.stars.lists import items_of
 
 
 def keys_of(table: pd.DataFrame) -> pd.Series:
@@ -25,14 +26,39 @@ def parse_names(written: pd.Series) -> pd.Series:
 
 def key_rows(keys: pd.Series) -> pd.DataFrame:
     """A row for each key in some lists, in order: `row` (its list's), `key` and `identity`."""
-    lists = pa.array(keys.to_numpy(object), pa.list_(pa.large_string()), from_pandas=True)
-    flat = pc.list_flatten(lists)
-    key = pd.Series(pd.array(flat, dtype="string"))
+    key = items_of(keys.reset_index(drop=True))
+    rows = key.rename("key").rename_axis("row").reset_index()
+    return rows.assign(identity=_identities(rows["key"]))
+
+
+def written_keys(written: pd.Series) -> pd.DataFrame:
+    """As `key_rows`, for names as they are written. A list such as `A = B` keeps its order.
+
+    The column `text` has the spelling of each key that follows no catalogue.
+    """
+    written = written.astype("string").reset_index(drop=True).dropna()
+    is_key = written.str.fullmatch(names.OWN_KEY)
+    parsed = []
+    for row, listed in zip(written.index[~is_key], written[~is_key].tolist(), strict=True):
+        for name in listed.split(" = "):
+            keys = names.star_keys(name)
+            is_free = len(keys) == 1 and not names.is_designation(keys[0])
+            parsed += [(row, key, name.strip() if is_free else None) for key in keys]
+    others = pd.DataFrame(parsed, columns=["row", "key", "text"])
+    others = others.astype({"row": np.intp, "key": "string", "text": "string"})
+    own = written[is_key].rename("key").rename_axis("row").reset_index()
+    rows = pd.concat([own, others], ignore_index=True)
+    if len(own) and len(others):
+        rows = rows.sort_values("row", kind="stable", ignore_index=True)
+    return rows.assign(identity=_identities(rows["key"]))
+
+
+def _identities(key: pd.Series) -> pd.Series:
     identity = key.copy()
     special = key.str.endswith((" A", " AB")) | key.isin(names.BUILT_IN_ALIASES)
-    identity[special] = [names.identity(name) for name in key[special]]
-    row = np.asarray(pc.list_parent_indices(lists), dtype=np.intp)
-    return pd.DataFrame({"row": row, "key": key, "identity": identity})
+    if special.any():
+        identity[special] = [names.identity(name) for name in key[special]]
+    return identity
 
 
 def shared_names(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:

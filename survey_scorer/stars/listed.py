@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from survey_scorer.stars import names
 from survey_scorer.stars.contradictions import are_different_stars
@@ -14,6 +13,7 @@ from survey_scorer.stars.familiar import familiar_names
 from survey_scorer.stars.grouping import Stars, group_stars
 from survey_scorer.stars.keys import key_rows
 from survey_scorer.stars.matching import match_stars
+from survey_scorer.stars.nearest import Points
 from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
 
 
@@ -87,10 +87,8 @@ def _complete(stars: Stars, listed: pd.DataFrame) -> Stars:
 
 def _neighbour_arcsec(entries: pd.DataFrame, listed: pd.DataFrame) -> NDArray[np.float64]:
     """How far each of some rows of `listed` is from its nearest other row. All have positions."""
-    if entries.empty:
-        return np.empty(0)
-    tree = KDTree(sky_vectors(listed["ra"], listed["dec"]))
-    return tree.query(sky_vectors(entries["ra"], entries["dec"]), k=[2])[0][:, 0]
+    points = Points(sky_vectors(listed["ra"], listed["dec"]))
+    return points.nearest(sky_vectors(entries["ra"], entries["dec"]), 2)[0][:, 1]
 
 
 def _join_aliases(stars: Stars) -> Stars:

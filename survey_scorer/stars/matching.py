@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from survey_scorer.stars.contradictions import are_different_stars, are_siblings, are_strangers
 from survey_scorer.stars.grouping import COMPANION_ARCSEC, REACH_ARCSEC, USUAL_MOTION
 from survey_scorer.stars.keys import key_rows, keys_of, shared_names
+from survey_scorer.stars.nearest import Points
 from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
 
 #: How far a table's position may be wrong, unless the table says.
@@ -30,7 +30,7 @@ class _Side:
     """One of the two lists."""
 
     table: pd.DataFrame
-    keys: NDArray[np.object_]
+    keys: pd.Series
     key_rows: pd.DataFrame
     position: NDArray[np.float64]
 
@@ -38,7 +38,10 @@ class _Side:
     def of(cls, table: pd.DataFrame) -> Self:
         keys = keys_of(table)
         position = sky_vectors(_column(table, "ra"), _column(table, "dec"))
-        return cls(table, keys.to_numpy(object), key_rows(keys), position)
+        return cls(table, keys, key_rows(keys), position)
+
+    def keys_at(self, rows: pd.Series) -> list[list[str]]:
+        return self.keys.take(rows).tolist()
 
     def keys_ending(self, letters: str) -> pd.DataFrame:
         """The keys that end in one of these letters of a multiple system."""
@@ -90,7 +93,7 @@ def _by_name(ours: _Side, theirs: _Side) -> pd.DataFrame:
         pairs["row"].isin(ours.keys_ending("ABCDNS")["row"])
         & pairs["other"].isin(theirs.keys_ending("ABCDNS")["row"])
     ]
-    siblings = map(are_siblings, ours.keys[lettered["row"]], theirs.keys[lettered["other"]])
+    siblings = map(are_siblings, ours.keys_at(lettered["row"]), theirs.keys_at(lettered["other"]))
     pairs = pairs.drop(lettered.index[list(siblings)])
     pairs["doubtful"] = pairs["off"] > REACH_ARCSEC
     return pairs.sort_values("doubtful", kind="stable").drop_duplicates("row")
@@ -114,12 +117,15 @@ def _by_position(
     ours: _Side, theirs: _Side, rows: NDArray[np.intp]
 ) -> tuple[pd.DataFrame, NDArray[np.intp]]:
     """The nearest entry that each star can be, and the stars that lie on a stranger."""
-    pairs = _within_reach(ours, theirs, rows).sort_values(["row", "off"], ignore_index=True)
+    pairs = _within_reach(ours, theirs, rows)
+    pairs = pairs.sort_values(["row", "off", "other"], ignore_index=True)
     different, strangers = np.zeros((2, len(pairs)), dtype=bool)
-    both_named = pairs["row"].isin(ours.key_rows["row"])
-    both_named &= pairs["other"].isin(theirs.key_rows["row"])
-    for place, row, other, off, error in pairs[both_named].itertuples():
-        keys = ours.keys[row], theirs.keys[other]
+    named = pairs[
+        np.isin(pairs["row"], ours.key_rows["row"])
+        & np.isin(pairs["other"], theirs.key_rows["row"])
+    ]
+    both_keys = zip(ours.keys_at(named["row"]), theirs.keys_at(named["other"]), strict=True)
+    for (place, _, _, off, error), keys in zip(named.itertuples(), both_keys, strict=True):
         different[place] = are_different_stars(*keys, arcsec=off)
         strangers[place] = different[place] and off <= error and are_strangers(*keys, arcsec=off)
     possible = pairs[~different]
@@ -145,15 +151,15 @@ def _within_reach(ours: _Side, theirs: _Side, rows: NDArray[np.intp]) -> pd.Data
     other_pointing = _column(theirs.table, "pointing_arcsec", TABLE_ARCSEC)
     stated_motion = _column(theirs.table, "max_motion")
     second = sky_vectors(_column(theirs.table, "second_ra"), _column(theirs.table, "second_dec"))
-    placed = np.flatnonzero(np.isfinite(theirs.position[:, 0]))
-    tree = KDTree(theirs.position[placed])
+    points = Points(theirs.position)
     rows = rows[np.isfinite(ours.position[rows, 0])]
+    rows = rows[points.nearest(ours.position[rows], 1, REACH_ARCSEC)[1][:, 0] >= 0]
 
     found = []
     for these in np.array_split(rows, len(rows) // _STARS_AT_A_TIME + 1):
-        off, near = tree.query(ours.position[these], _NEIGHBOURS, distance_upper_bound=REACH_ARCSEC)
+        off, near = points.nearest(ours.position[these], _NEIGHBOURS, REACH_ARCSEC)
         is_near = np.isfinite(off)
-        row, other, off = these[is_near.nonzero()[0]], placed[near[is_near]], off[is_near]
+        row, other, off = these[is_near.nonzero()[0]], near[is_near], off[is_near]
         off = np.fmin(off, np.linalg.norm(second[other] - ours.position[row], axis=1))
         # The observer may have aimed at a position that is as far out as the telescope's own error.
         least = np.where(catalogued[row], 0, POINTING_ARCSEC)
@@ -176,7 +182,7 @@ def _settle_claims(near: pd.DataFrame, named: pd.DataFrame, ours: _Side) -> pd.D
     beaten = near["off"] > winner["off"]
     certain = ~winner["doubtful"] & (winner["off"] <= COMPANION_ARCSEC)
     far = near.index[beaten & certain & (near["off"] > near["error"])]
-    rivals = ours.keys[near["row"][far]], ours.keys[winner["row"][far]]
+    rivals = ours.keys_at(near["row"][far]), ours.keys_at(winner["row"][far])
     settled = far[list(map(are_different_stars, *rivals))]
     return near.assign(doubtful=near["doubtful"] | beaten).drop(settled)
 

@@ -89,6 +89,11 @@ _DESIGNATION = re.compile(
         (?=(?:AB|[A-D])?(?-i:[a-h])?(?![a-z0-9]))
     )(?:{_GAP}(?P<component>(?-i:AB|ab)|[A-D]|(?<=\d)[NS]|(?-i:(?<=\d\s)[NS]))(?-i:[a-h])?(?![a-z0-9]))?"""
 )
+#: A name of this form is its own and only key. Surveys write millions, which need no parsing.
+OWN_KEY = (
+    rf"(?:{_any_of(_spellings(_CATALOGUES).values())}) [1-9][0-9]{{0,24}}"
+    rf"|(?:{_any_of(_BY_POSITION)}) J[0-9]{{6}}\.[0-9]{{1,9}}[+-][0-9]{{6}}(?:\.[0-9]{{1,9}})?"
+)
 
 
 def star_key(name: object) -> str | None:

@@ -6,10 +6,11 @@ The functions take the exposures of `gather_exposures`.
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import expit
 
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
 from survey_scorer.spectra.flags import LOW_SNR
+from survey_scorer.stars.lists import holds
+from survey_scorer.stars.odds import expit, logit
 from survey_scorer.stars.velocities.measured import has_true_velocity
 from survey_scorer.stars.velocities.series import NIGHT_DAYS
 
@@ -38,15 +39,18 @@ def combine_scores(used: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
 
     They are combined in [Fe/H] or in log odds, whichever the model's error is Gaussian in.
     More nights shrink the scatter between spectra, but not the model's error on this star. Where
-    each spectrum has a `feh_error`, the better spectra count for more, and the model's error is
-    that of the best.
+    each of a star's spectra has a `feh_error`, the better ones count for more, and the model's
+    error is that of the best.
     """
+    lacking = used["group"].isin(used["group"][used["feh_error"].isna()])
+    if lacking.any() and not lacking.all():
+        kinds = used[lacking], used[~lacking]
+        return pd.concat([combine_scores(rows, manifest) for rows in kinds]).sort_index()
     law = manifest.score
-    score = used["score"].clip(1e-15, 1 - 1e-15)
-    used = used.assign(logit=np.log(score / (1 - score)))
+    used = used.assign(logit=logit(used["score"].clip(1e-15, 1 - 1e-15)))
     star = used.groupby("group")
     columns = ["teff", "logg", "feh", "logit"]
-    own_errors = used["feh_error"].notna().all()
+    own_errors = not lacking.any()
     if own_errors:
         weight = used["feh_error"] ** -2
         table, scatter = _weighted_mean_and_scatter(used[columns], weight, used["group"])
@@ -121,10 +125,9 @@ def motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
     Flagged spectra count too, since a binary's are often double-lined. Noisy ones count only where
     there are no others.
     """
-    flags = spectra.loc[~spectra["clean"], "quality_flags"].explode()
     group = spectra["group"]
     # A model for coarse spectra may leave unflagged an S/N that is too low for a velocity.
-    noisy = (spectra["snr"] < LOW_SNR) | spectra.index.isin(flags.index[flags == "low_snr"])
+    noisy = (spectra["snr"] < LOW_SNR) | holds(spectra["quality_flags"], "low_snr")
     good = ~noisy | noisy.groupby(group).transform("all")
     power = spectra["resolving_power"].where(good)
     sharp = power >= LOWEST_SHARP_POWER

@@ -13,6 +13,7 @@ from survey_scorer.model.manifest import Manifest
 from survey_scorer.results.published import VELOCITIES_SCHEMA
 from survey_scorer.stars.exposures import gather_exposures
 from survey_scorer.stars.keys import find_by_name
+from survey_scorer.stars.lists import items_of
 from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.planets import match_planets
 from survey_scorer.stars.velocities.evidence import summarise
@@ -145,8 +146,9 @@ def _say_how_many_match(name: str, stars: pd.Series, found: NDArray[np.bool_]) -
 
 def _flags(table: pd.DataFrame, used: pd.DataFrame) -> pd.Series:
     """Each star's flags: those of the spectra that gave its score, and then its own."""
-    raised = used.loc[~used["clean"], ["group", "quality_flags"]].explode("quality_flags")
-    pairs = [combining.distinct_values(raised["quality_flags"], raised["group"])]
+    raised = items_of(used["quality_flags"])
+    group = used["group"][raised.index]
+    pairs = [combining.distinct_values(raised.reset_index(drop=True), group.reset_index(drop=True))]
     # Without a table of planets, some of these columns are absent.
     for name, is_raised in table.reindex(columns=[*STAR_FLAGS], fill_value=False).items():
         pairs.append(pd.DataFrame({"group": table.index[is_raised], "value": name}))

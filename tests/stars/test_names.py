@@ -1,9 +1,11 @@
+import pandas as pd
 import pytest
 from astropy.coordinates import SkyCoord, get_constellation
 from hypothesis import given
 from hypothesis import strategies as st
 
 from survey_scorer.stars.contradictions import are_different_stars
+from survey_scorer.stars.keys import written_keys
 from survey_scorer.stars.names import designation_in_file, identity, star_key, star_keys
 
 SPELLINGS = {
@@ -131,3 +133,27 @@ def test_a_star_in_a_files_name_is_recognised(stem, key):
 @pytest.mark.parametrize("pair", [("GJ 83.1", "GJ 9066"), ("Gaia DR2 12", "Gaia DR3 13")])
 def test_one_star_may_have_a_number_in_each_part_of_a_catalogue(pair):
     assert not are_different_stars(*map(star_keys, pair))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            "HD 10700",
+            "HD 010700",
+            "GJ 86",
+            "GJ 86.1",
+            "HD 0",
+            "Gl 86",
+            "HD 1 A",
+            "HD 1\n",
+            "HD \u0661",
+        ),
+        *("DESI 39627866878511337", "LAMOST J032000.00-300000.0", "SDSS J004000.1+020000"),
+        *("HD 2 = tau Cet", "my star", "unknown", None),
+    ],
+)
+def test_names_that_skip_the_parser_get_the_keys_that_it_gives(name):
+    keys = written_keys(pd.Series(["HR 1", name, "HR 2"]))
+    assert keys["row"].is_monotonic_increasing
+    assert tuple(keys["key"][keys["row"] == 1]) == star_keys(name)

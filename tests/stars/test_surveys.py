@@ -53,3 +53,8 @@ def test_a_telescopes_pointing_joins_the_nearer_survey_star_and_does_not_bridge_
 def test_a_survey_star_is_not_matched_to_its_neighbour_in_that_survey(names, arcsec, match):
     listed = pd.DataFrame({"star": [names[1]], "ra": 50.0, "dec": arcsec / 3600 - 30})
     assert match_stars(grouped((names[0], 0, 2012, 2)).table, listed)["match"].item() == match
+
+
+def test_two_close_positions_of_a_survey_star_are_no_motion_that_could_reach_a_nameless_one():
+    stars = grouped((FIRST, 0, 2012, 2), (FIRST, 1, 2012.2, 2), (None, 25, 2022, 2))
+    assert stars.index.tolist() == [0, 0, 1]

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
+from survey_scorer.stars.odds import expit, logit
 from survey_scorer.stars.velocities import populations
 from survey_scorer.stars.velocities.populations import AMPLITUDES_MS, PERIODS_DAYS, Floats
 

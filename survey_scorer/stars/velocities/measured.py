@@ -5,6 +5,7 @@ import pandas as pd
 from survey_scorer.spectra.flags import SUN
 from survey_scorer.spectra.frame import NEAR_REST_KMS
 from survey_scorer.spectra.resolution import MODES, RESOLVING_POWER
+from survey_scorer.stars.lists import holds
 
 #: Under this S/N in a pixel, moonlight, the detector and false peaks outweigh the stated error.
 LOWEST_SNR = 10.0
@@ -31,7 +32,9 @@ def measured_velocities(exposures: pd.DataFrame) -> pd.DataFrame:
     usable = has_true_velocity(exposures) & ~_is_true(exposures["coadded"])
     usable &= mjd.notna() & (error > 0) & (exposures["snr"] >= LOWEST_SNR)
     blending = DOUBLE_LINED_ERROR * exposures["line_fwhm_kms"].astype(float)
-    error = error.mask(_has_flag(exposures, "double_lined") & (blending > error), blending)
+    error = error.mask(
+        holds(exposures["quality_flags"], "double_lined") & (blending > error), blending
+    )
     return pd.DataFrame(
         {
             "star": exposures["group"][usable],
@@ -61,7 +64,7 @@ def has_true_velocity(exposures: pd.DataFrame) -> "pd.Series[bool]":
     unchecked = true & exposures["at_rest"].isna()
     near_rest = _near_rest(rv[unchecked], exposures["group"][unchecked])
     true &= ~near_rest.reindex(true.index, fill_value=False)
-    return true & ~_shifted_with_others(exposures) & ~_has_flag(exposures, SUN)
+    return true & ~_shifted_with_others(exposures) & ~holds(exposures["quality_flags"], SUN)
 
 
 def _shifted_with_others(exposures: pd.DataFrame) -> pd.Series:
@@ -101,8 +104,3 @@ def _zero_points(exposures: pd.DataFrame) -> pd.Series:
 
 def _is_true(column: pd.Series) -> pd.Series:
     return column.astype("boolean").fillna(False).astype(bool)
-
-
-def _has_flag(exposures: pd.DataFrame, flag: str) -> pd.Series:
-    flags = exposures.loc[~exposures["clean"], "quality_flags"].explode()
-    return pd.Series(exposures.index.isin(flags.index[flags == flag]), exposures.index)

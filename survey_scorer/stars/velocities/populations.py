@@ -9,7 +9,6 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 Floats = NDArray[np.float64]
 
@@ -87,7 +86,9 @@ def amplitude_shares() -> Floats:
     light, heavy = _binned(0.005 * 16**_QUANTILES), _binned(0.08 * 3.75**_QUANTILES)
     giant_periods, small_periods = period_shares()[[GIANT, SMALL_PLANET], :, None]
     small = light + (heavy - light) * _SUB_SATURNS * giant_periods / small_periods.clip(1e-30)
-    cycle = _near_amplitudes(lambda log_rms: ndtr((log_rms - np.log(CYCLE_MS)) / _CYCLE_WIDTH))
+    cycle = _near_amplitudes(
+        lambda log_rms: _normal_cdf((log_rms - np.log(CYCLE_MS)) / _CYCLE_WIDTH)
+    )
     kinds = _binned(_giant_masses()), companion, companion, small, cycle, 1
     return np.dstack(np.broadcast_arrays(*kinds))
 
@@ -115,7 +116,7 @@ def signal_prior(jitter: Floats) -> Floats:
 
 def log_normal(grid: Floats, median: float | Floats, width: float) -> Floats:
     """The share of a log-normal distribution that lies nearest to each point of `grid`."""
-    return np.diff(ndtr((_log_edges(grid) - np.log(median)) / width))
+    return np.diff(_normal_cdf((_log_edges(grid) - np.log(median)) / width))
 
 
 @cache
@@ -134,7 +135,8 @@ def _binned(jupiter_masses: Floats) -> Floats:
     log_mass = np.linspace(-10, 12, 441)
     sample = np.quantile(np.log(jupiter_masses), _QUANTILES)
     lighter = sum(
-        share * ndtr((log_mass[:, None] - sample) / width).mean(axis=1) for width, share in _BLUR
+        share * _normal_cdf((log_mass[:, None] - sample) / width).mean(axis=1)
+        for width, share in _BLUR
     )
     log_jupiter = np.log(_JUPITER_RMS_MS / np.cbrt(PERIODS_DAYS))[:, None]
     return _near_amplitudes(lambda log_rms: np.interp(log_rms - log_jupiter, log_mass, lighter))
@@ -168,3 +170,9 @@ def _with_misfit(misfit: Sequence[tuple[float, float]]) -> Floats:
         noise = np.searchsorted(_log_edges(NOISES_MS), np.log(total)) - 1
         weights[jitter, noise, amplitude] += share
     return weights
+
+
+def _normal_cdf(sigmas: Floats) -> Floats:
+    from scipy.special import ndtr  # slow to import, and stars with one night do not need it
+
+    return ndtr(sigmas)

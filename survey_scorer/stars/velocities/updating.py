@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
+from survey_scorer.stars.odds import expit, logit
 from survey_scorer.stars.velocities.populations import Floats
 
 

@@ -1,0 +1,27 @@
+"""Columns whose cells are lists of text, kept in Arrow so that no row makes a Python object."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def as_lists(cells: pd.Series) -> pd.Series:
+    """The same column in Arrow. One that is there already is not copied."""
+    if isinstance(cells.dtype, pd.ArrowDtype):
+        return cells
+    lists = pa.array(cells.to_numpy(object), pa.list_(pa.string()), from_pandas=True)
+    return pd.Series(pd.arrays.ArrowExtensionArray(lists), cells.index)
+
+
+def items_of(cells: pd.Series) -> pd.Series:
+    """Every item of every list, in order, under the label of its cell."""
+    lists = pa.array(as_lists(cells))
+    rows = np.asarray(pc.list_parent_indices(lists), dtype=np.intp)
+    return pd.Series(pd.array(pc.list_flatten(lists), dtype="string"), cells.index[rows])
+
+
+def holds(cells: pd.Series, item: str) -> pd.Series:
+    """Whether each list has this item. The labels of `cells` must all differ."""
+    items = items_of(cells)
+    return pd.Series(cells.index.isin(items.index[items == item]), cells.index)
