@@ -47,9 +47,11 @@ def labels(
     if out.exists() and not overwrite:
         raise UsageError(f"{out} exists; give another --out, or --overwrite")
     from survey_scorer.cli.progress import showing_progress
-    from survey_scorer.labels.labelling import make_labels
+    from survey_scorer.runs.side_process import started_early
 
-    with showing_progress("files") as progress:
+    with started_early(workers), showing_progress("files") as progress:
+        from survey_scorer.labels.labelling import make_labels
+
         labelling = make_labels(
             sources, planets, spectra=spectra, giant_mass=(min_mass, max_mass), select=select,
             most_per_star=most_per_star, workers=workers, progress=progress,
