@@ -14,6 +14,7 @@ import pandas as pd
 from survey_scorer.errors import UsageError
 from survey_scorer.locations import filesystem
 
+_FITS = (".fits", ".fit", ".fts")
 _VOTABLE = (".vot", ".votable", ".xml")
 _PARQUET = (".parquet", ".pq")
 #: FITS tables are read too, but their suffix does not tell them from spectra.
@@ -139,11 +140,13 @@ def refuse_rows(table: pd.DataFrame, column: str, bad: pd.Series, cause: str) ->
 
 def _read_typed(content: bytes, path: str | Path) -> pd.DataFrame | None:
     """Read a format that declares its columns, or return None for delimited text."""
-    from astropy.table import Table
-
     suffix = Path(str(path).lower().removesuffix(".gz")).suffix
     if suffix in (".xls", ".xlsx", ".ods", ".numbers"):
         raise UsageError(f"{path} is a spreadsheet; save it as CSV (UTF-8)")
+    if suffix not in (".ecsv", *_FITS, *_VOTABLE, *_PARQUET):
+        return None
+    from astropy.table import Table  # slow to import, and plain text needs none of it
+
     try:
         with warnings.catch_warnings(action="ignore"):
             if suffix in _PARQUET:
@@ -154,10 +157,8 @@ def _read_typed(content: bytes, path: str | Path) -> pd.DataFrame | None:
                 typed = Table.read(content.decode("utf-8-sig").splitlines(), format="ascii.ecsv")
             elif suffix in _VOTABLE:
                 typed = Table.read(io.BytesIO(content), format="votable", use_names_over_ids=True)
-            elif suffix in (".fits", ".fit", ".fts"):
-                typed = Table.read(io.BytesIO(content), format="fits", character_as_bytes=False)
             else:
-                return None
+                typed = Table.read(io.BytesIO(content), format="fits", character_as_bytes=False)
             typed.convert_bytestring_to_unicode()  # which fails here, and not later, for bad text
             table = typed[[name for name in typed.colnames if typed[name].ndim == 1]].to_pandas()
     except Exception as error:  # Each library has its own exceptions for a damaged file.

@@ -70,6 +70,19 @@ def test_a_model_is_loaded_once_and_again_when_it_changes(spectrum, tmp_path, mo
         survey_scorer.score(spectrum, model=folder)
 
 
+def test_a_loaded_starter_scores_as_the_default_does(spectrum):
+    loaded = survey_scorer.score(spectrum, model=survey_scorer.load_bundle())
+    pd.testing.assert_frame_equal(loaded, survey_scorer.score(spectrum))
+
+
+def test_a_models_caveats_are_logged_once_in_a_loop(spectrum, tmp_path, monkeypatch):
+    monkeypatch.setattr(recent, "logger", Mock())
+    bundle = write_depth_bundle(tmp_path, trained_on="simulated")
+    for _ in range(2):
+        survey_scorer.score(spectrum, model=bundle)
+    recent.logger.warning.assert_called_once_with(bundle.manifest.caveats[0])
+
+
 def test_units_and_medium_make_no_difference(spectrum, depth_model):
     air = u.Quantity(spectrum.spectral_axis)
     vacuum, meta = air_to_vac(air, method="Morton2000"), spectrum.meta

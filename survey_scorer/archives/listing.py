@@ -108,12 +108,12 @@ def exposure_id(source: str) -> str:
 
 def _list_source(source: str, listing: Listing, skip: str | None) -> Iterator[SourceFile]:
     archive = archive_of(source)
-    if archive is FolderArchive and _is_manifest(source):
+    if archive is FolderArchive and is_manifest(source):
         return _list_manifest(source if is_url(source) else str(local_path(source)), listing)
     return archive.list_files(source, listing, skip)
 
 
-def _is_manifest(source: str) -> bool:
+def is_manifest(source: str) -> bool:
     from survey_scorer.tables import TABLE_SUFFIXES  # pandas is slow to import; workers need none
 
     path = local_path(source)

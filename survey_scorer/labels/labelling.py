@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from survey_scorer.archives.listing import archive_of, has_scheme, list_sources
+from survey_scorer.archives.listing import archive_of, has_scheme, is_manifest, list_sources
 from survey_scorer.errors import UsageError
-from survey_scorer.labels.reading import PARAMETERS, read_spectrum_list
+from survey_scorer.labels.reading import FEH_FROM, PARAMETERS, read_spectrum_list
 from survey_scorer.labels.sample import Sample, abridge, all_names, identify_stars
 from survey_scorer.results.output import SCORES
 from survey_scorer.results.published import read_scores
+from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
 from survey_scorer.spectra.classes import UNRANKED_CLASSES
 from survey_scorer.spectra.flags import is_sunlight
 from survey_scorer.stars.planet_tables import GIANT_MASS
 from survey_scorer.stars.planets import match_planets, read_planets
-from survey_scorer.tables import TABLE_SUFFIXES
 from survey_scorer.text import spreadsheet_text
 
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ class Labelling:
         """Write the labels as CSV, and beside them what was dropped, whose path is returned."""
         out = Path(out)
         dropped = out.with_name(f"{out.stem}.dropped.csv")
-        given = [name for name in PARAMETERS if self.sample.rows[name].notna().any()]
+        optional = self.sample.rows.reindex(columns=[*PARAMETERS, FEH_FROM])
+        given = optional.columns[optional.notna().any()]
         columns = ["host", "basis", "instrument", "ra", "dec", "snr", *given]
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +63,7 @@ class Labelling:
         table = rows[columns].copy()
         table.insert(0, "star", [named[group] for group in rows["group"]])
         # Star names ignore the quote that this may add.
-        for name in {"star", "basis", "instrument", "reason"} & set(table):
+        for name in {"star", "basis", "instrument", "reason", FEH_FROM} & set(table):
             table[name] = table[name].astype("string").map(spreadsheet_text, na_action="ignore")
         if rows["member"].notna().any():
             table.insert(0, "member", rows["member"])
@@ -94,9 +95,8 @@ def make_labels(
     sources = [sources] if isinstance(sources, str | Path) else sources
     parts = [_describe(str(source), spectra) for source in sources]
     labels, inputs = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
-    labels = labels.reindex(
-        columns=["source", "member", "star", "host", "instrument", "ra", "dec", *PARAMETERS]
-    )
+    described = ["source", "member", "star", "host", "instrument", "ra", "dec"]
+    labels = labels.reindex(columns=[*described, *PARAMETERS, FEH_FROM])
     labels = labels.astype({"member": "Int32", "host": "boolean", "star": "string"})
     unread = labels[inputs.pop("unread")]
     if len(unread):
@@ -106,23 +106,38 @@ def make_labels(
         labels = _for_each_spectrum(labels, inputs.index)
         inputs = inputs.reset_index(drop=True)
 
-    # The planet table may know that two names are one star where no position can tell.
-    sample = identify_stars(labels, inputs)
-    found = match_planets(sample.stars, hosts)
-    sure = found["host_name"].mask(found["doubtful_match"]).dropna()
-    group = pd.concat([sample.rows, sample.dropped])["group"].sort_index()
-    alias = group.map(sure[sure.duplicated(keep=False)]).astype("string")
-    labels["star"] = (labels["star"].fillna("") + " = " + alias).fillna(labels["star"])
-    sample = identify_stars(labels, inputs)
-    sample, changed, notes = _label(sample, match_planets(sample.stars, hosts))
-    if labels["host"].notna().any():
-        notes = [*_change_notes(changed), *notes]
+    labelling = label_stars(labels, inputs, hosts)
+    sample, notes = labelling.sample, labelling.notes
     if labels["host"].isna().all() if select is None else select:
         sample = sample.without(_paper_selection(sample.rows, most_per_star))
     if sample.rows.empty:
         raise UsageError(" ".join(["no spectrum can be labelled.", *sample.summary()[1:]]))
     if sample.rows["host"].nunique() == 1:
         notes.append("These labels are of one class only, so nothing can be trained on them.")
+    if models := sample.rows[FEH_FROM].dropna().unique().tolist():
+        notes.append(
+            f"`feh` is the estimate of {abridge(models)}, so it is no independent check of it."
+        )
+    return Labelling(sample, labelling.changed, notes)
+
+
+def label_stars(labels: pd.DataFrame, inputs: pd.DataFrame, hosts: pd.DataFrame) -> Labelling:
+    """Label every spectrum that can be, by the table `hosts` of `read_planets`.
+
+    `labels` is from `read_spectrum_list`, and `inputs` has a row for each with what its file holds.
+    """
+    # The planet table may know that two names are one star where no position can tell.
+    sample = identify_stars(labels, inputs)
+    found = match_planets(sample.stars, hosts)
+    sure = found["host_name"].mask(found["doubtful_match"]).dropna()
+    if len(twice := sure[sure.duplicated(keep=False)]):
+        group = pd.concat([sample.rows, sample.dropped])["group"].sort_index()
+        named = labels["star"].fillna("") + " = " + group.map(twice).astype("string")
+        sample = identify_stars(labels.assign(star=named.fillna(labels["star"])), inputs)
+        found = match_planets(sample.stars, hosts)
+    sample, changed, notes = _label(sample, found)
+    if labels["host"].notna().any():
+        notes = [*_change_notes(changed), *notes]
     return Labelling(sample, changed, notes)
 
 
@@ -206,9 +221,8 @@ def _describe(source: str, spectra: str | Path | None) -> tuple[pd.DataFrame, pd
     source = archive_of(source).table(source)
     run = source.removesuffix(SCORES) or "."
     if (Path(run) / SCORES).is_file():
-        scores = read_scores(run)
-        return scores[["source", "member", "star"]], scores.assign(unread=False)
-    if source.lower().endswith(TABLE_SUFFIXES):
+        return _describe_run(read_scores(run))
+    if is_manifest(source):
         labels = read_spectrum_list(source, spectra)
     else:
         found = list_sources([source])
@@ -218,6 +232,21 @@ def _describe(source: str, spectra: str | Path | None) -> tuple[pd.DataFrame, pd
         labels = pd.DataFrame(named, columns=["source", "star"])
     unread = [not archive_of(file).throttled for file in labels["source"]]
     return labels, pd.DataFrame({"unread": unread}, index=labels.index)
+
+
+def _describe_run(scores: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """As `_describe`, from a run's table of scores.
+
+    A spectrum that the run's model could not score may suit another, so it counts as read. The
+    model's [Fe/H] is kept for those with no flag, since it is not to be trusted for the others.
+    """
+    usable = scores["flux_digest"].notna() & ~scores["cause"].isin([FORGOTTEN, SUPERSEDED])
+    feh = scores["feh"].astype(float).where(scores["quality_flags"].str.len() == 0)
+    labels = scores[["source", "member", "star"]].assign(
+        feh=feh, feh_from=scores["model_id"].where(feh.notna())
+    )
+    status = scores["status"].astype("string").mask(usable, "ready")
+    return labels, scores.assign(status=status, unread=False)
 
 
 def _read(

@@ -17,6 +17,8 @@ from survey_scorer.errors import UsageError
 from survey_scorer.tables import ALIASES, booleans, numbers, positions, read_table
 
 PARAMETERS = ("teff", "logg", "feh")
+#: The column that names the model whose estimate `feh` is. It is absent for published values.
+FEH_FROM = "feh_from"
 _ALIASES = {
     **ALIASES,
     # The paper's lists.
@@ -35,7 +37,8 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     `member` says which spectrum is meant in a file of many.
     """
     table = archive_of(str(table)).table(str(table))
-    given = read_table(table, ["path"], aliases=_ALIASES, text=("path", "star", "instrument"))
+    text = ("path", "star", "instrument", FEH_FROM)
+    given = read_table(table, ["path"], aliases=_ALIASES, text=text)
     if given.empty:
         raise UsageError(f"{table} lists no spectra")
     archived = _archived_files(spectra)
@@ -56,6 +59,8 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     for name in PARAMETERS:
         values = numbers(given, name) if name in given else np.nan
         rows[name] = np.where(np.isfinite(values), values, np.nan)
+    if FEH_FROM in given:
+        rows[FEH_FROM] = given[FEH_FROM].astype("string")
     return rows.astype({"host": "boolean"}).reset_index(drop=True)
 
 

@@ -1,5 +1,6 @@
 """The scorers that were used last, so that scoring in a loop loads its bundle only once."""
 
+import logging
 from collections import deque
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +16,8 @@ from survey_scorer.model.bundle import (
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.model.session import Device
 
+logger = logging.getLogger(__name__)
+
 #: Enough to compare a few models. Each holds its weights twice.
 KEPT = 3
 
@@ -22,12 +25,17 @@ _scorers: deque[tuple[Bundle, Device, Scorer]] = deque(maxlen=KEPT)
 
 
 def recent_scorer(model: Bundle | str | Path | None, device: Device) -> Scorer:
-    """A scorer that pads no batch. A folder is read again if its bundle has changed."""
+    """A scorer that pads no batch. A folder is read again if its bundle has changed.
+
+    A bundle's caveats are logged when it is loaded, and so only once in a loop.
+    """
     bundle = model if isinstance(model, Bundle) else _current_bundle(bundle_folder(model))
     for kept_bundle, kept_device, scorer in list(_scorers):
         if (kept_bundle, kept_device) == (bundle, device):
             return scorer
     scorer = Scorer(bundle, device, padded=False)
+    for caveat in bundle.manifest.caveats:
+        logger.warning(caveat)
     _scorers.append((bundle, device, scorer))
     return scorer
 

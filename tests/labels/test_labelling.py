@@ -1,14 +1,19 @@
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
+from astropy.io import fits
+from astropy.table import Table
 from typer.testing import CliRunner
 
 from survey_scorer.cli import app
 from survey_scorer.labels.labelling import make_labels
-from survey_scorer.labels.reading import read_labels
+from survey_scorer.labels.reading import read_labels, read_spectrum_list
+from survey_scorer.results.published import read_scores
 from survey_scorer.runs import pipeline
+from survey_scorer.runs.forgetting import forget
 from survey_scorer.simulation import Star, observe, write_fits
 from tests.files import settle
 
@@ -71,6 +76,39 @@ def test_a_runs_folder_gives_the_labels_of_its_spectra(folder, depth_model, clie
     assert from_run.rows["source"].tolist() == from_files.rows["source"].tolist()
     assert from_run.rows["host"].tolist() == [False] * 4
     assert "beyond its star's best 2" in from_run.dropped["reason"].tolist()
+
+
+def test_a_runs_folder_gives_its_feh_and_the_spectra_that_its_model_refused(tmp_path, client):
+    (tmp_path / "planets.csv").write_text(PLANETS)
+    for number, (power, teff) in enumerate([(1e5, 5700), (1e5, 3500), (300, 5700), (1e5, 5700)]):
+        star = Star(name=f"HD {number + 11}", ra=100 + number, teff=teff)
+        exposure = observe(star, seed=number)
+        write_fits(exposure, tmp_path / f"{number}.fits", "phase3")
+        fits.setval(tmp_path / f"{number}.fits", "SPEC_RES", value=power)
+    record = pipeline.run(tmp_path / "*.fits", tmp_path / "run", client=client)
+    scores = read_scores(tmp_path / "run")
+    assert scores["status"].tolist() == ["scored", "scored", "rejected", "scored"]
+    assert scores["quality_flags"][[0, 1]].map(len).astype(bool).tolist() == [False, True]
+    forget(tmp_path / "run", ["HD 14"])
+
+    made = make_labels(tmp_path / "run", tmp_path / "planets.csv")
+    assert f"`feh` is the estimate of {record.model_id}" in made.summary()[-1]
+    assert made.sample.dropped["reason"].str.startswith("forgotten").tolist() == [True]
+    made.write(tmp_path / "labels.csv")
+    written = read_spectrum_list(tmp_path / "labels.csv")
+    assert written["star"].tolist() == ["HD 11", "HD 12", "HD 13"]
+    np.testing.assert_allclose(written["feh"], [scores["feh"][0], np.nan, np.nan], rtol=1e-6)
+    assert written["feh_from"].dropna().tolist() == [record.model_id]
+
+
+@pytest.mark.parametrize("name", ["old.csv.gz", "old.fits", "old.parquet"])
+def test_a_table_in_any_format_keeps_its_labels(folder, tmp_path, name):
+    table = pd.DataFrame({"star": ["HD 2", "HD 9"], "host": ["Y", "N"], "feh": [0.25, -0.5]})
+    table["path"] = [f"ADP_2014_09_17T11_21_36.27{n}" for n in range(2)]
+    write = {".gz": table.to_csv, ".fits": Table.from_pandas(table).write}
+    write.get((tmp_path / name).suffix, table.to_parquet)(tmp_path / name)
+    rows = make_labels(tmp_path / name, folder / "planets.csv").sample.rows
+    assert rows[["host", "feh"]].to_numpy().tolist() == [[True, 0.25], [False, -0.5]]
 
 
 def test_given_labels_change_only_on_evidence(folder, tmp_path):
