@@ -6,7 +6,7 @@ Each spectrum is worked on alone, so that its result cannot depend on the others
 import numpy as np
 
 from survey_scorer.model.domain import Floats
-from survey_scorer.spectra.kernels import inlined, kernel
+from survey_scorer.spectra.compiling import inlined, kernel
 
 
 @kernel

@@ -5,25 +5,26 @@ to it. So tasks need no coordination, and one that is killed or repeated can dam
 
 Arrays are not compressed. Blosc would save three tenths of the bytes of float16, and make writing
 about three times as slow. Those that version 0.1.0 compressed are read all the same.
+
+Zarr is slow to import, so it is imported only to make an array, or to read one that is not plain.
 """
 
 import contextlib
 import json
+import math
 import os
 import re
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
-import zarr
 from numpy.typing import NDArray
-from zarr.abc.store import Store as ZarrStore
-from zarr.codecs import BloscCodec
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import explaining, is_url
@@ -32,11 +33,25 @@ from survey_scorer.results.rows import SpectrumRow
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.stored import StoredSpectrum
 
+if TYPE_CHECKING:
+    import zarr
+    from zarr.abc.store import Store as ZarrStore
+    from zarr.codecs import BloscCodec
+
 FORMAT_VERSION = 2
 #: Arrays of version 1 do not say their grid. All are on this one.
 VERSION_1_GRID = Grid(start=3766.5, step=0.03, pixels=105_350)
 #: What Zarr, JSON and Blosc raise for an array that is lost or garbled.
-DAMAGE = (FileNotFoundError, ValueError, RuntimeError, SystemError)
+DAMAGE = (
+    FileNotFoundError,
+    IsADirectoryError,
+    NotADirectoryError,
+    ValueError,
+    RuntimeError,
+    SystemError,
+)
+#: The name of an array's one chunk.
+CHUNK = "c.0.0"
 
 
 def flux_digest(flux: NDArray[np.floating]) -> str:
@@ -44,8 +59,10 @@ def flux_digest(flux: NDArray[np.floating]) -> str:
     return xxhash.xxh3_64_hexdigest(flux.data)
 
 
-def codec(dtype: np.dtype) -> BloscCodec:
+def codec(dtype: np.dtype) -> "BloscCodec":
     """For model inputs, on which it is three times as fast as Zarr's default, and smaller."""
+    from zarr.codecs import BloscCodec
+
     return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=dtype.itemsize)
 
 
@@ -65,11 +82,6 @@ class Shape:
 class Store:
     def __init__(self, output: Output) -> None:
         self._output, self.location = output, output.url(STORE)
-        self._zarr: ZarrStore = (
-            zarr.storage.FsspecStore.from_url(self.location)
-            if is_url(self.location)
-            else zarr.storage.LocalStore(self.location)
-        )
 
     def create(self) -> None:
         """Start the store if there is none or its own metadata are lost, and `check` it."""
@@ -98,10 +110,9 @@ class Store:
     def attributes(self, *, array: str | None = None) -> dict[str, Any]:
         """Those of the store or of one array. There are none if it is missing or garbled."""
         with explaining("read", self.location), contextlib.suppress(*DAMAGE):
-            node = (
-                self._open(array) if array else zarr.open_group(self._zarr, mode="r", zarr_format=3)
-            )
-            return dict(node.attrs)
+            match self._metadata(array):
+                case {"zarr_format": 3, "node_type": kind, "attributes": dict(attributes)}:
+                    return attributes if kind == ("array" if array else "group") else {}
         return {}
 
     def set_attributes(self, attributes: dict[str, Any], *, array: str | None = None) -> None:
@@ -182,6 +193,8 @@ class Store:
     def _write_array(
         self, fluxes: Sequence[NDArray], grid: Grid, digests: Sequence[str | None]
     ) -> str:
+        import zarr
+
         name, shape = uuid.uuid4().hex[:16], (len(fluxes), grid.pixels)
         dtype = fluxes[0].dtype.newbyteorder("<")
         try:
@@ -200,7 +213,7 @@ class Store:
                 )
                 # The one chunk is its rows, end to end. Zarr would first join them in memory.
                 with self._output.fs.open(
-                    self._output.path(f"{STORE}/{name}/c.0.0"), "wb"
+                    self._output.path(f"{STORE}/{name}/{CHUNK}"), "wb"
                 ) as chunk:
                     for flux in fluxes:
                         chunk.write(flux.astype(dtype, copy=False).tobytes())
@@ -213,11 +226,50 @@ class Store:
     def _read_array(self, name: str) -> tuple[NDArray, Grid]:
         """An array that is lost or garbled has no rows."""
         with explaining("read", self.location), contextlib.suppress(*DAMAGE):
+            if plain := self._read_plain(name):
+                return plain
             array = self._open(name)
             return np.asarray(array[:]), _grid(array)
         return np.empty(0), VERSION_1_GRID
 
-    def _open(self, name: str) -> zarr.Array:
+    def _read_plain(self, name: str) -> tuple[NDArray, Grid] | None:
+        """An array as `_write_array` leaves it, read straight into place. None for any other."""
+        match self._metadata(name):
+            case {
+                "zarr_format": 3,
+                "node_type": "array",
+                "shape": [int(), int()] as shape,
+                "data_type": "float16" | "float32" as kind,
+                "chunk_grid": {"configuration": {"chunk_shape": chunks}},
+                "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+                "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+                "attributes": {"grid": grid},
+            } if chunks == shape:
+                fs, path = self._output.fs, self._output.path(f"{STORE}/{name}/{CHUNK}")
+                dtype = np.dtype(kind).newbyteorder("<")
+                with fs.open(path, "rb") as chunk:
+                    if chunk.seek(0, os.SEEK_END) != math.prod(shape) * dtype.itemsize:
+                        return None
+                    chunk.seek(0)
+                    flux = np.empty(shape, dtype)
+                    chunk.readinto(flux.reshape(-1).view(np.uint8))
+                return flux, Grid.model_validate(grid)
+        return None
+
+    def _metadata(self, array: str | None) -> Any:
+        name = f"{STORE}/{array}/zarr.json" if array else f"{STORE}/zarr.json"
+        return json.loads(self._output.fs.cat_file(self._output.path(name)))
+
+    @cached_property
+    def _zarr(self) -> "ZarrStore":
+        from zarr.storage import FsspecStore, LocalStore
+
+        url = self.location
+        return FsspecStore.from_url(url) if is_url(url) else LocalStore(url)
+
+    def _open(self, name: str) -> "zarr.Array":
+        import zarr
+
         return zarr.open_array(self._zarr, path=name, mode="r", zarr_format=3)
 
 
@@ -226,5 +278,5 @@ def array_attributes(grid: Grid, digests: Sequence[str | None]) -> dict[str, Any
     return {"grid": grid.model_dump(), "flux_digests": list(digests)}
 
 
-def _grid(array: zarr.Array) -> Grid:
+def _grid(array: "zarr.Array") -> Grid:
     return Grid.model_validate(array.attrs.get("grid", VERSION_1_GRID))

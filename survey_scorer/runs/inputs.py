@@ -31,6 +31,7 @@ from survey_scorer.runs.plan import hold_listing, make_plan
 from survey_scorer.runs.recording import Progress
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.measurements import Measurements
+from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 
 if TYPE_CHECKING:
@@ -183,8 +184,6 @@ def _write_chunk(
     preprocessing: Preprocessing,
 ) -> dict[int, FileError]:
     """Gives what went wrong, by the row of the matrix."""
-    from survey_scorer.spectra.normalise import normalise  # only a worker needs the kernels
-
     flux = np.full((len(rows), array.shape[1]), np.nan, dtype=np.float32)
     stored = {index: row for index, row in enumerate(rows) if row}
     spectra = Store(Output(location)).load(list(stored.values()))

@@ -56,7 +56,7 @@ class Job:
 
         `allow` is called at each step, with the seconds after which the worker counts as stuck.
         """
-        from survey_scorer.runs.tasks import Task  # the client has no use for the kernels
+        from survey_scorer.runs.tasks import Task  # only a worker needs it
 
         allow(self.timeout)
         self._get_ready(device)

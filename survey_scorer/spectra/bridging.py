@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from survey_scorer.spectra.compiling import kernel
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.spectra.kernels import kernel
 
 
 @kernel

@@ -63,7 +63,7 @@ def even_axis(start: float, step: float, size: int, reference: float = 0.0) -> E
 
 def as_even(wavelength: Wavelengths) -> EvenAxis | None:
     """The even axis that has these wavelengths, if there is one."""
-    from survey_scorer.spectra.resampling import lies_on_line  # numba is slow to import
+    from survey_scorer.spectra.resampling import lies_on_line  # which imports this module
 
     if wavelength.ndim != 1 or wavelength.size < 2:
         return None

@@ -7,8 +7,8 @@ with a bias of 127 and 23 bits of fraction. A float16 has a sign, 5 with a bias 
 import numpy as np
 from numpy.typing import NDArray
 
+from survey_scorer.spectra.compiling import kernel
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.spectra.kernels import kernel
 
 LARGEST = 65_504.0
 #: Below this a float16 has no exponent, and counts in steps of `SMALLEST`.

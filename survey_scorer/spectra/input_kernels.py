@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from survey_scorer.spectra.compiling import inlined, kernel
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.spectra.kernels import inlined, kernel
 
 #: `convolve` holds its weights constant over this many pixels.
 BLOCK = 256

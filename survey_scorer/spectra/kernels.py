@@ -5,38 +5,11 @@ numba checks no index, so the caller must see that the arrays' sizes agree. A ke
 kernels and constants of its own file, since numba's cache does not notice a change in another.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import TypeVar, cast
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from survey_scorer.spectra.compiling import kernel
 from survey_scorer.spectra.grid import Flux, Wavelengths
-
-F = TypeVar("F", bound=Callable)
-
-inlined = numba.njit(inline="always")
-
-
-def kernel(function: F) -> F:
-    """Compile a function, whose sums may be taken in any order."""
-    # The full set of fast-math flags would assume that there are no NaNs.
-    return _compiled(function, fastmath={"reassoc", "contract"})
-
-
-def exact_kernel(function: F) -> F:
-    """Compile a function that rounds just as it is written, and so alike on every processor."""
-    return _compiled(function, fastmath=False)
-
-
-def _compiled(function: F, *, fastmath: set[str] | bool) -> F:
-    njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
-    try:
-        return cast(F, njit(function, cache=True))
-    except RuntimeError:  # neither the install nor the home folder can hold a cache
-        return cast(F, njit(function))
 
 
 @kernel

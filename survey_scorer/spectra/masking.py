@@ -3,8 +3,8 @@ probes or counts, which is fast, and looks closely only where that finds somethi
 
 import numpy as np
 
+from survey_scorer.spectra.compiling import inlined, kernel
 from survey_scorer.spectra.grid import Flux, Wavelengths
-from survey_scorer.spectra.kernels import inlined, kernel
 
 #: This many equal values in a row are a filled gap: measured flux never repeats so.
 CONSTANT_RUN = 10

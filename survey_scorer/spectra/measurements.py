@@ -6,11 +6,11 @@ from typing import Annotated
 import numpy as np
 
 from survey_scorer.columns import Column
+from survey_scorer.spectra.compiling import exact_kernel, kernel
 from survey_scorer.spectra.even_axis import Axis, pixels_within
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.frame import seems_at_rest
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
-from survey_scorer.spectra.kernels import exact_kernel, kernel
 from survey_scorer.spectra.medians import median
 from survey_scorer.spectra.precision import precise_velocity
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER

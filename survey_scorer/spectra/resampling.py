@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.spectra import kernels
+from survey_scorer.spectra.compiling import exact_kernel, inlined, kernel
 from survey_scorer.spectra.even_axis import TOLERANCE, Axis, EvenAxis
 from survey_scorer.spectra.grid import Flux, Grid, Wavelengths
-from survey_scorer.spectra.kernels import exact_kernel, inlined, kernel
 
 #: `_rebin_to_finer` writes this many pixels at once.
 STROKE = 32

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.spectra import continuum, kernels
+from survey_scorer.spectra.compiling import kernel
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
 from survey_scorer.spectra.lines import solar_lines
 from survey_scorer.spectra.medians import median
@@ -116,7 +117,7 @@ def mask_lines(
     return wavelength[used], depth[used]
 
 
-@kernels.kernel
+@kernel
 def _distance_to(flank: Flux, level: float) -> float:
     """How many pixels from its top a flank first falls to `level`."""
     for after in range(1, flank.size):
@@ -125,7 +126,7 @@ def _distance_to(flank: Flux, level: float) -> float:
     return float(flank.size)
 
 
-@kernels.kernel
+@kernel
 def _second_peak(flank: Flux) -> float:
     """The most that a flank climbs again, above both its lowest point so far and zero."""
     lowest, climb = flank[0], 0.0

@@ -8,7 +8,7 @@ inverse covariance of the velocities is W minus the outer product of each vector
 import numpy as np
 from numpy.typing import NDArray
 
-from survey_scorer.spectra.kernels import inlined, kernel
+from survey_scorer.spectra.compiling import inlined, kernel
 from survey_scorer.stars.velocities.populations import Floats
 
 #: How many there are. It is not imported, since numba renews its cache only if this file changes.
