@@ -24,6 +24,7 @@ def doctor(
         lines = [
             f"survey-scorer {worker.version}, ONNX Runtime {worker.onnxruntime}, {worker.provider}",
             f"ms for a simulated spectrum: {stages}",
+            *(f"{fact}." for fact in (worker.needs, worker.hardware) if fact),
             worker.why_no_gpu
             or f"GPU and CPU scores differ by at most {worker.gpu_difference:.1e}. "
             f"This GPU needs {worker.cpu_workers_per_gpu} CPU workers.",

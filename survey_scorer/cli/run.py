@@ -86,6 +86,7 @@ def _print_summary(record: "RunRecord") -> None:
         rows += [[label, f"{count:,}", cause] for cause, count in causes.items()]
     print_table(["Status", ">Rows", "Cause"], rows)
     lines = [f"Scored {count:,} on {provider}." for provider, count in record.devices.items()]
+    lines += record.fallbacks
     if record.moved:
         lines.append(f"Files that have moved, and taken their rows along: {record.moved:,}.")
     if record.weighed:

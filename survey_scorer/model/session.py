@@ -5,18 +5,22 @@ was run with.
 """
 
 import contextlib
-import ctypes
 import io
 import logging
-import sys
 import threading
-from typing import Literal
+from importlib.metadata import distributions
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import onnxruntime as ort
 from numpy.typing import NDArray
 
 from survey_scorer.errors import SurveyScorerError
+from survey_scorer.model.cuda_needs import installed_needs
+from survey_scorer.model.driver import ask_driver
+from survey_scorer.model.driver import count_gpus as count_gpus
+
+if TYPE_CHECKING:  # it is imported where it is used, since many commands score nothing
+    import onnxruntime as ort
 
 logger = logging.getLogger(__name__)
 
@@ -28,14 +32,26 @@ CUDA_OPTIONS = {
     "use_tf32": "0",  # on by default, and keeps only 10 bits of each factor
     "arena_extend_strategy": "kSameAsRequested",  # doubling would strand memory that a batch needs
 }
-#: What the allocator, cuDNN and cuBLAS say when the device is full.
-OUT_OF_MEMORY = ("failed to allocate", "out of memory", "alloc_failed", "available memory of")
+#: What is said when the device is full.
+OUT_OF_MEMORY = (
+    "failed to allocate",  # by ONNX Runtime's allocator
+    "available memory of",
+    "out of memory",  # by CUDA
+    "alloc_failed",  # by cuBLAS and cuDNN 8
+    "allocation_failed",  # by cuDNN 9
+)
+#: What CUDA says of a GPU in exclusive mode that another process has.
+BUSY = "busy or unavailable"
 #: In a multiple of this many rows, every row goes through the same vector instructions.
 CPU_ROWS = 16
 #: A batch on the CPU has up to this many pixels. A small model's time goes into starting its
 #: operations, so it gains from many rows, while a large one's data would outgrow the cache.
 CPU_BATCH_PIXELS = 400_000
 GPU_BATCH_SIZE = 64
+
+
+class CudaError(SurveyScorerError):
+    """No session can be opened on a GPU."""
 
 
 class Session:
@@ -45,7 +61,7 @@ class Session:
     take less time, but the last digits of a score may depend on the size of its batch.
     """
 
-    def __init__(self, session: ort.InferenceSession, *, padded: bool = True) -> None:
+    def __init__(self, session: "ort.InferenceSession", *, padded: bool = True) -> None:
         self._session, self._padded = session, padded
         pixels = session.get_inputs()[0].shape[1]
         rows = CPU_BATCH_PIXELS // pixels if isinstance(pixels, int) else 0  # it may be left open
@@ -76,7 +92,7 @@ class Session:
 class BoundSession(Session):
     """Runs on a GPU, through one input buffer that stays on the device."""
 
-    def __init__(self, session: ort.InferenceSession, device_type: str = "cuda") -> None:
+    def __init__(self, session: "ort.InferenceSession", device_type: str = "cuda") -> None:
         super().__init__(session)
         self.batch_size = GPU_BATCH_SIZE
         self._device_type = device_type
@@ -89,8 +105,7 @@ class BoundSession(Session):
                 try:
                     return super().run(flux)
                 except Exception as error:  # ONNX Runtime's have no narrower base in common
-                    full = any(words in str(error).lower() for words in OUT_OF_MEMORY)
-                    if not full or self.batch_size == 1:
+                    if not _mentions(str(error), OUT_OF_MEMORY) or self.batch_size == 1:
                         raise
                     self.batch_size //= 2
                     self._buffer = None
@@ -100,6 +115,8 @@ class BoundSession(Session):
         return self.batch_size - rows
 
     def _run_batch(self, batch: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        import onnxruntime as ort
+
         if self._buffer is None:
             self._buffer = ort.OrtValue.ortvalue_from_shape_and_type(
                 batch.shape, np.float32, self._device_type, 0
@@ -116,57 +133,81 @@ class BoundSession(Session):
 def open_session(
     graph: bytes, device: Device = "auto", *, threads: int = 1, padded: bool = True
 ) -> Session:
-    """Use the first visible GPU if CUDA loads; otherwise the CPU, unless `device` is `cuda`."""
+    """Open a graph on the CPU or on the first visible GPU.
+
+    If CUDA does not load, `cuda` raises `CudaError`, and `auto` warns and uses the CPU.
+    """
+    import onnxruntime as ort
+
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    if device != "cpu":
+    if usable_gpus(device):
         try:
             return BoundSession(_cuda_session(graph, options))
-        except SurveyScorerError:
+        except CudaError as error:
             if device == "cuda":
                 raise
+            logger.warning("Scoring on the CPU. %s", error)
     return Session(ort.InferenceSession(graph, options, providers=[CPU]), padded=padded)
 
 
-def usable_gpus(graph: bytes, device: Device) -> int:
-    """This machine's GPUs, if CUDA loads. Raises if it does not and `device` is `cuda`."""
-    if device == "cpu" or (device == "auto" and not count_gpus()):
+def usable_gpus(device: Device) -> int:
+    """How many of this machine's GPUs to try. If there are none, `cuda` raises `CudaError`.
+
+    It asks only the driver. A session would take a GPU in exclusive mode from its worker.
+    """
+    if device == "cpu":
         return 0
-    if open_session(graph, device).provider == CUDA:
-        return count_gpus()
-    logger.warning("There is a GPU, but CUDA does not load; `survey-scorer doctor` says why.")
-    return 0
+    driver = ask_driver()
+    if device == "cuda" and not driver.gpus:
+        why = driver.fault or "there is no NVIDIA driver, or it shows no GPU"
+        raise CudaError(f"CUDA does not load: {why}. Check `nvidia-smi`.")
+    if driver.fault:
+        logger.warning("Scoring on the CPU: %s. Check `nvidia-smi`.", driver.fault)
+    return len(driver.gpus)
 
 
-def count_gpus() -> int:
-    """The devices that NVIDIA's driver shows this process, given `CUDA_VISIBLE_DEVICES`."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return 0
-    count = ctypes.c_int(0)
-    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
-    return 0 if failed else count.value
+def _cuda_session(graph: bytes, options: "ort.SessionOptions") -> "ort.InferenceSession":
+    import onnxruntime as ort
 
-
-def _cuda_session(graph: bytes, options: ort.SessionOptions) -> ort.InferenceSession:
-    def refuse(why: str) -> SurveyScorerError:
-        return SurveyScorerError(f"CUDA does not load: {why}.")
-
-    if not count_gpus():
-        raise refuse("there is no NVIDIA driver, or it shows no GPU. Check `nvidia-smi`")
     if CUDA not in ort.get_available_providers():
-        raise refuse("this ONNX Runtime is a CPU build. Replace it with onnxruntime-gpu")
-    # Where a library is missing, ONNX Runtime prints its name and carries on with the CPU.
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        ort.preload_dlls()
-        session = ort.InferenceSession(graph, options, providers=[(CUDA, CUDA_OPTIONS), CPU])
-    if session.get_providers()[0] != CUDA:
-        raise refuse(f'{printed.getvalue().strip()} Install its libraries: pip install ".[gpu]"')
-    session.disable_fallback()  # or an error in a run would move the session to the CPU, silently
-    try:  # cuDNN is not looked for until a convolution runs
-        session.run(None, {"flux": np.ones((1, session.get_inputs()[0].shape[1]), np.float32)})
-    except Exception as error:
-        raise refuse(f'{error} Check its libraries: pip install ".[gpu]"') from error
-    return session
+        raise CudaError(
+            "CUDA does not load: this ONNX Runtime is a CPU build. Replace it with onnxruntime-gpu."
+        )
+    # After some failures ONNX Runtime raises. After others it prints, and carries on with the CPU.
+    printed = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(printed):
+            ort.preload_dlls()
+            session = ort.InferenceSession(graph, options, providers=[(CUDA, CUDA_OPTIONS), CPU])
+        if session.get_providers()[0] == CUDA:
+            session.disable_fallback()  # or an error in a run would move it to the CPU, silently
+            # cuDNN and the code for this GPU are not looked for until they are needed.
+            session.run(None, {"flux": np.ones((1, session.get_inputs()[0].shape[1]), np.float32)})
+            return session
+    except Exception as error:  # ONNX Runtime's have no narrower base in common
+        raise _explain(f"{printed.getvalue()} {error}") from error
+    raise _explain(printed.getvalue())
+
+
+def _explain(report: str) -> CudaError:
+    """Turn what ONNX Runtime said into an error that names the cause and what mends it."""
+    needs = installed_needs()
+    if needs and (unmet := needs.unmet_by(ask_driver())):
+        return CudaError(f"CUDA does not load: {' '.join(unmet)}")
+    if _mentions(report, (*OUT_OF_MEMORY, BUSY)):
+        cause = "another process holds the GPU, or its memory. Check `nvidia-smi`."
+    elif needs and needs.cuda > 12 and any(distributions(name="nvidia-cudnn-cu12")):
+        cause = (
+            f"ONNX Runtime needs CUDA {needs.cuda}, and this environment has CUDA 12, as the extra "
+            "train-gpu does. To score on a GPU, install the extra gpu in another environment."
+        )
+    else:
+        cause = 'its libraries may be missing: pip install ".[gpu]".'
+    said = " ".join(report.split()) or "nothing"
+    return CudaError(f"CUDA does not load: {cause} ONNX Runtime said: {said}")
+
+
+def _mentions(report: str, phrases: tuple[str, ...]) -> bool:
+    return any(phrase in report.lower() for phrase in phrases)

@@ -43,6 +43,8 @@ class RunRecord(BaseModel):
     caveats: list[str]
     devices: dict[str, int] = {}
     """Spectra scored in this run, by ONNX Runtime provider."""
+    fallbacks: list[str] = []
+    """Where GPU workers scored on the CPU, and why."""
     listed: int = 0
     read: int = 0
     """Files that were new or changed, or were tried again."""

@@ -4,7 +4,7 @@ import math
 import platform
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,8 +14,10 @@ import onnxruntime
 from survey_scorer import __version__
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle, load_bundle
+from survey_scorer.model.cuda_needs import installed_needs
+from survey_scorer.model.driver import Driver, ask_driver, dotted
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.model.session import GPU_BATCH_SIZE, count_gpus, usable_gpus
+from survey_scorer.model.session import GPU_BATCH_SIZE, CudaError, usable_gpus
 from survey_scorer.results.output import Output
 from survey_scorer.results.rows import SpectrumRow
 from survey_scorer.results.store import Store, flux_digest
@@ -50,6 +52,17 @@ class Diagnosis:
     """The most that a score on the GPU differs from the CPU's."""
     marked: bool = False
     """Whether it has the resource `GPU`, without which a run scores on its CPU."""
+    needs: str | None = None
+    """What its ONNX Runtime needs of a driver and a GPU, if that is built for CUDA."""
+    driver: Driver = field(default_factory=Driver)
+
+    @property
+    def hardware(self) -> str | None:
+        """The driver and the GPUs that it sees, if it sees any."""
+        if not self.driver.cuda:
+            return None
+        gpus = (f"{gpu.name} (capability {dotted(gpu.capability)})" for gpu in self.driver.gpus)
+        return f"Its driver is for CUDA {dotted(self.driver.cuda)}, and shows {', '.join(gpus)}"
 
     @property
     def cpu_workers_per_gpu(self) -> int | None:
@@ -77,7 +90,7 @@ def doctor(
 ) -> dict[str, Diagnosis]:
     """Examine each worker of a cluster, by default of a small one on this machine."""
     bundle = load_bundle(model)
-    gpus = 0 if scheduler else usable_gpus(bundle.graph, "auto")
+    gpus = 0 if scheduler else usable_gpus("auto")
     with connect(workers or 1, scheduler, gpus=gpus) as client:
         found = client.scheduler_info(n_workers=-1)["workers"]
         marked = {address: bool(found[address]["resources"].get(GPU)) for address in sorted(found)}
@@ -131,13 +144,23 @@ def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
 
     cpu = Scorer(bundle, "cpu")
     expected = timed("cpu", size, lambda: cpu.predict(flux).score)
-    facts = platform.node(), __version__, onnxruntime.__version__
-    if not marked and count_gpus():
-        why = "It sees a GPU, but only workers with --resources GPU=1 score on one."
-        return Diagnosis(*facts, cpu.provider, why, milliseconds)
+    needs = installed_needs()
+    found = Diagnosis(
+        host=platform.node(),
+        version=__version__,
+        onnxruntime=onnxruntime.__version__,
+        provider=cpu.provider,
+        why_no_gpu="Only workers with --resources GPU=1 score on a GPU.",
+        milliseconds=milliseconds,
+        marked=marked,
+        needs=str(needs) if needs else None,
+        driver=ask_driver(),
+    )
+    if found.driver.gpus and not marked:
+        return found
     try:
         gpu = Scorer(bundle, "cuda")
-    except SurveyScorerError as error:
-        return Diagnosis(*facts, cpu.provider, str(error), milliseconds, marked=marked)
+    except CudaError as error:
+        return replace(found, why_no_gpu=str(error))
     difference = np.abs(timed("gpu", size, lambda: gpu.predict(flux).score) - expected).max()
-    return Diagnosis(*facts, gpu.provider, None, milliseconds, float(difference), marked)
+    return replace(found, provider=gpu.provider, why_no_gpu=None, gpu_difference=float(difference))

@@ -1,5 +1,6 @@
 """What a run gives each of its workers: the store, and the bundle, which is loaded once."""
 
+import platform
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.output import Output
 from survey_scorer.results.store import Store
 from survey_scorer.runs.cluster import keep_freed_memory
+from survey_scorer.runs.fallbacks import Fallbacks
 
 if TYPE_CHECKING:
     from survey_scorer.model.bundle import Bundle
@@ -43,6 +45,10 @@ class Job:
         self.fetcher, self.timeout = Fetcher(keep_fits, timeout=timeout), timeout
         self.version = __version__
         """The client's."""
+        self.fallbacks = Fallbacks()
+        """On the client, the GPU workers that have fallen back to the CPU."""
+        self.notice: str | None = None
+        """On such a worker, a sentence that says so, and why."""
         self._location, self._keep_spectra = output.location, keep_spectra
         self._bundle, self._half = bundle, half
         self._is_ready = False
@@ -73,9 +79,24 @@ class Job:
                     self._store.check()
                 self._is_ready = True
             if self._bundle and device and device not in self._scorers:
-                from survey_scorer.model.scorer import Scorer
+                self._scorers[device] = self._open_scorer(self._bundle, device)
 
-                self._scorers[device] = Scorer(self._bundle, device, half=self._half)
+    def _open_scorer(self, bundle: "Bundle", device: "Device") -> "Scorer":
+        """Only GPU workers are sent `auto`, so it is news whenever that ends on the CPU."""
+        from survey_scorer.model.scorer import Scorer
+        from survey_scorer.model.session import CudaError
+
+        if device != "cpu":
+            try:
+                return Scorer(bundle, "cuda", half=self._half)
+            except CudaError as error:
+                host = platform.node()
+                if device == "cuda":
+                    raise CudaError(f"a worker on {host} cannot score. {error}") from error
+                self.notice = f"A GPU worker on {host} used the CPU. {error}"
+        if "cpu" not in self._scorers:
+            self._scorers["cpu"] = Scorer(bundle, "cpu")
+        return self._scorers["cpu"]
 
 
 def warm_up() -> None:

@@ -103,8 +103,8 @@ def run(
     _refuse_own_velocities(settings.velocities, output)
     references = References.given(settings.tables)
     gpus = 0
-    if not client and not settings.scheduler:  # any graph shows whether CUDA loads
-        gpus = usable_gpus((bundle or load_bundle()).graph, settings.device)
+    if not client and not settings.scheduler:
+        gpus = usable_gpus(settings.device)
     with locked(output) as lock:
         remembered = Remembered.load(output).changed_to(bundle, settings.model, settings.tables)
         bundle = bundle or remembered.bundle(output)
@@ -199,6 +199,7 @@ class _Night:
                 connect(workers, settings.scheduler, gpus=gpus, client=client) as client,
             ):
                 self._carry_out(plan, job, client, progress)
+        record.fallbacks = job.fallbacks.notices
         with timing(record.seconds, "compact"):
             settle(ledger, job.model_id)
             record.moved += follow_read(ledger, listed)

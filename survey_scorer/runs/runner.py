@@ -166,6 +166,7 @@ class Runner:
         stored = outcome.spectra.filter(outcome.spectra["array_name"].is_valid())
         if self._device and not task.device and len(stored):
             agenda.put_back(Entry(ToScore(stored, just_read=True), task.entry.deaths))
+        self._job.fallbacks.note(outcome.fallback)
         recorder.record(task.entry.batch, outcome, agenda)
 
     def _take_census(self) -> None:
@@ -174,7 +175,8 @@ class Runner:
         workers = self._client.scheduler_info(n_workers=-1).get("workers", {})
         self._counted_at = time.monotonic()
         self._threads = sum(worker["nthreads"] for worker in workers.values())
-        self._cpu_workers = [a for a, w in workers.items() if not w["resources"].get(GPU)]
+        marked = {address for address, worker in workers.items() if worker["resources"].get(GPU)}
+        self._cpu_workers = sorted(workers.keys() - (marked - self._job.fallbacks.workers))
         self._has_gpus = self._device in ("auto", "cuda") and len(workers) > len(self._cpu_workers)
         if workers:
             self._staffed_at = self._counted_at

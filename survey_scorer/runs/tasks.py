@@ -49,6 +49,8 @@ class Outcome:
     """Time spent in each stage."""
     stop: ArchiveStoppedError | None = None
     """Why it is no use to download anything more in this run."""
+    fallback: dict[str, str] = field(default_factory=dict)
+    """The worker's address and why it scores on its CPU, if it should have used a GPU."""
 
 
 @dataclass

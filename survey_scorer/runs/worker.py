@@ -30,11 +30,15 @@ class JobPlugin(WorkerPlugin):
         def allow(seconds: float) -> None:
             self._deadlines[key] = time.monotonic() + seconds
 
-        check_version(__version__, self._job.version, get_worker().address)
+        address = get_worker().address
+        check_version(__version__, self._job.version, address)
         try:
-            return self._job.carry_out(batch, device, allow)
+            outcome = self._job.carry_out(batch, device, allow)
         finally:
             self._deadlines.pop(key, None)
+        if self._job.notice:
+            outcome.fallback[address] = self._job.notice
+        return outcome
 
     def _overdue(self) -> list[str]:
         now = time.monotonic()

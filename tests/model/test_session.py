@@ -3,13 +3,16 @@
 import numpy as np
 import onnxruntime as ort
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model import half, session
 from survey_scorer.model.bundle import load_bundle
+from survey_scorer.model.driver import count_gpus
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.model.session import CPU, CUDA, BoundSession, count_gpus, open_session
+from survey_scorer.model.session import CPU, CUDA, BoundSession, CudaError, open_session
 from tests.bundles import depth_votes
+from tests.gpus import BUSY, NO_CODE, install_cuda, install_driver
 
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not count_gpus(), reason="there is no GPU")]
 no_gpu = pytest.mark.skipif(bool(count_gpus()), reason="there is a GPU")
@@ -54,8 +57,18 @@ def test_the_starters_score_does_not_depend_on_a_spectrums_place_in_the_batch():
     assert list(in_a_crowd) == 14 * list(together)
 
 
-def test_the_batch_shrinks_when_memory_runs_out_and_other_errors_pass(graph, flux, monkeypatch):
-    bound, message = bound_on_cpu(graph), "Failed to allocate memory for requested buffer"
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Failed to allocate memory for requested buffer",
+        "CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED",
+        "CUDNN failure 4004: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+    ],
+)
+def test_the_batch_shrinks_when_memory_runs_out_and_other_errors_pass(
+    graph, flux, monkeypatch, message
+):
+    bound = bound_on_cpu(graph)
     run_batch = bound._run_batch
 
     def small_device(batch):
@@ -75,11 +88,61 @@ def test_the_batch_shrinks_when_memory_runs_out_and_other_errors_pass(graph, flu
 @pytest.mark.filterwarnings("ignore:Specified provider")
 @pytest.mark.parametrize("driver_shows", [0, 1])
 def test_a_silent_fall_back_to_the_cpu_is_noticed(graph, monkeypatch, driver_shows):
-    monkeypatch.setattr(session, "count_gpus", lambda: driver_shows)
+    install_driver(monkeypatch, gpus=driver_shows)
     with pytest.raises(SurveyScorerError, match="CUDA does not load"):
         open_session(graph, "cuda")
     assert open_session(graph, "auto").provider == CPU
-    assert session.usable_gpus(graph, "auto") == 0
+
+
+@pytest.mark.parametrize("kind", [Fail, RuntimeException, RuntimeError])
+@pytest.mark.parametrize("when", ["opening", "running"])
+def test_when_cuda_raises_auto_says_so_and_uses_the_cpu(graph, monkeypatch, caplog, kind, when):
+    monkeypatch.setattr(session.logger, "handlers", [caplog.handler])
+    install_driver(monkeypatch)
+    install_cuda(monkeypatch, **{when: kind("cuDNN is not there")})
+    assert open_session(graph, "auto").provider == CPU
+    assert "Scoring on the CPU" in caplog.text
+    assert "cuDNN is not there" in caplog.text
+    with pytest.raises(CudaError, match=r'pip install "\.\[gpu\]".*cuDNN is not there'):
+        open_session(graph, "cuda")
+
+
+@pytest.mark.parametrize(
+    ("machine", "error", "advice"),
+    [
+        ({"cuda": 12040}, "failure 35", r"CUDA 13 \(580 or later\), .* stops at CUDA 12.4"),
+        ({"capability": (7, 0)}, NO_CODE, "capability 7.5 or 8.0, and the Stand-in has 7.0"),
+        ({}, BUSY, "another process holds the GPU"),
+        ({}, "CUDA failure 2: out of memory", "another process holds the GPU"),
+    ],
+)
+def test_reinstalling_is_not_advised_where_it_mends_nothing(
+    graph, monkeypatch, machine, error, advice
+):
+    install_driver(monkeypatch, **machine)
+    install_cuda(monkeypatch, opening=Fail(error))
+    with pytest.raises(CudaError, match=advice) as raised:
+        open_session(graph, "cuda")
+    assert "pip install" not in str(raised.value)
+
+
+def test_the_advice_does_not_break_an_environment_for_training(graph, monkeypatch, tmp_path):
+    install_driver(monkeypatch)
+    install_cuda(monkeypatch, opening=Fail("libcublas.so.13: cannot open shared object file"))
+    (tmp_path / "nvidia_cudnn_cu12-9.10.dist-info").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(CudaError, match="in another environment"):
+        open_session(graph, "cuda")
+
+
+@pytest.mark.parametrize(("status", "warns"), [(100, False), (803, True)])
+def test_a_broken_driver_is_reported_and_a_machine_without_gpus_is_not(
+    monkeypatch, caplog, status, warns
+):
+    monkeypatch.setattr(session.logger, "handlers", [caplog.handler])
+    install_driver(monkeypatch, status=status)
+    assert session.usable_gpus("auto") == 0
+    assert ("does not start (CUDA error 803)" in caplog.text) == warns
 
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])

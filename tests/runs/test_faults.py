@@ -39,6 +39,7 @@ from tests.soak import VICTIMS, Soak
 PRELOAD = """
 import os, time
 from survey_scorer.model.scorer import Scorer
+from survey_scorer.runs.job import Job
 from survey_scorer.spectra import reading
 
 def dask_setup(worker):
@@ -60,6 +61,7 @@ def dask_setup(worker):
         return judge(self, spectra)
 
     reading.read_exposures, Scorer.judge = read_or_die, judge_and_sign
+    Job._open_scorer = lambda self, bundle, device: Scorer(bundle, "cpu")  # as if it were a GPU
 """
 
 

@@ -1,0 +1,84 @@
+"""Runs with a worker that is marked GPU=1, on a stand-in for the device."""
+
+import pandas as pd
+import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+
+from survey_scorer.cli.run import _print_summary
+from survey_scorer.model.session import CPU, CUDA, CudaError
+from survey_scorer.results.output import Output
+from survey_scorer.results.record import last_finished
+from survey_scorer.runs import fallbacks, runner
+from survey_scorer.runs.job import Job
+from tests.gpus import BUSY, install_cuda, install_driver
+
+
+@pytest.fixture
+def gpu_client(client_here, monkeypatch):
+    install_driver(monkeypatch)
+
+    async def mark(dask_worker):
+        await dask_worker.set_resources(GPU=1)
+
+    client_here.run(mark)
+    return client_here
+
+
+def test_a_gpu_worker_scores_on_one_session(nightly, gpu_client, monkeypatch):
+    attempts = install_cuda(monkeypatch)
+    record = nightly(client=gpu_client)
+    assert (record.devices, record.fallbacks, len(attempts)) == ({CUDA: 4}, [], 1)
+
+
+def test_a_fall_back_is_in_the_log_the_summary_and_the_record(
+    nightly, gpu_client, out, monkeypatch, caplog, capsys
+):
+    monkeypatch.setattr(fallbacks.logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(fallbacks.logger, "propagate", False)
+    install_cuda(monkeypatch, opening=Fail(BUSY))
+    record = nightly(client=gpu_client)
+    assert (record.devices, record.exit_status) == ({CPU: 4}, 0)
+    (notice,) = last_finished(Output(out)).fallbacks
+    assert "used the CPU. CUDA does not load: another process holds the GPU" in notice
+    assert caplog.messages.count(notice) == 1
+    _print_summary(record)
+    assert notice in capsys.readouterr().out
+
+
+def test_a_worker_that_fell_back_then_counts_as_a_cpu_worker(nightly, gpu_client, out, monkeypatch):
+    install_cuda(monkeypatch, opening=Fail(BUSY))
+    collect = runner.Runner._collect
+
+    def collect_and_count(self, *arguments):
+        collect(self, *arguments)
+        self._take_census()
+
+    monkeypatch.setattr(runner.Runner, "_collect", collect_and_count)
+    monkeypatch.setattr(runner, "TASKS_PER_THREAD", 1)
+    devices, carry_out = [], Job.carry_out
+
+    def watched(job, batch, device, allow):
+        devices.append(device)
+        return carry_out(job, batch, device, allow)
+
+    monkeypatch.setattr(Job, "carry_out", watched)
+    nightly(client=gpu_client)
+    assert devices[:2] == [None, "auto"]
+    assert devices[-1] == "cpu"
+    assert list(pd.read_parquet(out / "scores.parquet")["status"]) == 4 * ["scored"]
+
+
+def test_with_device_cuda_no_worker_falls_back(nightly, gpu_client, monkeypatch):
+    install_cuda(monkeypatch, opening=Fail(BUSY))
+    with pytest.raises(CudaError, match=r"a worker on .* cannot score"):
+        nightly(client=gpu_client, device="cuda")
+
+
+def test_the_client_leaves_the_gpu_to_its_worker(nightly, monkeypatch):
+    """The stand-in is in this process only, so the worker that is started for it finds no GPU."""
+    install_driver(monkeypatch)
+    attempts = install_cuda(monkeypatch)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    record = nightly(client=None, workers=1)
+    assert (attempts, record.devices) == ([], {CPU: 4})
+    assert "shows no GPU" in record.fallbacks[0]
