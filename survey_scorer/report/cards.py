@@ -37,6 +37,7 @@ def star_cards(
     # A joined table may have replaced the values that the velocities gave.
     as_weighed = catalogue.rows(stars.index).to_dict("records")
 
+    narrow, wide = figures.StarFigure(manifest, narrow=True), figures.StarFigure(manifest)
     cards, size = [], 0
     for star, weighed, name in zip(stars.to_dict("records"), as_weighed, names, strict=True):
         images = dict.fromkeys(("velocities", "spectrum", "wide_spectrum"), "")
@@ -44,10 +45,10 @@ def star_cards(
         if len(nights):
             images["velocities"] = figures.as_image(figures.velocity_figure(nights))
         if name in stored and name in votes:
-            shown = normalise(stored[name], manifest.preprocessing).flux, votes[name], manifest
-            images["spectrum"] = figures.as_image(figures.star_figure(*shown, narrow=True))
+            shown = normalise(stored[name], manifest.preprocessing).flux, votes[name]
+            images["spectrum"] = figures.as_image(narrow.of(*shown))
             if not len(nights):
-                images["wide_spectrum"] = figures.as_image(figures.star_figure(*shown), dpi=130)
+                images["wide_spectrum"] = figures.as_image(wide.of(*shown), dpi=130)
         size += sum(map(len, images.values()))
         if size > MOST_BYTES:
             break

@@ -17,9 +17,11 @@ from survey_scorer.targets.figures import (
     MUTED,
     ORANGE,
     WAVELENGTH_LABEL,
+    align_y_labels,
     draw_spectrum,
     draw_velocities,
     draw_votes,
+    margins,
     render,
     styled,
 )
@@ -36,28 +38,41 @@ def as_image(figure: Figure, dpi: int = 200) -> str:
 
 @styled()
 def velocity_figure(velocities: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(_NARROW, 2.5))
+    figure = Figure(figsize=(_NARROW, 2.5), layout="constrained")
     draw_velocities(figure.subplots(), velocities)
     return figure
 
 
-@styled()
-def star_figure(
-    flux: Flux, votes: ArrayLike, manifest: Manifest, *, narrow: bool = False
-) -> Figure:
-    figure = Figure(figsize=(_NARROW if narrow else _WIDE, 2.5))
-    above, below = figure.subplots(2, sharex=True, height_ratios=(5, 2))
-    draw_spectrum(above, flux, manifest, narrow=narrow)
-    draw_votes(below, votes, manifest)
-    below.set_xlabel(WAVELENGTH_LABEL)
-    figure.align_ylabels()
-    return figure
+class StarFigure:
+    """The spectrum and votes of one star after another. Axes take longer to make than to draw."""
+
+    @styled()
+    def __init__(self, manifest: Manifest, *, narrow: bool = False) -> None:
+        self._manifest, self._narrow = manifest, narrow
+        self._figure = Figure(figsize=(_NARROW if narrow else _WIDE, 2.5))
+        column = margins(self._figure, 0.66, 0.18, 0.46, 0.2) | {"hspace": 0.14}
+        self._above, self._below = self._figure.subplots(
+            2, sharex=True, height_ratios=(5, 2), gridspec_kw=column
+        )
+        self._below.set_xlabel(WAVELENGTH_LABEL)
+        align_y_labels([self._above, self._below], 0.48)
+
+    @styled()
+    def of(self, flux: Flux, votes: ArrayLike) -> Figure:
+        """The figure, with this star in place of the last."""
+        for axes in self._above, self._below:
+            for artist in [*axes.lines, *axes.texts, *axes.collections]:
+                artist.remove()
+            axes.relim()
+        draw_spectrum(self._above, flux, self._manifest, narrow=self._narrow)
+        draw_votes(self._below, votes, self._manifest)
+        return self._figure
 
 
 @styled()
 def histogram(candidates: pd.DataFrame) -> Figure:
     """Of `p_giant`, for the ranked stars."""
-    figure = Figure(figsize=(_NARROW, 2.7))
+    figure = Figure(figsize=(_NARROW, 2.7), layout="constrained")
     axes = figure.subplots()
     ranked = candidates.loc[candidates["rank"].notna(), ["p_giant", "known_host"]]
     p_giant, host = ranked["p_giant"].to_numpy(), ranked["known_host"].fillna(False).to_numpy(bool)
@@ -80,7 +95,7 @@ def histogram(candidates: pd.DataFrame) -> Figure:
 @styled()
 def sky_map(candidates: pd.DataFrame) -> Figure:
     """Equatorial, with east to the left. The best stars are drawn last."""
-    figure = Figure(figsize=(_NARROW, 2.7))
+    figure = Figure(figsize=(_NARROW, 2.7), layout="constrained")
     axes = figure.add_subplot(projection="mollweide")
     stars = candidates.dropna(subset=["ra", "dec"]).iloc[::-1]
     x, y = np.radians(180 - stars["ra"]), np.radians(stars["dec"])

@@ -4,6 +4,7 @@ import io
 import itertools
 import textwrap
 import warnings
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -46,11 +48,16 @@ _STYLE: Any = {
     "axes.formatter.useoffset": False,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
-    "figure.constrained_layout.use": True,
+    # A layout engine doubles a figure's time, so only those that ask for one have one.
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "axes.titley": 1.0,
     "figure.constrained_layout.w_pad": 0.08,
     "legend.frameon": False,
 }
 WAVELENGTH_LABEL = "Wavelength in air, at rest (Å)"
+#: A quick encoding, which makes a figure a little larger and no worse.
+_ENCODING = {".webp": {"pil_kwargs": {"method": 2}}, ".png": {"pil_kwargs": {"compress_level": 3}}}
 _CLOSE_UPS = 6
 _DRAWN_POINTS = 3500
 
@@ -63,8 +70,27 @@ def render(figure: Figure, suffix: str, dpi: int = 150) -> bytes:
     content = io.BytesIO()
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        figure.savefig(content, format=suffix.lstrip("."), dpi=dpi)
+        figure.savefig(content, format=suffix.lstrip("."), dpi=dpi, **_ENCODING.get(suffix, {}))
     return content.getvalue()
+
+
+def margins(
+    figure: FigureBase, left: float, right: float, bottom: float, top: float
+) -> dict[str, float]:
+    """The keywords of a grid of axes that leave so many inches free at each side of a figure."""
+    width, height = figure.bbox.size / figure.dpi
+    return {
+        "left": left / width,
+        "right": 1 - right / width,
+        "bottom": bottom / height,
+        "top": 1 - top / height,
+    }
+
+
+def align_y_labels(column: Iterable[Axes], inches: float) -> None:
+    """Put the labels of some axes' y axes at one distance to their left."""
+    for axes in column:
+        axes.yaxis.set_label_coords(-inches * axes.figure.dpi / axes.bbox.width, 0.5)
 
 
 def check_figure_path(path: str | Path) -> str:
@@ -84,12 +110,14 @@ def save_explanation(explanation: "Explanation", path: str | Path) -> None:
 def explanation_figure(explanation: "Explanation") -> Figure:
     """The spectrum, the votes, the effect of each wavelength, and the strongest features."""
     star, manifest = explanation.candidate, explanation.manifest
-    heights = [0.95, 5.4, 2.0, *([2.3] if len(explanation.velocities) else [])]
+    heights = [0.95, 5.4, 2.0, *([2.7] if len(explanation.velocities) else [])]
     figure = Figure(figsize=(12, sum(heights)))
     rows = figure.add_gridspec(len(heights), height_ratios=heights)
     head, whole, details = (figure.add_subfigure(rows[row]) for row in range(3))
     if len(explanation.velocities):
-        draw_velocities(figure.add_subfigure(rows[3]).subplots(), explanation.velocities)
+        foot = figure.add_subfigure(rows[3])
+        axes = foot.subplots(gridspec_kw=margins(foot, 1.15, 0.2, 0.5, 0.7))
+        draw_velocities(axes, explanation.velocities)
     rank = "not ranked" if pd.isna(star["rank"]) else f"rank {star['rank']}"
     flags = "".join(f", {flag}" for flag in star["quality_flags"])
     title = (
@@ -105,17 +133,19 @@ def explanation_figure(explanation: "Explanation") -> Figure:
     head.text(0.06, 0.65, title, size=13, weight="bold")
     head.text(0.06, 0.52, textwrap.fill(notes, 150), color=MUTED, va="top")
 
-    spectrum, votes, effects = whole.subplots(3, sharex=True, height_ratios=(3, 1.3, 3))
+    column = margins(whole, 1.15, 0.2, 0.5, 0.22) | {"hspace": 0.09, "height_ratios": (3, 1.3, 3)}
+    spectrum, votes, effects = whole.subplots(3, sharex=True, gridspec_kw=column)
     draw_spectrum(spectrum, explanation.flux, manifest)
     draw_votes(votes, explanation.votes, manifest)
     _draw_effects(effects, explanation)
-    whole.align_ylabels()
+    align_y_labels([spectrum, votes, effects], 0.72)
     details.supxlabel(
-        "The star in black, and what it is set against in colour", size=8, color=MUTED
+        "The star in black, and what it is set against in colour", size=8, color=MUTED, y=0.04
     )
+    row = details.add_gridspec(1, _CLOSE_UPS, wspace=0.3, **margins(details, 0.5, 0.2, 0.48, 0.42))
     features = explanation.features.head(_CLOSE_UPS).itertuples()
     for number, feature in enumerate(features, start=1):
-        _draw_close_up(details.add_subplot(1, _CLOSE_UPS, number), explanation, number, feature)
+        _draw_close_up(details.add_subplot(row[number - 1]), explanation, number, feature)
     return figure
 
 
@@ -188,11 +218,14 @@ def draw_votes(axes: Axes, votes: ArrayLike, manifest: Manifest) -> None:
     blue, red = np.array([manifest.preprocessing.bin_range(bin) for bin in manifest.voters]).T
     middle, heights = (blue + red) / 2, np.asarray(votes, dtype=float)
     voted = ~np.isnan(heights)
-    axes.bar(middle[voted], heights[voted], 0.92 * (red - blue)[voted], color=BLUE)
+    half_width = 0.46 * (red - blue)
+    sides = zip(middle - half_width, middle + half_width, heights, strict=True)
+    bars = [[(a, 0), (a, top), (b, top), (b, 0)] for a, b, top in sides if not np.isnan(top)]
+    axes.add_collection(PolyCollection(bars, color=BLUE, linewidth=0), autolim=False)
     place = axes.get_xaxis_transform()
     for at in middle[~voted]:
         axes.text(at, 0.1, "no\ndata", transform=place, ha="center", size=6, color=MUTED)
-    axes.set(ylabel="Vote", ylim=(0, None))
+    axes.set(ylabel="Vote", ylim=(0, 1.05 * np.max(heights[voted], initial=0.01)))
 
 
 def _draw_effects(axes: Axes, explanation: "Explanation") -> None:
@@ -231,4 +264,5 @@ def _draw_close_up(axes: Axes, explanation: "Explanation", number: int, feature:
     name = shortened(printable(strongest), 24) + ", blend" * bool(others) or f"{centre:.2f} Å"
     axes.set_title(f"{number}. {name}\n{feature.effect:+.2g}", size=9, color=colour)
     axes.xaxis.set_major_locator(MaxNLocator(3))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.tick_params(labelsize=7)

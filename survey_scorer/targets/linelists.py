@@ -130,18 +130,15 @@ def identify(lines: pd.DataFrame, wavelength_air: float, tolerance: float) -> st
 
     A list without depths gives the nearest line.
     """
-    distance = (lines["wavelength_air"] - wavelength_air).abs()
-    near = lines.assign(distance=distance)[distance <= tolerance + lines["reach"]]
-    if near.empty:
-        return ""
-    strength = near["depth"] * (1 + near["reach"].clip(upper=tolerance) / _NARROW_REACH)
-    near = near.assign(strength=strength).sort_values(
-        ["strength", "distance"], ascending=[False, True]
+    at, reach, depth = (
+        lines[name].to_numpy(float) for name in ("wavelength_air", "reach", "depth")
     )
-    named = near.head(max((strength >= strength.max() / 2).sum(), 1)).head(_MOST_NAMED)
-    return BLEND_SEPARATOR.join(
-        f"{line.species} {line.wavelength_air:.2f}" for line in named.itertuples()
-    )
+    distance = np.abs(at - wavelength_air)
+    near = np.flatnonzero(distance <= tolerance + reach)
+    strength = depth[near] * (1 + np.minimum(reach[near], tolerance) / _NARROW_REACH)
+    strong = np.count_nonzero(strength >= np.fmax.reduce(strength, initial=-np.inf) / 2)
+    named = near[np.lexsort((distance[near], -strength))][: min(max(strong, 1), _MOST_NAMED)]
+    return BLEND_SEPARATOR.join(f"{lines['species'].iat[line]} {at[line]:.2f}" for line in named)
 
 
 if __name__ == "__main__":
