@@ -107,13 +107,6 @@ def _cached(folder: Path) -> Path:
     return folder
 
 
-def link_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
-    """`count` names for the same few files, for workers that do not read them."""
-    for number in range(count):
-        _new_path(folder, number).symlink_to(files[number % len(files)])
-    return folder
-
-
 def _new_path(folder: Path, number: int) -> Path:
     """A thousand go in a folder."""
     path = folder / f"{number // 1000:03d}/HARPS.2012-03-24T08:37:{number:07d}_s1d_A.fits"

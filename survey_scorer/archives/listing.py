@@ -34,16 +34,25 @@ def list_sources(
     """
     listing = Listing(cursors=dict(cursors or {}))
     found: dict[str, SourceFile] = {}
+    for file in walk_sources(sources, listing, skip=skip):
+        found[file.source] = merged(found[file.source], file) if file.source in found else file
+    listing.files = list(found.values())
+    return listing
+
+
+def walk_sources(
+    sources: Sequence[str], listing: Listing, *, skip: str | None = None
+) -> Iterator[SourceFile]:
+    """As `list_sources`, for more files than memory holds. It yields a file each time that a source
+    names it, and notes only problems and cursors in `listing`."""
     for source in sources:
         try:
             file = None
             for file in _list_source(source, listing, skip):
-                if not _is_unicode(file.source):
-                    listing.problems.append(f"{file.source!a}: the name is not UTF-8; rename it")
-                elif file.source in found:
-                    found[file.source] = _merged(found[file.source], file)
+                if _is_unicode(file.source):
+                    yield file
                 else:
-                    found[file.source] = file
+                    listing.problems.append(f"{file.source!a}: the name is not UTF-8; rename it")
             # An immutable archive lists only what is new, which may well be nothing.
             if file is None and not archive_of(source).immutable:
                 logger.warning("%s has no FITS file", source)
@@ -54,8 +63,14 @@ def list_sources(
             listing.outage = True
         except Exception as error:  # each fsspec backend has errors of its own
             listing.problems.append(f"{source}: {getattr(error, 'strerror', None) or error}")
-    listing.files = list(found.values())
-    return listing
+
+
+def merged(first: SourceFile, second: SourceFile) -> SourceFile:
+    """Two listings of one file as one. A value beats a blank, and a blank beats saying nothing."""
+    named = second if second.star or first.star is None else first
+    has_position = second.ra is not None and not math.isnan(second.ra)
+    placed = second if has_position or first.ra is None else first
+    return replace(named, ra=placed.ra, dec=placed.dec)
 
 
 def locate(source: str) -> SourceFile:
@@ -147,14 +162,6 @@ def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
         if file.fingerprint == MISSING and Path(file.source).is_symlink():
             listing.problems.append(f"{file.source}: the link leads nowhere")
         yield file
-
-
-def _merged(first: SourceFile, second: SourceFile) -> SourceFile:
-    """Two listings of one file. A value beats a blank, and a blank beats saying nothing."""
-    named = second if second.star or first.star is None else first
-    has_position = second.ra is not None and not math.isnan(second.ra)
-    placed = second if has_position or first.ra is None else first
-    return replace(named, ra=placed.ra, dec=placed.dec)
 
 
 def _is_absolute(path: str) -> bool:

@@ -31,6 +31,10 @@ class Parts(BaseModel):
     recent: dict[str, str] = {}
     """Among these the last row for a key counts, and it overrules a merged one."""
 
+    @property
+    def every(self) -> dict[str, str]:
+        return self.merged | self.recent
+
 
 class Head(BaseModel):
     format_version: int = FORMAT_VERSION

@@ -6,10 +6,9 @@ rows that later ones have overruled, as far back as the last merge.
 
 import contextlib
 import glob
-import hashlib
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,12 +16,11 @@ from typing import Any, Self
 import duckdb
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from survey_scorer.columns import schema_of
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.results.head import Head, IncompleteLedgerError
-from survey_scorer.results.output import LEDGER, Output
+from survey_scorer.results.head import Head, IncompleteLedgerError, Parts
+from survey_scorer.results.output import LEDGER, Output, checksum_of
 from survey_scorer.results.rows import TABLES
 
 #: Beyond this, DuckDB spills to disk.
@@ -34,7 +32,7 @@ SPILL_PREFIX = ".spill-"
 class Ledger(contextlib.AbstractContextManager):
     """The ledger as one head describes it. Raises `IncompleteLedgerError` if a part is not whole.
 
-    `unsaved` gives rows that are in no part, as when an older format is read without changing it.
+    `unsaved` gives the rows of a head without parts, for reading an older format unchanged.
     """
 
     def __init__(
@@ -53,13 +51,13 @@ class Ledger(contextlib.AbstractContextManager):
         }
         self._database = self._resources.enter_context(duckdb.connect(config=settings))
         self._database.execute("SET enable_progress_bar = false")
-        self._viewed: dict[str, list[str]] = {}
+        self._viewed: dict[str, Parts] = {}
         for name, (row, _) in TABLES.items():
             rows = unsaved[name] if unsaved else schema_of(row).empty_table()
             self._database.register(f"unsaved_{name}", rows)
         try:
             for parts in head.tables.values():
-                for part, checksum in (parts.merged | parts.recent).items():
+                for part, checksum in parts.every.items():
                     self._check_part(part, checksum)
         except BaseException:
             self._resources.close()
@@ -96,10 +94,38 @@ class Ledger(contextlib.AbstractContextManager):
             ).fetchall()
         return Result(self, name, count)
 
-    def drop(self, result: "Result") -> None:
-        """Free the room that a result takes."""
-        with self._ready({}):
-            self._database.execute(f"DROP TABLE {result.name}")
+    def hold(self, pages: Iterable[pa.Table]) -> "Result":
+        """Take in rows that may be too many for memory. There must be at least one page."""
+        name, count = f"result_{uuid.uuid4().hex}", 0
+        for page in pages:
+            with self._ready({"page": page}, views=False):
+                self._database.execute(f"CREATE TABLE IF NOT EXISTS {name} AS FROM page LIMIT 0")
+                self._database.execute(f"INSERT INTO {name} FROM page")
+            count += len(page)
+        return Result(self, name, count)
+
+    def rows_of(self, result: "Result", start: int, end: int) -> pa.Table:
+        """Some rows of a result, by their numbers."""
+        with self._ready({}, views=False):
+            sql = f"FROM {result.name} WHERE rowid >= {start} AND rowid < {end} ORDER BY rowid"
+            return self._database.sql(sql).to_arrow_table()
+
+    def drop(self, *results: "Result") -> None:
+        """Free the room that results take."""
+        with self._ready({}, views=False):
+            for result in results:
+                self._database.execute(f"DROP TABLE {result.name}")
+
+    def present_rows(self, table: str, parts: Collection[str]) -> str:
+        """SQL for the rows of some of a table's parts that still count, with their `filename`."""
+        kept = "WHERE NOT removed" if "removed" in schema_of(TABLES[table][0]).names else ""
+        overruled = f"ANTI JOIN overruled_{table} USING (filename, file_row_number)"
+        is_merged = not self.head.tables[table].recent
+        return f"FROM ({self._all_rows(table, parts)}) {'' if is_merged else overruled} {kept}"
+
+    def path_of(self, part: str) -> Path:
+        """Where a part can be read on this machine."""
+        return self._folder / part
 
     def _check_part(self, part: str, checksum: str) -> None:
         name = f"{LEDGER}/{part}"
@@ -107,61 +133,79 @@ class Ledger(contextlib.AbstractContextManager):
             raise IncompleteLedgerError(self.output, f"{name} is missing")
         if not self.output.is_local:
             self._keep_copy(part, self.output.read(name))
-        with self.output.explaining("read", name), (self._folder / part).open("rb") as stream:
-            found = hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
+        with self.output.explaining("read", name), self.path_of(part).open("rb") as stream:
+            found = checksum_of(stream)
         if found != checksum:
             raise IncompleteLedgerError(self.output, f"{name} is damaged")
 
     def _keep_copy(self, part: str, content: bytes) -> None:
         with self.output.explaining("copy", f"{LEDGER}/{part}"):
-            (self._folder / part).parent.mkdir(exist_ok=True)
-            (self._folder / part).write_bytes(content)
+            self.path_of(part).parent.mkdir(exist_ok=True)
+            self.path_of(part).write_bytes(content)
 
     def _define_views(self) -> None:
-        for name, (row, key) in TABLES.items():
+        for name, (row, _) in TABLES.items():
             parts = self.head.tables[name]
-            if self._viewed.get(name) == [*parts.merged, *parts.recent]:
+            if self._viewed.get(name) == parts:
                 continue
-            # Rows are joined by column name, so a field that an older part lacks is null there.
+            if parts.recent:
+                self._find_overruled(name)
             columns = ", ".join(f'"{column}"' for column in schema_of(row).names)
-            merged = f"FROM unsaved_{name}{self._and_parts(parts.merged)}"
-            recent = (
-                f"(SELECT *, '' AS filename, 0 AS file_row_number FROM unsaved_{name} LIMIT 0)"
-                + self._and_parts(parts.recent)
-            )
-            history = f"SELECT {columns} FROM ({merged}) UNION ALL SELECT {columns} FROM ({recent})"
-            present = f"""
-                SELECT {columns} FROM ({merged}) ANTI JOIN ({recent}) USING ({key})
-                UNION ALL
-                SELECT {columns} FROM ({recent}) QUALIFY row_number() OVER (
-                    PARTITION BY {key} ORDER BY filename DESC, file_row_number DESC
-                ) = 1
-            """
-            kept = "WHERE NOT removed" if "removed" in schema_of(row).names else ""
-            self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS FROM ({present}) {kept}")
+            views = {name: self.present_rows(name, parts.every)}
             if name == "spectra":
-                self._database.execute(f"CREATE OR REPLACE TEMP VIEW spectra_history AS {history}")
-            self._viewed[name] = [*parts.merged, *parts.recent]
+                views["spectra_history"] = self._all_rows(name, parts.every)
+            for view, rows in views.items():
+                self._database.execute(
+                    f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT {columns} FROM ({rows})"
+                )
+            self._viewed[name] = parts
 
-    def _and_parts(self, parts: Mapping[str, str]) -> str:
-        """SQL that adds the rows of some parts to those of the query before it."""
+    def _find_overruled(self, table: str) -> None:
+        """List the rows that a later one with the same key overrules. They are few, so that every
+        query can pass over them cheaply. Only keys whose hash occurs twice need to be sorted."""
+        key, parts = TABLES[table][1], self.head.tables[table]
+        rows = self._all_rows(table, parts.every)
+        self._database.execute(
+            f"""
+            CREATE OR REPLACE TEMP TABLE overruled_{table} AS
+            SELECT filename, file_row_number FROM ({rows}) WHERE hash({key}) IN (
+                SELECT hash({key}) FROM (
+                    {self._all_rows(table, parts.recent)}
+                    UNION ALL BY NAME
+                    FROM ({self._all_rows(table, parts.merged)}) WHERE hash({key}) IN (
+                        SELECT hash({key}) FROM ({self._all_rows(table, parts.recent)})
+                    )
+                )
+                GROUP BY 1 HAVING count(*) > 1
+            )
+            QUALIFY row_number() OVER (
+                PARTITION BY {key} ORDER BY filename DESC, file_row_number DESC
+            ) > 1
+            """
+        )
+
+    def _all_rows(self, table: str, parts: Collection[str]) -> str:
+        """SQL for every row of some parts, with its `filename` and `file_row_number`."""
+        unsaved = f"SELECT *, '' AS filename, 0 AS file_row_number FROM unsaved_{table}"
         if not parts:
-            return ""
-        paths = (glob.escape(str(self._folder / part)).replace("'", "''") for part in parts)
+            return unsaved
+        paths = (glob.escape(str(self.path_of(part))).replace("'", "''") for part in parts)
         quoted = ", ".join(f"'{path}'" for path in paths)
+        # Rows are joined by column name, so a field that an older part lacks is null there.
         return f"""
-            UNION ALL BY NAME FROM read_parquet(
+            ({unsaved} LIMIT 0) UNION ALL BY NAME FROM read_parquet(
                 [{quoted}], union_by_name = true, hive_partitioning = false,
                 filename = true, file_row_number = true
             )
         """
 
     @contextlib.contextmanager
-    def _ready(self, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def _ready(self, values: dict[str, Any], *, views: bool = True) -> Iterator[dict[str, Any]]:
         """Set up the views and the tables among `values`, and give the other values."""
         tables = {name: v for name, v in values.items() if isinstance(v, pa.Table | Result)}
         try:
-            self._define_views()
+            if views:
+                self._define_views()
             for name, rows in tables.items():
                 relation = self._database.table(rows.name) if isinstance(rows, Result) else rows
                 self._database.register(name, relation)
@@ -187,9 +231,7 @@ class Result:
 
     def pages(self, rows: int = PAGE_ROWS) -> Iterator[pa.Table]:
         for start in range(0, self.count, rows):
-            yield self.ledger.query(
-                f"FROM {self.name} WHERE rowid >= {start} AND rowid < {start + rows} ORDER BY rowid"
-            )
+            yield self.ledger.rows_of(self, start, start + rows)
 
     def groups(self, column: str) -> Iterator[pa.Table]:
         """The rows that share a value of `column`, by which they must be in order."""

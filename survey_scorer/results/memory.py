@@ -69,10 +69,10 @@ class Remembered(BaseModel):
         for location in filter(is_there, sound):
             fs, path = filesystem(location)
             with explaining("read", location):
-                _write_if_changed(output, _name_of_copy(location), fs.cat_file(path))
+                _write_if_changed(output, copy_name(location), fs.cat_file(path))
         _write_if_changed(output, REMEMBERED, self.model_dump_json(indent=1).encode())
         for location in set().union(*earlier.tables.values()).difference(*self.tables.values()):
-            output.remove(str(PurePosixPath(_name_of_copy(location)).parent))
+            output.remove(str(PurePosixPath(copy_name(location)).parent))
 
     def bundle(self, output: Output) -> Bundle:
         if self.model == STARTER_NAME:
@@ -112,12 +112,13 @@ def is_there(location: str) -> bool:
 
 def copy_of(output: Output, location: str) -> str | None:
     """Where the folder's copy of a table is, if it has one."""
-    name = _name_of_copy(location)
+    name = copy_name(location)
     return output.url(name) if output.exists(name) else None
 
 
-def _name_of_copy(location: str) -> str:
-    """The copy keeps the table's name, which tells its format and may tell its star."""
+def copy_name(location: str) -> str:
+    """The name in the folder of a table's copy. It ends as the table's own name, which tells its
+    format and may tell its star."""
     name = PurePosixPath(location.partition("?")[0]).name
     return f"{TABLES_FOLDER}/{xxhash.xxh3_64_hexdigest(location.encode())}/{name}"
 

@@ -6,9 +6,11 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import (
@@ -84,18 +86,22 @@ class Output:
         with self.explaining("read", name):
             return self.fs.cat_file(self.path(name))
 
+    def checksum(self, name: str) -> str:
+        with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
+            return checksum_of(stream)
+
     def read_table(self, name: str) -> pa.Table:
         with self.explaining("read", name):
             return pq.ParquetFile(
                 pa.BufferReader(self.read(name)), page_checksum_verification=True
             ).read()
 
-    def read_pages(self, name: str) -> Iterator[pa.Table]:
+    def read_pages(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """The rows of a Parquet file, a row group at a time."""
         with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
             file = pq.ParquetFile(stream, page_checksum_verification=True)
             for group in range(file.num_row_groups):
-                yield file.read_row_group(group)
+                yield file.read_row_group(group, columns)
 
     def count_rows(self, name: str) -> int:
         """How many rows a Parquet file has, by its footer."""
@@ -172,6 +178,13 @@ class Output:
 
     def explaining(self, verb: str, name: str) -> contextlib.AbstractContextManager[None]:
         return explaining(verb, self.url(name))
+
+
+def checksum_of(stream: BinaryIO) -> str:
+    digest = xxhash.xxh3_64()
+    while block := stream.read(2**20):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def to_parquet(table: pa.Table) -> bytes:

@@ -41,7 +41,10 @@ def unused_arrays(ledger: Ledger, store: Store) -> list[str]:
 def find_strays(ledger: Ledger, store: Store) -> list[SpectrumRow]:
     """The spectra whose array is missing but that lie in one that the ledger does not use, with
     their true places. That is how a store looks that has been restored from a backup."""
-    in_use, present = set(rows_in_use(ledger)), set(store.names())
+    present = set(store.names())
+    if present >= set(ledger.column("SELECT DISTINCT array_name FROM spectra")) - {None}:
+        return []  # this is much quicker to learn than which arrays are in use
+    in_use = set(rows_in_use(ledger))
     if in_use <= present:
         return []
     places = places_of({name: store.digests(name) for name in present - in_use})
@@ -57,14 +60,22 @@ def find_strays(ledger: Ledger, store: Store) -> list[SpectrumRow]:
 def store_once(ledger: LedgerWriter, store: Store) -> None:
     """Delete the further copies of spectra that are stored more than once, as they are after a
     file is read again."""
+    twice = ledger.select(
+        """
+        SELECT flux_digest FROM spectra_history WHERE hash(flux_digest) IN (
+            SELECT hash(flux_digest) FROM spectra_history WHERE array_name IS NOT NULL
+            GROUP BY 1 HAVING count(*) > 1
+        )
+        GROUP BY flux_digest HAVING min((array_name, array_row)) != max((array_name, array_row))
+        """
+    )
+    if not twice:
+        return
     copies = ledger.select(
         f"""
         WITH kept AS (
             FROM ({NEEDED}) WHERE array_name IN (SELECT unnest($present))
-            AND flux_digest IN (
-                SELECT flux_digest FROM spectra_history GROUP BY flux_digest
-                HAVING min((array_name, array_row)) != max((array_name, array_row))
-            )
+            AND flux_digest IN (FROM twice)
             QUALIFY row_number() OVER (PARTITION BY flux_digest ORDER BY array_name, array_row) = 1
         )
         SELECT DISTINCT kept.*, other.array_name AS other_array
@@ -73,6 +84,7 @@ def store_once(ledger: LedgerWriter, store: Store) -> None:
             AND other.array_name IN (SELECT unnest($present))
         ORDER BY kept.array_name
         """,
+        twice=twice,
         present=store.names(),
     )
     sound, emptied = set(), set()
@@ -98,7 +110,7 @@ def store_once(ledger: LedgerWriter, store: Store) -> None:
             copies=copies,
             sound=list(sound),
         )
-    ledger.drop(copies)
+    ledger.drop(twice, copies)
     repack(ledger, store, emptied)
 
 

@@ -71,6 +71,10 @@ class RunRecord(BaseModel):
     """What was wrong with the ledger, if this run had to rebuild it."""
     error: str | None = None
     """Why the run ended without publishing."""
+    basis: str | None = None
+    """A digest of all that the published tables follow from."""
+    checksums: dict[str, str | None] = {}
+    """Those of the published tables. While they and the basis hold, a run leaves the tables be."""
     seconds: dict[str, float] = {}
     """Wall time of each phase."""
     worker_seconds: dict[str, float] = {}

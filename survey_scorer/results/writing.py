@@ -1,9 +1,12 @@
 """Changing the ledger. Only the lock's holder does, and a change counts whole or not at all."""
 
 from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import xxhash
 
 from survey_scorer.columns import schema_of, to_table
@@ -18,7 +21,9 @@ PART_ROWS = 10 * PAGE_ROWS
 MOST_RECENT_PARTS = 8
 
 #: The contents that some file points to. Spectra and scores of any other have been replaced.
-IN_USE = "SELECT content FROM files UNION SELECT replacement FROM files"
+IN_USE = """
+    SELECT content FROM files UNION ALL SELECT replacement FROM files WHERE replacement IS NOT NULL
+"""
 
 
 class LedgerWriter(Ledger):
@@ -63,17 +68,20 @@ class LedgerWriter(Ledger):
             self._start_change()
 
     def merge(self, *, thoroughly: bool = False) -> None:
-        """Rewrite the tables that have many parts. `thoroughly` rewrites all, and leaves out the
-        spectra and scores that no file points to."""
+        """Merge the tables that have many recent parts. `thoroughly` rewrites every part, and
+        leaves out the spectra and scores that no file points to."""
         self.commit()
-        for table, (_, key) in TABLES.items():
-            if not thoroughly and len(self.head.tables[table].recent) <= MOST_RECENT_PARTS:
+        for table in TABLES:
+            parts = self.head.tables[table]
+            if not thoroughly and len(parts.recent) <= MOST_RECENT_PARTS:
                 continue
+            kept = {} if thoroughly else self._tight_parts(table)
+            rows = self.present_rows(table, [part for part in parts.every if part not in kept])
             wanted = f"WHERE content IN ({IN_USE})" if thoroughly and table != "files" else ""
-            rows = self.select(f"FROM {table} {wanted} ORDER BY {key}")
-            merged = dict(self._write_part(table, page) for page in rows.pages(PART_ROWS))
-            self.drop(rows)
-            self._next.tables[table] = Parts(merged=merged)
+            pages = self.stream(f"FROM ({rows}) {wanted}")
+            while some := list(islice(pages, PART_ROWS // PAGE_ROWS)):
+                kept.update([self._write_part(table, *some)])
+            self._next.tables[table] = Parts(merged=kept)
         self.commit()
 
     def remove_old_parts(self) -> None:
@@ -81,9 +89,22 @@ class LedgerWriter(Ledger):
         to delete, since a command that only reads may still be using them."""
         for table, parts in self.head.tables.items():
             for name in self.output.names(f"{LEDGER}/{table}"):
-                if f"{table}/{name}" not in parts.merged | parts.recent and name[:10].isdecimal():
+                if f"{table}/{name}" not in parts.every and name[:10].isdecimal():
                     self.lock.check()
                     self.output.remove(f"{LEDGER}/{table}/{name}")
+
+    def _tight_parts(self, table: str) -> dict[str, str]:
+        """The large parts in which every row still counts. A merge need not rewrite those."""
+        parts = self.head.tables[table].every
+        rows = self.present_rows(table, parts)
+        counts = self.query(f"SELECT filename, count(*) FROM ({rows}) GROUP BY 1").to_pydict()
+        present = {Path(path): count for path, count in zip(*counts.values(), strict=True)}
+        return {
+            part: checksum
+            for part, checksum in parts.items()
+            if (count := present.get(self.path_of(part), 0)) >= PART_ROWS // 2
+            and count == pq.read_metadata(self.path_of(part)).num_rows
+        }
 
     def _start_change(self) -> None:
         self._next = self.head.model_copy(deep=True)

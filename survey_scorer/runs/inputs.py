@@ -25,9 +25,10 @@ from survey_scorer.results.store import Store, codec
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.execution import Workers, carry_out
 from survey_scorer.runs.job import Job
+from survey_scorer.runs.listed import compare_listing, hold_listing
 from survey_scorer.runs.members import choose_spectra
 from survey_scorer.runs.moves import follow_unread
-from survey_scorer.runs.plan import hold_listing, make_plan
+from survey_scorer.runs.plan import make_plan
 from survey_scorer.runs.recording import Progress
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.measurements import Measurements
@@ -155,7 +156,8 @@ def _ingest(
 ) -> tuple[pa.Table, list[str]]:
     """Read what the ledger lacks. Gives the files' rows, and each source as they spell it."""
     files = [locate(source) for source in sources]
-    listed = hold_listing(ledger, list(dict.fromkeys(files)))
+    listing = hold_listing(ledger, files)
+    listed = compare_listing(ledger, listing)
     follow_unread(ledger, listed, job.fetcher)
     if plan := make_plan(ledger, listed, None):
         carry_out(plan, job, ledger, workers, device=None, progress=progress)
@@ -167,10 +169,10 @@ def _ingest(
             nullif(cause, '{NOT_SCORED_YET}') AS cause,
             nullif(reason, '{NOT_SCORED_YET}') AS reason
         )
-        FROM ({CATALOGUE}) AS catalogue SEMI JOIN listed USING (source)
+        FROM ({CATALOGUE}) AS catalogue SEMI JOIN listing USING (source)
         ORDER BY source, member
         """,
-        listed=listed,
+        listing=listing,
         model_id=None,
     )
     return table, [file.source for file in files]

@@ -15,6 +15,7 @@ from survey_scorer.errors import FileError
 from survey_scorer.results.ledger import Result
 from survey_scorer.results.rows import nameless
 from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.runs.listed import Listed
 from survey_scorer.spectra import reading
 
 #: Looking at a file is mostly waiting for its disk or its server.
@@ -22,23 +23,25 @@ THREADS = 16
 
 #: SQL for the name of a file, without its folder and the suffix of its packing.
 _NAME = r"regexp_replace(source, '^.*/|\.[gG][zZ]$', '', 'g')"
-_UNLISTED = "FROM files ANTI JOIN listed USING (source)"
 
 
-def follow_unread(ledger: LedgerWriter, listed: Result, fetcher: Fetcher) -> int:
+def follow_unread(ledger: LedgerWriter, listed: Listed, fetcher: Fetcher) -> int:
     """Move the rows of files that turn up elsewhere with their old size, date and probe.
 
     Gives their number. Only a few kB of each file are read.
     """
+    if not listed.unlisted or not listed.news:
+        return 0
     # The files of an immutable archive do not move, and all have one fingerprint.
     movable = " AND ".join(
         f"NOT starts_with(source, '{a.prefix}')" for a in ARCHIVES if a.immutable
     )
-    arrivals = f"FROM (FROM listed WHERE {movable}) ANTI JOIN files USING (source)"
+    arrivals = f"FROM (FROM news WHERE {movable}) ANTI JOIN files USING (source)"
     gone = _gone(
         ledger,
-        f"SELECT source {_UNLISTED} WHERE fingerprint IN (SELECT fingerprint {arrivals})",
-        listed=listed,
+        f"SELECT source FROM unlisted WHERE fingerprint IN (SELECT fingerprint {arrivals})",
+        news=listed.news,
+        unlisted=listed.unlisted,
     )
     if not len(gone):
         return 0
@@ -47,7 +50,7 @@ def follow_unread(ledger: LedgerWriter, listed: Result, fetcher: Fetcher) -> int
         SELECT source, fingerprint {arrivals} WHERE fingerprint != '{MISSING}'
         AND fingerprint IN (SELECT fingerprint FROM files SEMI JOIN gone USING (source))
         """,
-        listed=listed,
+        news=listed.news,
         gone=gone,
     )
     probed = _probes(suspects, fetcher)
@@ -79,13 +82,16 @@ def follow_unread(ledger: LedgerWriter, listed: Result, fetcher: Fetcher) -> int
     return moved
 
 
-def follow_read(ledger: LedgerWriter, listed: Result) -> int:
+def follow_read(ledger: LedgerWriter, listed: Listed) -> int:
     """Merge the rows of files that are gone into those of later files with the same content.
 
     Gives their number. This finds what `follow_unread` cannot: files that were packed, or that
     got a new date on their way.
     """
-    if not ledger.column(f"SELECT 1 {_UNLISTED} LIMIT 1", listed=listed):
+    if not listed.unlisted:
+        return 0
+    alike = _alike(ledger, listed)
+    if not alike:
         return 0
     # A file that was rejected before it gave a header has only its name to be known by.
     no_content = f"CASE WHEN content IS NULL AND status = 'rejected' THEN cause || {_NAME} END"
@@ -102,14 +108,11 @@ def follow_read(ledger: LedgerWriter, listed: Result) -> int:
         (f"CASE WHEN reader_version != {reading.reader_version()} THEN {likeness} END", likeness),
         (no_content, no_content),
     ]
+    rows = "FROM files JOIN alike USING (source)"
     moved = 0
     for old_key, new_key in keys:
-        old = f"SELECT source, seen, {old_key} AS key {_UNLISTED}"
-        new = f"""
-            SELECT source, seen, {new_key} AS key FROM files SEMI JOIN (
-                FROM listed WHERE fingerprint != '{MISSING}'
-            ) USING (source)
-        """
+        old = f"SELECT source, seen, {old_key} AS key {rows} WHERE unlisted"
+        new = f"SELECT source, seen, {new_key} AS key {rows} WHERE NOT unlisted"
         gone = _gone(
             ledger,
             f"""
@@ -117,7 +120,7 @@ def follow_read(ledger: LedgerWriter, listed: Result) -> int:
             JOIN (SELECT key, max(seen) AS latest FROM ({new}) GROUP BY key) USING (key)
             WHERE latest > old.seen
             """,
-            listed=listed,
+            alike=alike,
         )
         if not len(gone):
             continue
@@ -137,8 +140,39 @@ def follow_read(ledger: LedgerWriter, listed: Result) -> int:
             UNION ALL
             SELECT files.* REPLACE (true AS removed) FROM files JOIN pairs USING (source)
         """
-        moved += ledger.update("files", sql, listed=listed, gone=gone) // 2
+        moved += ledger.update("files", sql, alike=alike, gone=gone) // 2
     return moved
+
+
+def _alike(ledger: LedgerWriter, listed: Listed) -> Result:
+    """The files that may be each other's old and new place, and whether each is `unlisted`.
+
+    One of the two must be listed and the other not, and they must share their spectra or their
+    name. Few do, so this one pass spares the finer comparisons nearly all of a large ledger.
+    """
+    marked = ledger.select(
+        f"""
+        SELECT
+            source,
+            unlisted.source IS NOT NULL AS unlisted,
+            hash(coalesce({nameless("content")}, source)) AS spectra,
+            hash({_NAME}) AS name
+        FROM files LEFT JOIN unlisted USING (source)
+        WHERE source NOT IN (SELECT source FROM news WHERE fingerprint = '{MISSING}')
+        """,
+        news=listed.news,
+        unlisted=listed.unlisted,
+    )
+    shared = "{0} IN (SELECT {0} FROM marked GROUP BY 1 HAVING min(unlisted) != max(unlisted))"
+    alike = ledger.select(
+        f"""
+        SELECT source, unlisted FROM marked
+        WHERE {shared.format("spectra")} OR {shared.format("name")}
+        """,
+        marked=marked,
+    )
+    ledger.drop(marked)
+    return alike
 
 
 def _pairs(departures: str, arrivals: str) -> str:

@@ -3,37 +3,36 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from distributed import Client
 
-from survey_scorer.archives.listing import list_sources
+from survey_scorer.archives.listing import walk_sources
 from survey_scorer.archives.source import MISSING, Listing
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.session import Device, usable_gpus
-from survey_scorer.results.catalogue import CATALOGUE
-from survey_scorer.results.ledger import Result
+from survey_scorer.results.counting import count_damaged, count_rows
 from survey_scorer.results.lock import locked
 from survey_scorer.results.memory import Remembered, locations_of
 from survey_scorer.results.opening import mended_ledger
 from survey_scorer.results.output import VELOCITIES, Output
 from survey_scorer.results.packing import store_once
 from survey_scorer.results.record import RunRecord, last_finished
-from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
 from survey_scorer.results.settling import settle
 from survey_scorer.results.store import Store
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.cluster import connect, default_workers
 from survey_scorer.runs.job import Job
+from survey_scorer.runs.listed import Listed, apply_manifests, compare_listing, hold_listing
 from survey_scorer.runs.moves import follow_read, follow_unread
-from survey_scorer.runs.plan import Plan, apply_manifests, hold_listing, make_plan
+from survey_scorer.runs.plan import Plan, make_plan
 from survey_scorer.runs.publishing import publish
 from survey_scorer.runs.recording import Progress
 from survey_scorer.runs.runner import Runner
 from survey_scorer.runs.settings import RunSettings
+from survey_scorer.runs.unchanged import basis_of, published_checksums, still_stands
 from survey_scorer.runs.weighing import Weigher
 from survey_scorer.targets.references import References
 from survey_scorer.timing import timing
@@ -152,23 +151,26 @@ class _Night:
     ledger: LedgerWriter
     record: RunRecord
 
-    def list(self) -> tuple[Result, dict[str, str]]:
+    def list(self) -> tuple[Listed, dict[str, str]]:
         """List the sources. Gives their files, and how far each archive's listing has got."""
-        ledger, sources = self.ledger, self.settings.sources
+        ledger, sources, record = self.ledger, self.settings.sources, self.record
         logger.info("Listing %s", ", ".join(sources))
-        with timing(self.record.seconds, "list"):
-            listing = list_sources(
-                sources, skip=ledger.output.location, cursors=ledger.head.cursors
+        listing = Listing(cursors=dict(ledger.head.cursors))
+        with timing(record.seconds, "list"):
+            files = hold_listing(
+                ledger, walk_sources(sources, listing, skip=ledger.output.location)
             )
-            listed = hold_listing(ledger, listing.files)
-        if listing.problems and not listing.files and not ledger.column("FROM files LIMIT 1"):
+        if listing.problems and not files and not ledger.column("FROM files LIMIT 1"):
             raise (SurveyScorerError if listing.outage else UsageError)("; ".join(listing.problems))
-        self.record.listed, self.record.problems = len(listing.files), listing.problems
-        self._note_unreachable(listing, listed)
+        record.listed, record.problems = len(files), listing.problems
+        with timing(record.seconds, "plan"):
+            listed = compare_listing(ledger, files)
+            ledger.drop(files)
+            self._note_unreachable(listed)
         return listed, listing.cursors
 
     def score(
-        self, listed: Result, client: Client | None, gpus: int, progress: Progress | None
+        self, listed: Listed, client: Client | None, gpus: int, progress: Progress | None
     ) -> None:
         """Bring the ledger and the store up to date."""
         settings, ledger, record = self.settings, self.ledger, self.record
@@ -201,57 +203,45 @@ class _Night:
                 self._carry_out(plan, job, client, progress)
         record.fallbacks = job.fallbacks.notices
         with timing(record.seconds, "compact"):
+            ledger.drop(plan.to_read, plan.to_rescore)
             settle(ledger, job.model_id)
             record.moved += follow_read(ledger, listed)
             if record.read:
                 store_once(ledger, Store(ledger.output))
+            ledger.drop(listed.news, listed.unlisted)
             ledger.merge()
 
     def publish(self, references: References, client: Client | None) -> None:
-        """Rank the stars, and replace the catalogues."""
-        settings, record = self.settings, self.record
-        cluster = partial(connect, settings.workers, settings.scheduler, client=client)
-        weigher = Weigher(self.ledger.output, cluster, settings.task_timeout)
+        """Rank the stars and replace the catalogues, unless they would come out as they are."""
+        settings, ledger, record = self.settings, self.ledger, self.record
         with timing(record.seconds, "publish"):
-            self._count()
-            record.stars, record.lost_rank = publish(self.ledger, self.bundle, references, weigher)
-        record.weighed = weigher.weighed
+            last = last_finished(ledger.output)
+            record.damaged = count_damaged(ledger, record.model_id, last)
+            record.basis = basis_of(ledger, record, sound=references.sound)
+            if last and still_stands(last, record.basis, ledger.output):
+                record.counts, record.reasons = last.counts, last.reasons
+                record.stars, record.checksums = last.stars, last.checksums
+                return
+            cluster = partial(connect, settings.workers, settings.scheduler, client=client)
+            weigher = Weigher(ledger.output, cluster, settings.task_timeout)
+            record.stars, record.lost_rank = publish(ledger, self.bundle, references, weigher)
+            record.weighed = weigher.weighed
+            record.counts, record.reasons = count_rows(ledger.output)
+            record.checksums = published_checksums(ledger.output)
 
-    def _count(self) -> None:
-        """Fill in the record's counts of rows, and of the files that need a person."""
-        record, last = self.record, last_finished(self.ledger.output)
-        groups = self.ledger.query(
-            f"""
-            SELECT status, cause, count(*) AS count, count(DISTINCT source) FILTER (
-                array_name IS NOT NULL AND cause NOT IN ('{FORGOTTEN}', '{SUPERSEDED}') AND (
-                    file_status = 'failed' AND status = 'scored'
-                    OR file_status = 'rejected' AND tried > $reported
-                )
-            ) AS damaged
-            FROM ({CATALOGUE}) GROUP BY status, cause ORDER BY count DESC, cause
-            """,
-            model_id=self.bundle.model_id,
-            # Damage that a killed run found has not been reported yet.
-            reported=(last.ended or last.started).replace(tzinfo=None) if last else datetime.min,
-        )
-        for status, cause, count, damaged in zip(*groups.to_pydict().values(), strict=True):
-            record.counts[status] = record.counts.get(status, 0) + count
-            record.damaged += damaged
-            if cause:
-                record.reasons.setdefault(status, {})[cause] = count
-
-    def _note_unreachable(self, listing: Listing, listed: Result) -> None:
+    def _note_unreachable(self, listed: Listed) -> None:
         """Report a manifest's missing files. If all are, a disk is probably not mounted."""
         (gone,) = self.ledger.query(
             f"""
-            SELECT count(*) AS count, min(source) AS example FROM listed JOIN files USING (source)
-            WHERE listed.fingerprint = '{MISSING}' AND (content IS NOT NULL OR status = 'rejected')
+            WITH missing AS (SELECT source FROM news WHERE fingerprint = '{MISSING}')
+            SELECT count(*) AS count, min(source) AS example, (SELECT count(*) FROM missing) AS all
+            FROM missing JOIN files USING (source) WHERE content IS NOT NULL OR status = 'rejected'
             """,
-            listed=listed,
+            news=listed.news,
         ).to_pylist()
         if gone["count"]:
             text = f"{gone['count']:,} of a manifest's files, such as {gone['example']}"
-            if all(file.fingerprint == MISSING for file in listing.files):
+            if gone["all"] == listed.count:
                 self.record.problems.append(text)
             else:
                 logger.info("Kept the rows of %s, which are gone", text)

@@ -1,9 +1,10 @@
 """The plan: what a run has to do, given what the archives list and what the ledger knows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,9 +12,10 @@ from survey_scorer.archives.files import size_in
 from survey_scorer.archives.listing import ARCHIVES, archive_of, fingerprint_now
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.columns import from_table, schema_of
-from survey_scorer.results.ledger import PAGE_ROWS, Ledger, Result
-from survey_scorer.results.rows import DAMAGED_IN_STORE, UNKNOWN, FileRow
+from survey_scorer.results.ledger import Ledger, Result
+from survey_scorer.results.rows import DAMAGED_IN_STORE, FileRow
 from survey_scorer.results.writing import IN_USE, LedgerWriter
+from survey_scorer.runs.listed import LISTED_DEC, LISTED_RA, Listed
 from survey_scorer.spectra import reading
 
 #: The most files in a batch: enough to hide Dask and Zarr, and few enough to lose little in a kill.
@@ -26,8 +28,6 @@ BATCH_BYTES = 400 * 10**6
 #: of an echelle, which make one array of the store.
 SMALL_FILE_BYTES, USUAL_FILE_BYTES = 500_000, BATCH_BYTES // 64
 
-#: SQL for a position in tonight's manifest. It is null where that is blank.
-_LISTED_RA, _LISTED_DEC = "nullif(tonight.ra, 'NaN')", "nullif(tonight.dec, 'NaN')"
 #: SQL for the files that are tried again although they have not changed.
 _TO_RETRY = f"""
     FROM files
@@ -50,18 +50,23 @@ _TO_RETRY = f"""
 class ToRead:
     """Files for one task to read into the store."""
 
-    files: list[FileRow]
+    rows: pa.Table
+    """They travel as a table, since the client would take too long to make a record of each."""
 
     def __len__(self) -> int:
-        return len(self.files)
+        return len(self.rows)
+
+    @property
+    def files(self) -> list[FileRow]:
+        return from_table(FileRow, self.rows)
 
     @property
     def downloads(self) -> bool:
         """A task fetches its files one after another, so it holds one of the allowed downloads."""
-        return archive_of(self.files[0].source).throttled
+        return archive_of(self.rows["source"][0].as_py()).throttled
 
     def singles(self) -> list["Batch"]:
-        return [ToRead([file]) for file in self.files]
+        return [ToRead(self.rows.take([row])) for row in range(len(self))]
 
 
 @dataclass(frozen=True)
@@ -103,87 +108,65 @@ class Plan:
         """The work, in batches that are small enough for every worker to get some."""
         yield from map(ToScore, self.to_rescore.groups("array_name"))
         share = max(len(self.to_read) // (2 * workers), 1)
-        for page in self.to_read.pages(25 * BATCH_SIZE):
+        for page in self.to_read.pages(200 * BATCH_SIZE):
             for throttled, largest in (False, BATCH_SIZE), (True, DOWNLOAD_BATCH_SIZE):
-                rows = page.filter(pc.field("throttled") == throttled)
-                yield from _batches_of(from_table(FileRow, rows), min(share, largest))
+                rows = page.filter(pc.equal(page["throttled"], throttled)).combine_chunks()
+                yield from _batches_of(rows, min(share, largest))
 
 
-def _batches_of(files: list[FileRow], most: int) -> Iterator[ToRead]:
-    batch: list[FileRow] = []
-    total = 0
-    for file in files:
-        size = size_in(file.fingerprint)
+def _batches_of(files: pa.Table, most: int) -> Iterator[ToRead]:
+    """Each batch is a copy of its rows. A slice would be sent to its worker with all the rest."""
+    start, total = 0, 0
+    for row, fingerprint in enumerate(files["fingerprint"].to_pylist()):
+        size = size_in(fingerprint)
         if not 0 < size <= SMALL_FILE_BYTES:
             size = max(size, USUAL_FILE_BYTES)
-        if batch and (len(batch) == most or total + size > BATCH_BYTES):
-            yield ToRead(batch)
-            batch, total = [], 0
-        batch.append(file)
+        if row > start and (row - start == most or total + size > BATCH_BYTES):
+            yield ToRead(files.take(np.arange(start, row)))
+            start, total = row, 0
         total += size
-    if batch:
-        yield ToRead(batch)
-
-
-def hold_listing(ledger: Ledger, files: Sequence[SourceFile]) -> Result:
-    """Tonight's files, as the table `listed` that the steps of a run query."""
-    tables = [schema_of(SourceFile).empty_table()]
-    for start in range(0, len(files), PAGE_ROWS):
-        page = files[start : start + PAGE_ROWS]
-        columns = {name: [getattr(file, name) for file in page] for name in tables[0].column_names}
-        tables.append(pa.table(columns, schema=schema_of(SourceFile)))
-    return ledger.select("FROM listing", listing=pa.concat_tables(tables))
-
-
-def apply_manifests(ledger: LedgerWriter, listed: Result) -> None:
-    """Give known files the names and positions that tonight's manifests have for them."""
-    ledger.update(
-        "files",
-        f"""
-        SELECT files.* REPLACE ({_LISTED_RA} AS listed_ra, {_LISTED_DEC} AS listed_dec)
-        FROM files JOIN (FROM listed WHERE ra IS NOT NULL) AS tonight USING (source)
-        WHERE {_LISTED_RA} IS DISTINCT FROM listed_ra OR {_LISTED_DEC} IS DISTINCT FROM listed_dec
-        """,
-        listed=listed,
-    )
-    ledger.update(
-        "files",
-        f"""
-        SELECT files.* REPLACE (
-            nullif(listed.star, '') AS listed_star,
-            -- Where version 0.1.0 kept only the manifest's name, the header's must be read.
-            CASE WHEN listed.star = '' AND header_unknown THEN '{UNKNOWN}'
-                ELSE files.fingerprint END AS fingerprint
-        )
-        FROM files JOIN listed USING (source)
-        WHERE listed.star != coalesce(listed_star, '')
-        """,
-        listed=listed,
-    )
+    if len(files):
+        yield ToRead(files.take(np.arange(start, len(files))))
 
 
 def make_plan(
-    ledger: LedgerWriter, listed: Result, model_id: str | None, *, may_drop: bool = True
+    ledger: LedgerWriter, listed: Listed, model_id: str | None, *, may_drop: bool = True
 ) -> Plan:
     """Plan to read what is new, changed or to be tried again, and to score what lacks a score.
 
     Without a `model_id`, plan only to fill the store. With `may_drop`, files that were never read
     and have gone lose their rows.
     """
-    versions = {"model_id": model_id, "reader_version": reading.reader_version()}
+    retries = ledger.select(
+        f"SELECT source, fingerprint {_TO_RETRY}",
+        model_id=model_id,
+        reader_version=reading.reader_version(),
+    )
     # A file is tried again whether or not tonight's sources list it.
     sources = ledger.column(
-        f"SELECT source FROM ({_TO_RETRY}) ANTI JOIN listed USING (source)",
-        listed=listed,
-        **versions,
+        "SELECT source FROM retries SEMI JOIN unlisted USING (source)",
+        retries=retries,
+        unlisted=listed.unlisted,
     )
     found = [{"source": source, "fingerprint": fingerprint_now(source)} for source in sources]
     located = pa.Table.from_pylist(found, schema_of(SourceFile))
-    _give_up_on_missing(ledger, listed, located, may_drop)
-    now = datetime.now(UTC).replace(tzinfo=None)
-    to_read = ledger.select(
+    if retries or listed.news:
+        _give_up_on_missing(ledger, listed.news, located, may_drop)
+    to_read = _to_read(ledger, listed.news, retries, located)
+    ledger.drop(retries)
+    return Plan(to_read, _to_rescore(ledger, to_read, model_id))
+
+
+def _to_read(ledger: Ledger, news: Result, retries: Result, located: pa.Table) -> Result:
+    """`located` has the fingerprints of the `retries` that were not listed."""
+    return ledger.select(
         f"""
-        WITH tonight AS (FROM listed UNION ALL FROM located WHERE fingerprint != '{MISSING}')
+        WITH tonight AS (
+            FROM news
+            UNION ALL BY NAME FROM located WHERE fingerprint != '{MISSING}'
+            UNION ALL BY NAME
+            FROM retries ANTI JOIN news USING (source) ANTI JOIN located USING (source)
+        )
         SELECT files.* REPLACE (
             tonight.source AS source,
             tonight.fingerprint AS fingerprint,
@@ -192,8 +175,8 @@ def make_plan(
             $now AS tried,
             coalesce(status, 'deferred') AS status,
             coalesce(listed_star, nullif(tonight.star, '')) AS listed_star,
-            coalesce(listed_ra, {_LISTED_RA}) AS listed_ra,
-            coalesce(listed_dec, {_LISTED_DEC}) AS listed_dec,
+            coalesce(listed_ra, {LISTED_RA}) AS listed_ra,
+            coalesce(listed_dec, {LISTED_DEC}) AS listed_dec,
             CASE WHEN content IS NULL THEN [] ELSE forgotten END AS forgotten,
             coalesce(header_unknown, false) AS header_unknown,
             false AS removed
@@ -203,43 +186,55 @@ def make_plan(
         FROM tonight LEFT JOIN files ON files.source = tonight.source
         WHERE files.source IS NULL
             OR tonight.fingerprint NOT IN (files.fingerprint, '{MISSING}')
-            OR tonight.source IN (SELECT source {_TO_RETRY})
+            OR tonight.source IN (SELECT source FROM retries)
                 AND (tonight.fingerprint != '{MISSING}' OR content IS NULL AND status != 'rejected')
         -- Files that keep failing go last, in a new order each night, so that they hide no others.
         ORDER BY throttled, if(files.status = 'failed', random(), -1), tonight.source
         """,
-        listed=listed,
+        news=news,
+        retries=retries,
         located=located,
-        now=now,
+        now=datetime.now(UTC).replace(tzinfo=None),
         throttled=[archive.prefix for archive in ARCHIVES if archive.throttled],
-        **versions,
     )
-    to_rescore = ledger.select(
+
+
+def _to_rescore(ledger: Ledger, to_read: Result, model_id: str | None) -> Result:
+    """The spectra are chosen by a few columns, so that only the chosen are read whole."""
+    chosen = ledger.select(
         f"""
-        SELECT spectra.*, coalesce(scores.status, 'failed') != 'failed' AS judged FROM spectra
+        SELECT content, member, coalesce(scores.status, 'failed') != 'failed' AS judged FROM spectra
         LEFT JOIN (FROM scores WHERE model_id = $model_id) AS scores USING (content, member)
-        WHERE $model_id IS NOT NULL AND array_name IS NOT NULL AND content IN ({IN_USE}) AND CASE
-            WHEN scores.cause = '{DAMAGED_IN_STORE}' THEN NOT EXISTS (
-                FROM to_read WHERE to_read.content = spectra.content AND to_read.status = 'read'
+        WHERE $model_id IS NOT NULL AND array_name IS NOT NULL AND CASE
+            WHEN scores.cause = '{DAMAGED_IN_STORE}' THEN content NOT IN (
+                SELECT content FROM to_read WHERE status = 'read' AND content IS NOT NULL
             )
             ELSE NOT judged OR rv_kms IS NOT NULL AND rv_error_kms IS NULL AND NOT written_off
         END
-        ORDER BY array_name, array_row
         """,
         to_read=to_read,
         model_id=model_id,
     )
-    return Plan(to_read, to_rescore)
+    to_rescore = ledger.select(
+        f"""
+        SELECT spectra.*, judged FROM spectra
+        JOIN (FROM chosen WHERE content IN ({IN_USE})) USING (content, member)
+        ORDER BY array_name, array_row
+        """,
+        chosen=chosen,
+    )
+    ledger.drop(chosen)
+    return to_rescore
 
 
 def _give_up_on_missing(
-    ledger: LedgerWriter, listed: Result, located: pa.Table, may_drop: bool
+    ledger: LedgerWriter, news: Result, located: pa.Table, may_drop: bool
 ) -> None:
     """Stop trying the files that have gone. One that has a content keeps its row."""
     ledger.update(
         "files",
         f"""
-        WITH missing AS (FROM (FROM listed UNION ALL FROM located) WHERE fingerprint = '{MISSING}'),
+        WITH missing AS (FROM (FROM news UNION ALL FROM located) WHERE fingerprint = '{MISSING}'),
         waiting AS (
             FROM files SEMI JOIN missing USING (source) WHERE status IN ('deferred', 'failed')
         )
@@ -251,7 +246,7 @@ def _give_up_on_missing(
         SELECT * REPLACE (true AS removed)
         FROM waiting SEMI JOIN located USING (source) WHERE content IS NULL AND $may_drop
         """,
-        listed=listed,
+        news=news,
         located=located,
         may_drop=may_drop,
     )

@@ -3,6 +3,7 @@ from datetime import datetime
 import pyarrow as pa
 import pytest
 
+from survey_scorer.columns import to_table
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.rows import FileRow
 from survey_scorer.runs.agenda import Agenda
@@ -12,7 +13,7 @@ NOW = datetime(2026, 1, 1)
 
 
 def to_read(sources):
-    return ToRead([FileRow(source, "", NOW.date(), NOW, NOW) for source in sources])
+    return ToRead(to_table(FileRow, [FileRow(name, "", NOW.date(), NOW, NOW) for name in sources]))
 
 
 def to_score(names):

@@ -2,7 +2,8 @@ from itertools import product
 
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.results.rows import DAMAGED_IN_STORE, ScoreRow, SpectrumRow
-from survey_scorer.runs.plan import BATCH_SIZE, DOWNLOAD_BATCH_SIZE, hold_listing, make_plan
+from survey_scorer.runs.listed import compare_listing, hold_listing
+from survey_scorer.runs.plan import BATCH_SIZE, DOWNLOAD_BATCH_SIZE, make_plan
 from survey_scorer.spectra.exposure import Observation
 from tests.ledgers import LONG_AGO, file_row, writing
 
@@ -22,6 +23,10 @@ STATES = {
 }
 NEVER_READ = (None, "deferred", "failed")
 TO_RETRY = ("damaged in the store", "scored, then unreadable", "rejected by an earlier reader")
+
+
+def listed(ledger, files):
+    return compare_listing(ledger, hold_listing(ledger, files))
 
 
 def expected_steps(state, tonight):
@@ -52,7 +57,7 @@ def test_each_file_gets_exactly_the_steps_that_its_history_calls_for(out):
         ledger.commit()
         before = set(ledger.column("SELECT source FROM files"))
         listing = [SourceFile(name, now) for name, (_, now) in named.items() if now]
-        plan = make_plan(ledger, hold_listing(ledger, listing), "new")
+        plan = make_plan(ledger, listed(ledger, listing), "new")
         to_read = [row for page in plan.to_read.pages() for row in page.to_pylist()]
         steps = {
             "read": {row["source"] for row in to_read},
@@ -70,14 +75,14 @@ def test_nothing_is_dropped_on_a_night_when_a_source_is_unreachable(out):
     with writing(out) as ledger:
         ledger.add("files", [file_row("/no/such/file.fits", status="failed")])
         ledger.commit()
-        make_plan(ledger, hold_listing(ledger, []), "new", may_drop=False)
+        make_plan(ledger, listed(ledger, []), "new", may_drop=False)
         assert len(ledger.query("FROM files")) == 1
 
 
 def test_batches_are_bounded_and_every_worker_gets_some(out):
     def sizes(prefix, files, workers, size=60_000):
         listing = [SourceFile(f"{prefix}{number}", f"{size}:1") for number in range(files)]
-        plan = make_plan(ledger, hold_listing(ledger, listing), "new")
+        plan = make_plan(ledger, listed(ledger, listing), "new")
         return list(map(len, plan.batches(workers=workers)))
 
     with writing(out) as ledger:
