@@ -1,6 +1,6 @@
 """`scores.parquet`: the ledger's three tables joined, as one model sees them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -128,7 +128,7 @@ CATALOGUE = f"""
 """
 
 
-def score_pages(ledger: Ledger, bundle: Bundle) -> Iterator[pa.Table]:
+def score_pages(ledger: Ledger, bundle: Bundle) -> Generator[pa.Table, None, None]:
     """The table of scores that a model gives, a page at a time, in order of source and member."""
     columns = ", ".join(f'"{name}"' for name in SCORES_SCHEMA.names)
     pages = ledger.stream(
@@ -145,7 +145,8 @@ def score_pages(ledger: Ledger, bundle: Bundle) -> Iterator[pa.Table]:
         model_id=bundle.model_id,
         unranked=list(UNRANKED_CLASSES),
     )
-    return (_flag_sunlight(page.cast(SCORES_SCHEMA)) for page in pages)
+    for page in pages:
+        yield _flag_sunlight(page.cast(SCORES_SCHEMA))
 
 
 def scores_table(ledger: Ledger, bundle: Bundle) -> pa.Table:

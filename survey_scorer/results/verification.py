@@ -1,7 +1,9 @@
 """Checking an output folder: the tables against the ledger, and the store against both."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +18,7 @@ from survey_scorer.model import half
 from survey_scorer.model.bundle import Bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.model.verdict import Verdict
-from survey_scorer.results.catalogue import scores_table
+from survey_scorer.results.catalogue import SCORES_SCHEMA, score_pages
 from survey_scorer.results.head import IncompleteLedgerError
 from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.lock import locked
@@ -101,21 +103,33 @@ def verify(
 def _check_tables(ledger: Ledger, result: Verification) -> Bundle | None:
     """Gives the bundle of the published scores, if it and they can be read."""
     output = ledger.output
+    if missing := [name for name in (SCORES, CANDIDATES) if not output.exists(name)]:
+        result.problems.append(f"{output} has no {missing[0]}")
+        return None
     try:
-        scores, candidates = read_published(output, SCORES), read_published(output, CANDIDATES)
-        bundle = output.load_bundle(provenance(scores).get("model_id", "unnamed"))
+        scores, candidates = (provenance(output.read_schema(name)) for name in (SCORES, CANDIDATES))
+        bundle = output.load_bundle(scores.get("model_id", "unnamed"))
+        same = _same_scores(ledger, bundle, scores.get("format_version"))
+        for _ in output.read_pages(CANDIDATES):  # each page is checked against its checksum
+            pass
     except SurveyScorerError as error:
         result.problems.append(str(error))
         return None
-    published, expected = scores, scores_table(ledger, bundle)
-    if provenance(scores)["format_version"] < FORMAT_VERSION:
-        # Migration rewords some of the rows that have no score, and lets copies share theirs.
-        published, expected = (_scored_rows(table) for table in (published, expected))
-    if not published.equals(expected):
+    if not same:
         result.problems.append(f"{SCORES} differs from the ledger: edited, or a run was cut off")
-    if provenance(candidates).get("scores_digest") != provenance(scores).get("scores_digest"):
+    if candidates.get("scores_digest") != scores.get("scores_digest"):
         result.problems.append(f"{CANDIDATES} was not made from these scores: a run was cut off")
     return bundle
+
+
+def _same_scores(ledger: Ledger, bundle: Bundle, format_version: int | None) -> bool:
+    with contextlib.closing(score_pages(ledger, bundle)) as expected:
+        if format_version == FORMAT_VERSION:
+            pairs = zip_longest(ledger.output.read_pages(SCORES), expected)
+            return all(published == page for published, page in pairs)
+        # Migration rewords some of the rows that have no score, and lets copies share theirs.
+        whole = pa.concat_tables([SCORES_SCHEMA.empty_table(), *expected])
+        return _scored_rows(read_published(ledger.output, SCORES)).equals(_scored_rows(whole))
 
 
 def _scored_rows(table: pa.Table) -> pa.Table:
@@ -135,15 +149,12 @@ def _check_store(
     model_id = last_published(ledger.output).get("model_id", "")
     stored = ledger.select(
         """
-        WITH shown AS (
-            SELECT content, list(source ORDER BY source) AS sources FROM files GROUP BY content
-        ),
-        chosen AS (
-            FROM scores SEMI JOIN shown USING (content)
+        WITH chosen AS (
+            FROM scores SEMI JOIN files USING (content)
             WHERE model_id = $model_id AND status = 'scored' ORDER BY random() LIMIT $sample
         )
-        SELECT spectra.*, sources, score, votes, provider
-        FROM spectra JOIN shown USING (content) LEFT JOIN chosen USING (content, member)
+        SELECT spectra.*, score, votes, provider
+        FROM spectra SEMI JOIN files USING (content) LEFT JOIN chosen USING (content, member)
         WHERE array_name IS NOT NULL ORDER BY array_name
         """,
         model_id=model_id,
@@ -152,27 +163,48 @@ def _check_store(
     strays = {(row.content, row.member): row for row in find_strays(ledger, store)}
     if strays:
         result.problems.append(f"{len(strays):,} spectra are not where the ledger has them")
+    lost: list[SpectrumRow] = []
+    wrong: list[SpectrumRow] = []
     for table in stored.groups("array_name"):
         entries = table.to_pylist()
         rows = [from_row(SpectrumRow, entry) for entry in entries]
         rows = [strays.get((row.content, row.member), row) for row in rows]
         for entry, row, spectrum in zip(entries, rows, store.load(rows), strict=True):
-            source = entry["sources"][0]
             if spectrum is None:
-                # With its files gone too, nothing can mend it, and it should not fail every night.
-                gone = all(fingerprint_now(source) == MISSING for source in entry["sources"])
-                marked = replace(row, written_off=gone)
-                result.damaged.append(Damage(source, marked, ScoreRow.damaged(marked, model_id)))
+                lost.append(row)
             elif scorer and entry["score"] is not None:
                 result.rescored += 1
                 if not _agrees(entry, *scorer.judge([spectrum])):
-                    error = FileError("wrong score", "it is not repeated")
-                    result.damaged.append(
-                        Damage(source, row, ScoreRow.unscored(row, model_id, error))
-                    )
+                    wrong.append(row)
         result.spectra += len(rows)
         if progress:
             progress(result.spectra, len(stored))
+    result.damaged = _damage(ledger, model_id, lost=lost, wrong=wrong)
+
+
+def _damage(
+    ledger: Ledger, model_id: str, *, lost: list[SpectrumRow], wrong: list[SpectrumRow]
+) -> list[Damage]:
+    """The damage of the spectra that are `lost` from the store, or whose score is `wrong`."""
+    files = ledger.query(
+        """
+        SELECT content, list(source ORDER BY source) FROM files
+        WHERE content IN (SELECT unnest($contents::VARCHAR[])) GROUP BY content
+        """,
+        contents=[row.content for row in lost + wrong],
+    )
+    sources = dict(zip(*files.to_pydict().values(), strict=True))
+    damaged = []
+    for row in lost:
+        # With its files gone too, nothing can mend it, and it should not fail every night.
+        gone = all(fingerprint_now(source) == MISSING for source in sources[row.content])
+        marked = replace(row, written_off=gone)
+        damaged.append(Damage(sources[row.content][0], marked, ScoreRow.damaged(marked, model_id)))
+    error = FileError("wrong score", "it is not repeated")
+    for row in wrong:
+        score = ScoreRow.unscored(row, model_id, error)
+        damaged.append(Damage(sources[row.content][0], row, score))
+    return damaged
 
 
 def _agrees(kept: dict, verdict: object) -> bool:

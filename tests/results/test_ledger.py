@@ -7,6 +7,7 @@ import xxhash
 
 from survey_scorer.errors import UsageError
 from survey_scorer.results import ledger as ledger_module
+from survey_scorer.results import writing as writing_module
 from survey_scorer.results.opening import read_ledger
 from survey_scorer.results.output import Output, to_parquet
 from survey_scorer.results.rows import SpectrumRow, content_id
@@ -40,6 +41,24 @@ def test_the_last_row_of_a_key_counts_before_and_after_a_merge(out):
         assert 0 < len(ledger.head.tables["files"].recent) < MOST_RECENT_PARTS
     with writing(out):
         assert len(list((out / "ledger/files").iterdir())) <= MOST_RECENT_PARTS
+
+
+def test_a_merge_rewrites_only_the_parts_that_are_small_or_overruled(out, monkeypatch):
+    monkeypatch.setattr(writing_module, "PART_ROWS", 8)
+    monkeypatch.setattr(writing_module, "PAGE_ROWS", 8)
+    with writing(out) as ledger:
+        for part in range(MOST_RECENT_PARTS):
+            ledger.add("files", [file_row(f"/{part}/{row}") for row in range(5)])
+            ledger.commit()
+        large = list(ledger.head.tables["files"].recent)
+        ledger.add("files", [file_row("/0/0", fingerprint="new"), file_row("/1/0", removed=True)])
+        ledger.commit()
+        before = fingerprints(out)
+        ledger.merge()
+        *kept, _ = ledger.head.tables["files"].merged
+    assert kept == large[2:]
+    assert fingerprints(out) == before
+    assert (len(before), before["/0/0"]) == (5 * MOST_RECENT_PARTS - 1, "new")
 
 
 def test_rows_count_only_once_they_are_committed(out):

@@ -1,0 +1,34 @@
+import os
+
+from survey_scorer.results.output import CANDIDATES, SCORES, VELOCITIES
+from tests.outputs import read
+
+
+def dates(out):
+    return [(out / name).stat().st_mtime_ns for name in (SCORES, CANDIDATES, VELOCITIES)]
+
+
+def test_a_night_leaves_the_tables_alone_unless_they_would_differ(nightly, archive, out, tmp_path):
+    (archive / "empty.fits").touch()
+    os.utime(archive / "empty.fits", (0, 0))
+    stars = tmp_path / "stars.csv"
+    stars.write_text("star,vmag\nHD 1000,7.5\n")
+    first = nightly(stars=stars)
+    published = dates(out)
+    idle = nightly()
+    assert dates(out) == published
+    assert (idle.counts, idle.reasons, idle.stars) == (first.counts, first.reasons, 4)
+    assert idle.reasons == {"rejected": {"empty": 1}}
+
+    stars.write_text("star,vmag\nHD 1000,8.5\n")
+    nightly()
+    assert list(read(out, CANDIDATES)["vmag"].dropna()) == [8.5]
+
+    for name in SCORES, CANDIDATES, VELOCITIES:
+        sound = (out / name).read_bytes()
+        (out / name).write_bytes(sound[:10] + bytes([sound[10] ^ 1]) + sound[11:])
+        nightly()
+        assert (out / name).read_bytes() == sound
+
+    nightly(stars="none")
+    assert read(out, CANDIDATES)["vmag"].isna().all()
