@@ -44,7 +44,11 @@ class Evaluation:
                 "that the table gives under another name, or under none, counts as a new star."
             )
         if flagged := metrics["flagged_spectra"]:
-            lines.append(f"{flagged:,} spectra have quality flags, and are tested like the rest.")
+            lines.append(
+                f"Left out {flagged:,} spectra that take no rank in a run because of their quality "
+                f"flags, and with them {metrics['unranked_stars']:,} stars, "
+                f"{metrics['unranked_hosts']:,} of them hosts."
+            )
         lines += summary_lines(metrics)
         if "feh" not in metrics["test"]["controls"]:
             lines.append("To compare with [Fe/H] alone, give `feh` for stars of both classes.")
@@ -72,6 +76,8 @@ def evaluate(
     """Score a label table's spectra as `run` would, with a bundle or else the starter.
 
     Stars that the bundle was trained on are left out, under any name and even on a doubtful match.
+    So are spectra with a quality flag, which take no rank in a run. Many are of stars that are easy
+    to call non-hosts, such as M dwarfs, and would flatter the model.
     The run is kept under the folder `work`, if one is given, and a later call reads no file again.
     """
     bundle, table = load_bundle(model), read_labels(labels, spectra)
@@ -112,7 +118,11 @@ def evaluate_scores(
     n_seen = sample.rows["group"][seen].nunique()
     if not keep_training_stars:
         sample = sample.without(pd.Series("its star was trained on", seen.index[seen]))
+    flags = scores["quality_flags"][sample.rows.index].map(", ".join).astype("string")
+    flagged = sample.rows[flags != ""]
+    sample = sample.without("flagged: " + flags[flagged.index])
     rows = sample.rows
+    unranked = flagged[~flagged["group"].isin(rows["group"])].drop_duplicates("group")
     try:
         check_enough(rows, 1)
     except UsageError as error:
@@ -144,7 +154,9 @@ def evaluate_scores(
         "seed": seed,
         "training_stars": n_seen,
         "unplaced_training_stars": int(trained["ra"].isna().sum()),
-        "flagged_spectra": int((used["quality_flags"].map(len) > 0).sum()),
+        "flagged_spectra": len(flagged),
+        "unranked_stars": len(unranked),
+        "unranked_hosts": int(unranked["host"].sum()),
         "test": test,
         "parameters": {
             name: {

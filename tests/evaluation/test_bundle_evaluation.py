@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -73,6 +74,20 @@ def test_a_model_of_metallicity_is_tested_on_it_too_and_has_no_threshold(folder)
     assert result.metrics["parameters"] == {"feh": pytest.approx(expected, abs=1e-6)}
     assert "accuracy" not in result.metrics["test"]
     assert "over 9 stars" in result.summary()[-1]
+
+
+def test_spectra_that_take_no_rank_are_left_out_and_counted(folder):
+    """Three non-hosts are flagged and score low, which would hide that the rest are reversed."""
+    labels = read_labels(folder / "labels.csv")[:9]
+    manifest = Manifest(
+        name="any", meaning="", trained_on="real", preprocessing="default", voters=(0,)
+    )
+    flags = [["out_of_domain"]] * 3 + [[]] * 6
+    scores = pd.DataFrame({"score": np.repeat([0.1, 0.9, 0.5], 3), "quality_flags": flags})
+    result = evaluate_scores(Bundle("any", manifest, {}), labels, scores)
+    assert (result.metrics["test"]["n_stars"], result.metrics["test"]["roc_auc"]) == (6, 0)
+    assert "Left out 3 spectra that take no rank" in "".join(result.summary())
+    assert "3 stars, 0 of them hosts" in "".join(result.summary())
 
 
 def test_the_command_needs_no_training_extra(folder, depth_model):
