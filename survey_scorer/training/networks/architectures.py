@@ -16,9 +16,12 @@ from survey_scorer.training.designs import (
     PretrainedVoter,
 )
 from survey_scorer.training.networks.abstaining import Inspect, Pool
+from survey_scorer.training.networks.fast_layers import FusedNormalisation, TableDropout
 from survey_scorer.training.networks.targets import Targets
 
 KERNEL = 5  # section 5.2.2
+#: Keras's 0.99 needs a thousand steps to settle, which is more than a small set gives.
+MOMENTUM = 0.9
 ENCODER_BLOCKS = 4
 POOLS_PER_TARGET = 3
 KEPT_BLOCKS = 3  # section 5.2.3 drops the fourth block and the latent one
@@ -109,16 +112,27 @@ def abstaining_voter(design: BasicVoter, pixels: int, targets: Targets) -> keras
 def _packs(flux: KerasTensor, design: BasicVoter) -> KerasTensor:
     x = layers.Reshape((flux.shape[1], 1))(flux)
     for filters in (design.filters_1, design.filters_2):
-        for _ in range(design.convolutions - 1):
-            x = _convolution(x, filters, design.kernel)
-        if design.compact:
-            # The field of a convolution and its pooling, in one step that does far less work.
-            x = _convolution(x, filters, design.kernel + design.pool - 1, design.pool)
-            x = _dropout(x, design.dropout)
-        else:
-            x = _dropout(_convolution(x, filters, design.kernel), design.dropout)
-            x = layers.MaxPooling1D(design.pool)(x)
+        x = _compact_pack(x, filters, design) if design.compact else _pack(x, filters, design)
     return _flatten(x)
+
+
+def _pack(x: KerasTensor, filters: int, design: BasicVoter) -> KerasTensor:
+    """Convolutions, dropout and pooling, as in section 4.1.1."""
+    for done in range(design.convolutions):
+        convolution = layers.Conv1D(filters, design.kernel, padding="same", use_bias=False)
+        x = FusedNormalisation(momentum=MOMENTUM)(convolution(layers.ReLU()(x) if done else x))
+    if design.dropout:
+        x = TableDropout(design.dropout)(x)
+    # The last ReLU gives the same after the pooling as before it, and has less to do there.
+    return layers.ReLU()(layers.MaxPooling1D(design.pool)(x))
+
+
+def _compact_pack(x: KerasTensor, filters: int, design: BasicVoter) -> KerasTensor:
+    for _ in range(design.convolutions - 1):
+        x = _convolution(x, filters, design.kernel)
+    # The field of a convolution and its pooling, in one step that does far less work.
+    x = _convolution(x, filters, design.kernel + design.pool - 1, design.pool)
+    return _dropout(x, design.dropout)
 
 
 def _dense_layers(x: KerasTensor, design: BasicVoter) -> KerasTensor:
@@ -237,8 +251,7 @@ def _residual(x: KerasTensor, filters: int, stride: int, penalty: Any) -> KerasT
 
 
 def _normalise(x: KerasTensor) -> KerasTensor:
-    # Keras's momentum of 0.99 needs a thousand steps to settle, more than a small set gives.
-    return layers.BatchNormalization(momentum=0.9)(x)
+    return layers.BatchNormalization(momentum=MOMENTUM)(x)
 
 
 def _dropout(x: KerasTensor, rate: float) -> KerasTensor:

@@ -4,6 +4,7 @@ import pytest
 
 from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
 from survey_scorer.training.networks import architectures as networks
+from survey_scorer.training.networks.fast_layers import TableDropout
 
 
 def layers_of(network, kind):
@@ -20,7 +21,7 @@ def test_each_of_the_eight_hyperparameters_shapes_the_plain_voter():
     assert kernels == [(7, 1, 3), (7, 3, 3), (7, 3, 6), (7, 6, 6)]
     dense = [layer.kernel.shape for layer in layers_of(voter, keras.layers.Dense)]
     assert dense == [(1000 // 25 * 6, 40), (40, 20), (20, 10), (10, 1)]
-    assert [layer.rate for layer in layers_of(voter, keras.layers.Dropout)] == [0.25, 0.25]
+    assert [layer.rate for layer in layers_of(voter, TableDropout)] == [0.25, 0.25]
 
 
 def test_the_papers_autoencoder_has_its_latent_shape_and_gives_back_a_whole_bin():
