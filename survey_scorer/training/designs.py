@@ -37,6 +37,9 @@ class Design(Settings):
     """Values to try for any of the other settings."""
     candidates: PositiveInt = 10
     """How many combinations of them the search draws."""
+    search_share: float = Field(default=1.0, gt=0, le=1)
+    """Under 1, the search drops the worse half of its candidates again and again, so that it takes
+    at most this share of the epochs that fitting each to its end would."""
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
@@ -47,6 +50,11 @@ class Design(Settings):
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
+
+    @property
+    def fewest_epochs(self) -> int:
+        """How soon a fit can end."""
+        return min(self.patience + 1, self.epochs) if self.patience else self.epochs
 
     def rate_at(self, epoch: int) -> float:
         """The learning rate in an epoch, counted from 0."""

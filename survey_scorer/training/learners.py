@@ -1,5 +1,7 @@
 """The three things that are trained: an autoencoder, a voter and the meta-learner."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,6 +20,8 @@ from survey_scorer.training.networks.architectures import Blueprint, encoder_bas
 from survey_scorer.training.networks.fitting import (
     Array,
     Augment,
+    Course,
+    DivergedError,
     Examples,
     History,
     Trainer,
@@ -25,7 +29,7 @@ from survey_scorer.training.networks.fitting import (
 )
 from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
-from survey_scorer.training.search import SEARCH_FOLDS, search
+from survey_scorer.training.search import SEARCH_FOLDS, Trial, search
 
 STOPPING_FOLDS = 5  # one of them is set aside to stop on
 
@@ -61,6 +65,13 @@ def _average(values: Any, recipe: Recipe) -> Any:
     return whole.reshape(*values.shape[:-1], -1, recipe.averaging).mean(axis=-1)
 
 
+def augmenter(recipe: Recipe, index: int) -> Augment | None:
+    """What changes the flux of one bin before each epoch, if the recipe asks for that."""
+    preprocessing, settings = recipe.preprocessing, recipe.augmentation
+    wavelength_air = _average(preprocessing.grid.centres[preprocessing.bin_slice(index)], recipe)
+    return (lambda flux, rng: augment(flux, wavelength_air, settings, rng)) if settings else None
+
+
 def train_autoencoder(unlabelled: Unlabelled, recipe: Recipe, seed: int, index: int) -> Fitted:
     """The autoencoder of one bin. Its `weights` are those of the part that voters keep."""
 
@@ -68,15 +79,18 @@ def train_autoencoder(unlabelled: Unlabelled, recipe: Recipe, seed: int, index: 
         flux = read_bin(unlabelled.inputs, rows, recipe, index)
         return Examples(flux, flux, np.ones(len(flux), np.float32))
 
-    def fit(design: Design, *_: Rows) -> tuple[Trainer, History]:
+    def fit(design: Design, course: Course | None = None) -> tuple[Trainer, History]:
         trainer = trainer_for(Blueprint(design, recipe.voter_pixels, Targets()))
-        return trainer, trainer.fit(examples, validation, np.random.default_rng([seed, index]))
+        return trainer, trainer.fit(examples, validation, rng, course=course)
 
+    def begin(design: Design, *_: Rows) -> Trial:
+        return _trial(lambda course: fit(design, course)[0].loss(validation))
+
+    rng = np.random.default_rng([seed, index])
     examples, validation = read(unlabelled.fit), read(unlabelled.validation)
     design = recipe.autoencoder
     if design.search:  # on the validation tenth, as in section 5.3.1
-        folds = [(unlabelled.fit, unlabelled.validation)]
-        design = search(design, lambda d, *_: fit(d)[0].loss(validation), folds, seed)
+        design = search(design, begin, [(unlabelled.fit, unlabelled.validation)], seed)
     trainer, history = fit(design)
     weights = encoder_base(trainer.network).get_weights()
     return Fitted(design.model_dump(), weights, history, np.empty(0, np.float32))
@@ -84,16 +98,12 @@ def train_autoencoder(unlabelled: Unlabelled, recipe: Recipe, seed: int, index: 
 
 def train_voter(job: Job, index: int, base: list[Array] | None = None) -> Fitted:
     """The voter of one bin, on the weights `base` if it is pretrained."""
-    preprocessing, settings = job.recipe.preprocessing, job.recipe.augmentation
-    wavelength_air = _average(
-        preprocessing.grid.centres[preprocessing.bin_slice(index)], job.recipe
-    )
     learner = _Learner(
         job,
         job.voter_blueprint(job.recipe.voter_design),
         job.examples(read_bin(job.inputs, job.rows.index, job.recipe, index)),
         np.random.default_rng([job.seed, index]),
-        (lambda flux, rng: augment(flux, wavelength_air, settings, rng)) if settings else None,
+        augmenter(job.recipe, index),
         base,
     )
     return learner.train(job.splits.folds[0][0] if job.splits.kind == "paper" else ~job.splits.test)
@@ -125,7 +135,7 @@ class _Learner:
         rows = np.arange(len(self.job.rows))[allowed]
         if design.search:
             folds = self._star_folds(rows, SEARCH_FOLDS)
-            design = search(design, self._held_out_loss, folds, int(self.rng.integers(2**31)))
+            design = search(design, self._begin, folds, int(self.rng.integers(2**31)))
         fit = partial(self._fit, design)
         x = self.examples.x
         if splits.kind == "paper":
@@ -145,7 +155,13 @@ class _Learner:
         return Fitted(design.model_dump(), trainer.network.get_weights(), history, outputs)
 
     def _fit(
-        self, design: Design, rows: Rows, watched: Rows | None = None, *, may_stop: bool = False
+        self,
+        design: Design,
+        rows: Rows,
+        watched: Rows | None = None,
+        *,
+        may_stop: bool = False,
+        course: Course | None = None,
     ) -> tuple[Trainer, History]:
         if design.patience and not may_stop:
             # Stopping on the rows that the network is then judged by would flatter it.
@@ -153,13 +169,40 @@ class _Learner:
         trainer = trainer_for(replace(self.blueprint, design=design))
         validation = None if watched is None else self.examples[watched]
         history = trainer.fit(
-            self.examples[rows], validation, self.rng, augment=self.augment, base=self.base
+            self.examples[rows],
+            validation,
+            self.rng,
+            augment=self.augment,
+            base=self.base,
+            course=course,
         )
         return trainer, history
 
-    def _held_out_loss(self, design: Design, rows: Rows, held: Rows) -> float:
-        return self._fit(design, rows)[0].loss(self.examples[held])
+    def _begin(self, design: Design, rows: Rows, held: Rows) -> Trial:
+        return _trial(
+            lambda course: self._fit(design, rows, course=course)[0].loss(self.examples[held])
+        )
 
     def _star_folds(self, rows: Rows, count: int) -> list[tuple[Rows, Rows]]:
         folds = star_folds(self.job.rows.iloc[rows], count, self.job.seed)
         return [(rows[fitted], rows[held]) for fitted, held in folds]
+
+
+def _trial(held_out_loss: Callable[[Course], float]) -> Trial:
+    """A fit for the search to carry on. Once it has ended or diverged, its loss stands."""
+    course: Course | None = Course()
+    loss = math.nan
+
+    def carry_on(until: int | None) -> float:
+        nonlocal course, loss
+        if course:
+            course.until = until
+            try:
+                loss = held_out_loss(course)
+            except DivergedError:
+                loss = math.nan
+            if not course.paused:
+                course = None  # which frees its best weights
+        return loss
+
+    return carry_on

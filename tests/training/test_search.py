@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, RandomizedSearchCV
 
 from survey_scorer.training.designs import MetaLearner
-from survey_scorer.training.search import search
+from survey_scorer.training.search import rounds, search
 
 FOLDS = list(KFold(3).split(range(30)))
 
@@ -21,7 +21,8 @@ def test_the_candidates_and_the_winner_are_those_of_scikit_learns_search(seed):
 
     def loss(design, fitted, held_out):
         tried.append(design.l2)
-        return -Ridge(design.l2).fit(x[fitted], y[fitted]).score(x[held_out], y[held_out])
+        ridge = Ridge(design.l2).fit(x[fitted], y[fitted])
+        return lambda epochs: -ridge.score(x[held_out], y[held_out])
 
     winner = search(MetaLearner(search={"l2": penalties}, candidates=5), loss, FOLDS, seed)
     expected = RandomizedSearchCV(
@@ -46,7 +47,41 @@ def test_a_candidate_that_diverges_loses_and_the_first_of_equals_wins(losses, be
 
     def loss(design, *_):
         tried.append(design)
-        return next(remaining)
+        return lambda epochs: next(remaining)
 
     winner = search(MetaLearner(search={"l2": (0.1, 0.2, 0.3)}), loss, FOLDS, seed=0)
     assert winner == tried[best * len(FOLDS)]
+
+
+def searching(candidates, **settings):
+    return MetaLearner(search={"l2": tuple(range(candidates))}, candidates=candidates, **settings)
+
+
+def test_halving_drops_the_worse_half_and_lets_a_slow_starter_among_the_rest_win():
+    design = searching(8, epochs=1000, patience=50, search_share=0.2)
+    reached = {}
+
+    def begin(candidate, *_):
+        def trial(epochs):
+            reached[candidate.l2] = epochs
+            return -1 if candidate.l2 == 1 and epochs > 10 else candidate.l2
+
+        return trial
+
+    assert search(design, begin, FOLDS, seed=0).l2 == 1
+    first, second, last = (epochs for _, epochs in rounds(design))
+    assert [reached[n] for n in range(8)] == [last] * 2 + [second] * 2 + [first] * 4
+
+
+@pytest.mark.parametrize("candidates", [2, 3, 4, 10, 50])
+@pytest.mark.parametrize("patience", [20, 50, 150])
+def test_halving_takes_nearly_all_of_its_share_of_the_shortest_full_search(candidates, patience):
+    design = searching(candidates, epochs=1000, patience=patience, search_share=0.2)
+    counts, ends = np.transpose(rounds(design))
+    share = counts @ np.diff(ends, prepend=0) / (candidates * (patience + 1))
+    assert 0.18 < share <= 0.2
+    assert (counts[0], counts[-1]) == (candidates, 2)
+
+
+def test_halving_fits_no_lone_candidate():
+    assert search(searching(1, search_share=0.2), lambda *_: pytest.fail, FOLDS, seed=0).l2 == 0

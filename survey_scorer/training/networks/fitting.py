@@ -5,9 +5,8 @@ it for each, as `keras.Model.fit` does, would take longer than the fitting, so a
 once and starts its weights afresh.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from threading import get_ident
 from typing import Any
@@ -22,6 +21,9 @@ from survey_scorer.training.designs import Autoencoder
 from survey_scorer.training.networks.abstaining import Inspect
 from survey_scorer.training.networks.architectures import Blueprint, Standardise, encoder_base
 
+# A trainer traces once, but TensorFlow counts the traces of all trainers together and warns.
+tf.get_logger().addFilter(lambda record: "tf.function retracing" not in record.getMessage())
+
 Array = NDArray[np.float32]
 History = dict[str, list[float]]
 Augment = Callable[[Array, np.random.Generator], Array]
@@ -35,6 +37,23 @@ class Examples:
 
     def __getitem__(self, rows: NDArray[Any]) -> "Examples":
         return Examples(self.x[rows], self.truth[rows], self.weight[rows])
+
+
+class DivergedError(SurveyScorerError):
+    """A fit's loss is no longer a number."""
+
+
+@dataclass
+class Course:
+    """How far a fit has come, so that it can be paused while its trainer does other fits."""
+
+    until: int | None = None
+    """The fit pauses once it has had this many epochs."""
+    history: History = field(default_factory=dict)
+    best: list[Array] | None = None
+    """With `patience`, the weights of the best epoch so far."""
+    paused: list[Array] | None = None
+    """Every variable of the network and of its optimizer, or None unless it is paused."""
 
 
 class Trainer:
@@ -72,35 +91,46 @@ class Trainer:
         *,
         augment: Augment | None = None,
         base: list[Array] | None = None,
+        course: Course | None = None,
     ) -> History:
-        """Fit from new weights. Without `patience`, `validation` is only watched."""
-        design = self.design
-        self._restart(examples, rng, base)
-        history: History = defaultdict(list)
-        weight, best = examples.weight / examples.weight.mean(), None
+        """Fit from new weights, or from where `course` paused.
+
+        Without `patience`, `validation` is only watched.
+        """
+        design, course = self.design, course or Course()
+        if course.paused:
+            for (variable, _), value in zip(self._start, course.paused, strict=True):
+                variable.assign(value)
+        else:
+            self._restart(examples, rng, base)
+        history, course.paused = course.history, None
+        weight = examples.weight / examples.weight.mean()
         # An autoencoder's input is its truth, and large, so one tensor serves as both.
         truth = tf.constant(examples.truth)
         plain = truth if examples.x is examples.truth else tf.constant(examples.x)
-        for epoch in range(design.epochs):
+        for epoch in range(len(history.setdefault("loss", [])), design.epochs):
+            if epoch == course.until:
+                course.paused = [variable.numpy() for variable, _ in self._start]
+                break
             self._optimizer.learning_rate = design.rate_at(epoch)
             x = augment(examples.x, rng) if augment else plain
             order = rng.permutation(len(weight)).astype(np.int32)
             loss = float(self._traced_epoch(x, truth, weight, order))
             if not np.isfinite(loss):
-                raise SurveyScorerError(f"the loss is {loss} in epoch {epoch}; lower learning_rate")
+                raise DivergedError(f"the loss is {loss} in epoch {epoch}; lower learning_rate")
             history["loss"].append(loss)
             if validation is None:
                 continue
-            history["val_loss"].append(self.loss(validation))
+            history.setdefault("val_loss", []).append(self.loss(validation))
             if design.patience:
                 stale = epoch - int(np.argmin(history["val_loss"]))
                 if stale == 0:
-                    best = self.network.get_weights()
+                    course.best = self.network.get_weights()
                 if stale >= design.patience:
                     break
-        if best:
-            self.network.set_weights(best)
-        return dict(history)
+        if course.best:
+            self.network.set_weights(course.best)
+        return history
 
     def predict(self, x: Array) -> Array:
         parts = np.array_split(x, -(-len(x) // self.design.batch_part))

@@ -4,7 +4,7 @@ import pytest
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
 from survey_scorer.training.networks.architectures import Blueprint, encoder_base
-from survey_scorer.training.networks.fitting import Examples, trainer_for
+from survey_scorer.training.networks.fitting import Course, Examples, trainer_for
 from survey_scorer.training.networks.targets import Targets
 
 
@@ -26,6 +26,18 @@ def test_a_fit_depends_on_its_seed_and_not_on_the_fits_before_it():
     other = fit(design, noise(), seed=1)[0].predict(noise().x)
     assert np.array_equal(first, fit(design, noise())[0].predict(noise().x))
     assert not np.allclose(first, other)
+
+
+def test_a_fit_that_pauses_for_another_ends_as_if_it_had_not():
+    design = BasicVoter(compact=False, dropout=0.3, epochs=6, patience=3)
+    trainer, history = fit(design, noise(), noise(seed=1))
+    expected = trainer.predict(noise().x)
+    course, rng = Course(until=2), np.random.default_rng(0)
+    assert len(trainer.fit(noise(), noise(seed=1), rng, course=course)["loss"]) == 2
+    fit(design, noise(seed=2), noise(), seed=2)
+    course.until = None
+    assert trainer.fit(noise(), noise(seed=1), rng, course=course) == history
+    assert np.array_equal(trainer.predict(noise().x), expected)
 
 
 def test_a_batch_taken_in_parts_gives_the_step_of_the_whole():
