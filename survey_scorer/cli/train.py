@@ -18,6 +18,10 @@ def train(
     labels: Annotated[
         str | None, Option(metavar="TABLE", help="Spectra, by `path`, with `star` and `host`.")
     ] = None,
+    planets: Annotated[
+        list[str] | None,
+        Option(metavar="TABLE", help="Renew the labels from known planets. Repeatable."),
+    ] = None,
     ensemble: Annotated[
         Literal["basic", "pretrained"] | None, Option(help="By default basic, or the recipe's.")
     ] = None,
@@ -69,8 +73,8 @@ def train(
 
         trained = training.train(
             labels, out, recipe=recipe, ensemble=ensemble, split=split, unlabelled=unlabelled,
-            spectra=spectra, seed=seed, repeats=repeats, store=store, workers=workers,
-            scheduler=scheduler, progress=progress,
+            planets=planets, spectra=spectra, seed=seed, repeats=repeats, store=store,
+            workers=workers, scheduler=scheduler, progress=progress,
         )  # fmt: skip
     manifest = trained.bundle.manifest
     responsive = len(manifest.voters) if manifest.has_skill else 0

@@ -90,6 +90,14 @@ class OccurrenceLaw(Settings):
             return np.hypot(own_error, self.feh_error / np.sqrt(voting))
 
 
+class Shortfall(Settings):
+    """A model's ROC AUC and that of [Fe/H] alone, on the same held-out stars."""
+
+    roc_auc: float
+    feh_roc_auc: float
+    stars: int
+
+
 class TrainingStar(Settings):
     name: str
     ra: float | None = None
@@ -117,6 +125,8 @@ class Manifest(Settings):
     score: Annotated[Calibration | OccurrenceLaw, Field(discriminator="kind")] = Calibration()
     has_skill: bool = True
     """False when no voter responded in training."""
+    shortfall: Shortfall | None = None
+    """Given when the model ranked held-out stars measurably worse than [Fe/H] alone."""
     threshold: float | None = None
     """The score at which precision equals recall."""
     base_rate: float | None = None
@@ -148,4 +158,10 @@ class Manifest(Settings):
             caveats.append("Its weights are untrained: its scores mean nothing.")
         if not self.has_skill:
             caveats.append("No voter responded in training: this model has no skill.")
+        if short := self.shortfall:
+            caveats.append(
+                f"This model ranked {short.stars:,} held-out stars measurably worse than [Fe/H] "
+                f"alone (ROC AUC {short.roc_auc:.2f} against {short.feh_roc_auc:.2f}), so the "
+                "starter is likely to serve you better."
+            )
         return caveats

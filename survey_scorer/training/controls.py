@@ -20,6 +20,7 @@ Rows = NDArray[np.intp]
 FitPredict = Callable[[dict[str, Any], Rows, Rows], Floats]
 """Given settings, fits on some rows and gives the probability of others."""
 
+CANDIDATES = 4
 _TREES = 60
 #: The paper's ranges are not given. `width` is the kernel's, in mean squared distances.
 SEARCH_SPACES: dict[str, dict[str, Any]] = {
@@ -38,7 +39,7 @@ def control_votes(
     splits: Splits,
     *,
     seed: int = 0,
-    candidates: int = 4,
+    candidates: int = CANDIDATES,
 ) -> dict[str, Floats]:
     """Each kind's vote on one bin, for every row, held out just as the networks' votes are.
 
@@ -57,7 +58,7 @@ def stack_controls(
     splits: Splits,
     *,
     seed: int = 0,
-    candidates: int = 4,
+    candidates: int = CANDIDATES,
 ) -> dict[str, Floats]:
     """Each stack's probability for every row, from the `control_votes` of its bins."""
     meta = np.flatnonzero(splits.meta)

@@ -1,18 +1,17 @@
 """Running one Dask task for each bin, and keeping what is finished."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from distributed import Client, KilledWorker, as_completed
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.runs.cluster import GPU, keep_freed_memory
+from survey_scorer.runs.cluster import keep_freed_memory
 from survey_scorer.training.checkpoints import Fitted
+from survey_scorer.training.devices import Devices, import_on_workers
 
 logger = logging.getLogger(__name__)
 
@@ -33,32 +32,36 @@ class BinTasks:
     def run(
         self, stage: str, key: str, train: Callable[..., Fitted], arguments: list[Any]
     ) -> list[Fitted]:
-        """Train each bin that has no checkpoint under `key`, on GPU workers if there are any."""
+        """Train each bin that has no checkpoint under `key`, on the GPUs if any can be used."""
         folder = self.work / f"{stage}-{key}"
         folder.mkdir(parents=True, exist_ok=True)
         paths = [folder / f"{index:02d}.npz" for index in range(len(arguments))]
         wanted = {i: each for i, each in enumerate(arguments) if not paths[i].exists()}
         if kept := len(paths) - len(wanted):
             logger.info("%d of %d %s are trained already", kept, len(paths), stage)
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        resources = {GPU: 1} if any(worker["resources"].get(GPU) for worker in workers) else None
-        for index, fitted in self.each(stage, train, wanted, resources):
+        placement = Devices.of(self.client).placement if wanted else {}
+        for index, fitted in self.each(stage, train, wanted, **placement):
             fitted.save(paths[index])
         return [Fitted.load(path) for path in paths]
+
+    def count_finished(self, stage: str) -> int:
+        """The most bins that have a checkpoint of this stage, under any one key."""
+        folders = self.work.glob(f"{stage}-*")
+        return max((len(list(folder.glob("*[0-9].npz"))) for folder in folders), default=0)
 
     def each(
         self,
         stage: str,
         function: Callable[..., Any],
         arguments: Mapping[int, Any],
-        resources: dict[str, int] | None = None,
+        **placement: Any,
     ) -> Iterator[tuple[int, Any]]:
-        """Each bin and its result, as they finish."""
+        """Each bin and its result, as they finish. `placement` is that of `Devices`."""
         if not arguments:
             return
-        self.client.run(_import, function.__module__)
+        import_on_workers(self.client, function.__module__)
         pending = {
-            self.client.submit(_on_worker, function, *each, resources=resources, pure=False): index
+            self.client.submit(_on_worker, function, *each, pure=False, **placement): index
             for index, each in arguments.items()
         }
         try:
@@ -73,12 +76,6 @@ class BinTasks:
             ) from None
         finally:
             self.client.cancel(list(pending))
-
-
-async def _import(module: str) -> None:
-    """Left to the unpickling of a task, importing TensorFlow would block a worker's event loop,
-    on a busy machine for so long that the scheduler takes the worker for dead."""
-    await asyncio.to_thread(import_module, module)
 
 
 def _on_worker(function: Callable[..., Any], *arguments: Any) -> Any:

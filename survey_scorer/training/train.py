@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,20 +13,24 @@ from distributed import Client
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.evaluation.assessment import Assessment, assess
-from survey_scorer.labels.reading import read_labels
+from survey_scorer.labels.reading import read_labels, read_spectrum_list
 from survey_scorer.labels.sample import settle_labels
 from survey_scorer.labels.splits import make_splits
-from survey_scorer.labels.unlabelled import choose_unlabelled, list_unlabelled
+from survey_scorer.labels.unlabelled import list_unlabelled
 from survey_scorer.locations import local_path
 from survey_scorer.model.bundle import Bundle
-from survey_scorer.model.session import count_gpus
 from survey_scorer.results.lock import locked
 from survey_scorer.results.output import Output
 from survey_scorer.runs.cluster import connect
-from survey_scorer.runs.inputs import prepare_inputs
+from survey_scorer.stars.planets import read_planets
 from survey_scorer.training.bundling.assembly import assemble_bundle
 from survey_scorer.training.comparisons import cross_validated, instrument_control, paper_controls
+from survey_scorer.training.costs import Costing
+from survey_scorer.training.devices import Devices, claim_gpus_for_workers
+from survey_scorer.training.forecast import Forecast
+from survey_scorer.training.gathering import Gatherer
 from survey_scorer.training.learners import Job
+from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks, Progress, no_progress
@@ -50,6 +54,7 @@ def train(
     ensemble: str | None = None,
     split: str | None = None,
     unlabelled: str | Path | None = None,
+    planets: str | Path | Sequence[str | Path] | None = None,
     spectra: str | Path | None = None,
     seed: int = 0,
     repeats: int = 0,
@@ -63,6 +68,7 @@ def train(
 
     The arguments are the options of `survey-scorer train`; `ensemble` and `split` overrule the
     recipe's. Until it ends, work is kept in `out` + `.training`, and the same call resumes it.
+    Unless you give a `client`, TensorFlow in this process is kept off the GPUs from here on.
     """
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe) if recipe else Recipe()
     chosen = {key: value for key, value in {"ensemble": ensemble, "split": split}.items() if value}
@@ -73,56 +79,36 @@ def train(
     if recipe.ensemble == "pretrained":
         unlabelled = unlabelled or recipe.unlabelled
     _check_arguments(recipe, out, unlabelled, seed, bool(workers and scheduler))
-    table = read_labels(labels, spectra)
+    hosts = read_planets(planets) if planets else None
+    table = read_spectrum_list(labels, spectra) if planets else read_labels(labels, spectra)
     divide = partial(
         make_splits, kind=recipe.split, seed=seed, folds=recipe.folds, test_share=recipe.test_share
     )
-    if table["star"].notna().all():  # too few stars is found before a file is read
+    if not planets and table["star"].notna().all():  # too few are found before a file is read
         divide(settle_labels(table).rows)
     others = list_unlabelled(str(unlabelled), spectra) if unlabelled else None
 
-    gpus = 0 if scheduler or client else count_gpus()
+    gpus = 0 if client else claim_gpus_for_workers(warn=not scheduler)
     with (
         _workplace(out) as work,
         connect(workers, scheduler, gpus=gpus, client=client) as client,
     ):
+        tasks, devices = BinTasks(client, work, progress), Devices.of(client)
+        devices.announce()
+        forecast = Forecast.of(_costing(recipe, table, others), tasks, devices, repeats=repeats)
 
-        def prepare(table: pd.DataFrame, matrix: Path, what: str) -> pd.DataFrame:
-            sources, kept = table["source"].tolist(), store or work / "store"
-            shown = partial(progress, what)
-            inputs = prepare_inputs(
-                sources,
-                recipe.preprocessing,
-                matrix,
-                client,
-                members=table.get("member"),
-                expand=table is others,
-                store=kept,
-                progress=shown,
-            )
-            if len(failed := inputs[inputs["status"] == "failed"]):
-                source, reason = failed[["source", "reason"]].iloc[0]
-                raise SurveyScorerError(
-                    f"{len(failed):,} of the {what} could not be read, such as {source} "
-                    f"({reason}). Mend that, or take them off the list, and run again to resume"
-                )
-            return inputs
+        def reading(stage: str, done: int, total: int) -> None:
+            progress(stage, done, total)
+            forecast.watch(stage, done, total)
 
-        matrix = work / "labelled.zarr"
-        inputs = prepare(table, matrix, "labelled spectra")
-        sample = settle_labels(table, inputs)
-        rows, notes = sample.rows, sample.summary()
-        for note in notes:
-            logger.info(note)
-        splits = divide(rows)
-        pretraining = None
-        if others is not None:
-            found = prepare(others, work / "unlabelled.zarr", "unlabelled spectra")
-            pretraining = choose_unlabelled(work / "unlabelled.zarr", others, found, sample, seed)
-            notes.append(pretraining.summary)
-            logger.info(notes[-1])
+        gatherer = Gatherer(recipe.preprocessing, work, store or work / "store", client, reading)
+        sample = gatherer.labelled(table, hosts)
+        splits = divide(sample.rows)
+        sample = gatherer.with_feh(sample)
+        pretraining = None if others is None else gatherer.unlabelled(others, sample, seed)
+        forecast.announce()
 
-        tasks = BinTasks(client, work, progress)
+        rows, matrix = sample.rows, gatherer.matrix
         fit = partial(fit_stack, matrix, rows, tasks=tasks, seed=seed, unlabelled=pretraining)
         stack = fit(splits, recipe)
         controls = instrument_control(rows, splits)
@@ -137,14 +123,20 @@ def train(
             measured = cross_validated(rows, refit, recipe.folds, repeats=repeats, seed=seed)
             assessment.metrics["cross_validation"] = measured
         logger.info("Exporting %d voters to ONNX", len(stack.ensemble.voters))
-        simulated = bool(inputs["simulated"][rows.index].any())
         shutil.rmtree(work / "bundle", ignore_errors=True)
         bundle = assemble_bundle(
             work / "bundle", out.name, stack, recipe, sample, assessment, matrix,
-            simulated=simulated, notes=notes,
+            simulated=gatherer.simulated, notes=gatherer.notes,
         )  # fmt: skip
         (work / "bundle").replace(out)
     return Trained(bundle, assessment)
+
+
+def _costing(recipe: Recipe, table: pd.DataFrame, others: pd.DataFrame | None) -> Costing:
+    """The training as it looks before any file is read. The starter will supply any [Fe/H]."""
+    given = tuple(name for name in recipe.targets if name == "feh" or table[name].nunique() > 1)
+    targets = Targets(parameters=given, errors=recipe.abstain and bool(given))
+    return Costing(recipe, targets, len(table), 0 if others is None else len(others))
 
 
 def _check_arguments(

@@ -35,6 +35,11 @@ def test_the_papers_recipes_have_its_numbers():
     assert timed.pretrained_voter.filters_2 == voter.filters_2
 
 
+def test_the_harps_recipe_is_the_default_design_on_the_papers_lists():
+    lists = {"labels": "eso:list=paper-labelled", "unlabelled": "eso:list=paper-unlabelled"}
+    assert Recipe.load(SHIPPED / "harps.toml") == Recipe(**lists)
+
+
 def test_only_fine_pixels_are_averaged():
     assert Recipe().averaging == 4
     assert Recipe.load(SHIPPED / "quick.toml").averaging == 1

@@ -11,10 +11,9 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.evaluation.metrics import roc_auc
 from survey_scorer.labels.splits import make_splits
 from survey_scorer.model.session import open_session
-from survey_scorer.runs.cluster import GPU, connect
+from survey_scorer.runs.cluster import connect
 from survey_scorer.training import learners
 from survey_scorer.training.bundling.export import export_ensemble
-from survey_scorer.training.checkpoints import Fitted
 from survey_scorer.training.networks.fitting import Trainer
 from survey_scorer.training.networks.targets import Targets
 from survey_scorer.training.recipe import Recipe
@@ -202,6 +201,14 @@ def test_the_search_finds_the_better_setting_and_no_fit_watches_its_own_stars(su
         assert not np.isin(np.concatenate(used), held).any()
 
 
+def test_a_halving_search_resumes_its_fits_and_outlives_one_that_diverges(survey, fits):
+    rates = {"learning_rate": [1e-6, 1e20, 0.1]}
+    settings = {"optimizer": "sgd", "epochs": 20, "patience": 19, "search_share": 0.3}
+    _, meta = meta_learner_of(survey[1], "paper", search=rates, **settings)
+    assert meta.design["learning_rate"] == 0.1
+    assert len(fits) == (3 + 2) * 3 + 1
+
+
 def test_under_the_papers_split_the_meta_learner_has_a_training_set_of_its_own(survey, fits):
     splits, _ = meta_learner_of(survey[1], "paper")
     ((learnt, watched),) = fits
@@ -225,21 +232,6 @@ def test_observing_a_star_again_does_not_make_a_voter_more_responsive():
     again = response_p_values(rows.loc[rows.index.repeat(25)], votes.repeat(25, axis=0))
     np.testing.assert_allclose(again, once)
     assert once[1] < 0.05 < once[0]
-
-
-def test_networks_go_to_the_workers_that_have_a_gpu(tmp_path):
-    def where():
-        from distributed import get_worker
-
-        return Fitted({"gpus": get_worker().state.total_resources.get(GPU, 0)}, [], {}, np.empty(0))
-
-    with threads() as cluster, Client(cluster, set_as_default=False) as client:
-        spec = cluster.new_spec
-        cluster.worker_spec["gpu"] = spec | {"options": spec["options"] | {"resources": {GPU: 1}}}
-        cluster.scale(2)
-        client.wait_for_workers(2)
-        fitted = BinTasks(client, tmp_path).run("voters", "key", where, [()] * 6)
-    assert [each.design["gpus"] for each in fitted] == [1] * 6
 
 
 @pytest.mark.integration

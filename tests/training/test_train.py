@@ -83,6 +83,39 @@ def test_the_bundle_says_what_it_was_trained_on_and_how_it_did(sim, trained):
     assert not (sim / "model.training").exists()
 
 
+def test_a_list_like_the_papers_gets_new_labels_and_the_starter_as_its_control(
+    sim, training, client, tmp_path
+):
+    """The list has no [Fe/H], and calls one host a non-host. The voters learn nothing."""
+    truth = pd.read_csv(sim / "labels.csv")
+    hosts = truth[truth["host"] == 1]
+    listed = truth[["path", "star", "host"]].copy()
+    listed.loc[hosts.index[0], "host"] = 0
+    listed.to_csv(sim / "bare.csv", index=False)
+    planets = pd.DataFrame({"pl_name": hosts["star"] + " b", "hostname": hosts["star"]})
+    planets.assign(pl_bmassj=2, pl_bmassjlim=0).to_csv(tmp_path / "planets.csv", index=False)
+    (tmp_path / "idle.toml").write_text(
+        "controls = false\n" + RECIPE.replace("0.01", "1e-9") + "[meta]\nlearning_rate = 1e-30"
+    )
+    options = {"recipe": tmp_path / "idle.toml", "planets": tmp_path / "planets.csv"}
+    trained = training(tmp_path / "model", sim / "bare.csv", **options)
+    record = run(sim / truth["path"][0], tmp_path / "out", model=tmp_path / "model", client=client)
+
+    rows, manifest = trained.assessment.rows, trained.bundle.manifest
+    assert rows["host"].tolist() == truth["host"].astype(bool).tolist()
+    assert np.corrcoef(rows["feh"], truth["feh"])[0, 1] > 0.9
+    assert manifest.parameters == ("feh",)
+    assert manifest.shortfall.feh_roc_auc > 0.9 > manifest.shortfall.roc_auc
+    card = (tmp_path / "model/README.md").read_text()
+    for said in (
+        "measurably worse than",
+        "the starter's estimate stands in",
+        "Now hosts of a giant",
+    ):
+        assert said in card
+    assert any("measurably worse than [Fe/H] alone" in caveat for caveat in record.caveats)
+
+
 def test_pretraining_leaves_out_the_labelled_stars(sim, training, tmp_path):
     paths = [*sim.glob("unlabelled/*"), *sorted(sim.glob("spectra/*"))[:3]]
     pd.DataFrame({"path": paths}).to_csv(tmp_path / "others.csv", index=False)
@@ -175,6 +208,8 @@ def test_the_command_resumes_after_a_kill_and_ends_with_the_same_scores(sim, tra
         os.killpg(process.pid, signal.SIGKILL)
     assert not (tmp_path / "model").exists()
     resumed = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "TensorFlow sees no GPU on 1 worker" in resumed.stderr
+    assert resumed.stderr.count("This training will take another") == 1
     assert "of 2 voters are trained already" in resumed.stderr
     assert "Trained on simulated spectra" in resumed.stdout
     assert (tmp_path / "model/metrics.json").read_text() == (sim / "model/metrics.json").read_text()

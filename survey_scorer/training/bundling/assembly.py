@@ -16,6 +16,7 @@ from survey_scorer.model.domain import fit_domain
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.training.bundling.card import BinRecord, write_card
 from survey_scorer.training.bundling.export import BATCH_SIZES, export_ensemble
+from survey_scorer.training.metallicity import find_shortfall
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import RULE
 from survey_scorer.training.stacking import Stack
@@ -57,6 +58,7 @@ def assemble_bundle(
         parameters=targets.parameters,
         score=assessment.calibration,
         has_skill=stack.has_skill,
+        shortfall=find_shortfall(assessment.metrics),
         threshold=assessment.threshold,
         base_rate=assessment.base_rate,
         parameter_limits={

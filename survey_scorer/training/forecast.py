@@ -1,0 +1,88 @@
+"""Saying, within its first minutes, how long a training will take."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from time import monotonic
+from typing import Any, Self
+
+import keras
+
+from survey_scorer.training.comparisons import OUTER_FOLDS
+from survey_scorer.training.costs import Costing, Span
+from survey_scorer.training.devices import Devices
+from survey_scorer.training.gathering import LABELLED
+from survey_scorer.training.tasks import BinTasks, no_progress
+
+logger = logging.getLogger(__name__)
+
+#: The pace of reading or downloading is judged after this many seconds of it.
+WATCHED_SECONDS = 30.0
+#: How far a long job strays from the pace of its first steps.
+STEP_MARGIN, READING_MARGIN = Span(0.7, 1.6), Span(0.5, 1.5)
+#: The seconds of the small parts, which are not timed: normalising a spectrum, exporting a voter,
+#: and the measures and the card.
+NORMALISING, EXPORTING, FINISHING = Span(0.002, 0.02), Span(0.2, 3), Span(2, 60)
+
+
+@dataclass
+class Forecast:
+    """Logs the time that is left, once, as soon as the pace of reading is known."""
+
+    after_reading: Span
+    unlabelled: int
+    """How many files there are to read after the labelled ones."""
+    _since: float = field(default_factory=monotonic)
+    _announced: bool = False
+
+    @classmethod
+    def of(cls, costing: Costing, tasks: BinTasks, devices: Devices, *, repeats: int = 0) -> Self:
+        """Time each kind of network where it will be trained."""
+        recipe, quiet = costing.recipe, replace(tasks, progress=no_progress)
+        bins, workers = recipe.preprocessing.bins, max(len(devices.seen), 1)
+        turns = math.ceil(bins / devices.trainers)
+
+        def timed(part: Callable[[Costing], Span], **placement: Any) -> Span:
+            return dict(quiet.each("a trial network", part, {0: (costing,)}, **placement))[0]
+
+        def each_bin(stage: str, part: Callable[[Costing], Span]) -> Span:
+            # A checkpoint may be of other settings, so it only lowers the least time.
+            left = math.ceil(max(bins - tasks.count_finished(stage), 0) / devices.trainers)
+            return timed(part, **devices.placement) * Span(left, turns)
+
+        with keras.device("cpu"):
+            stack = costing.meta_learner()
+        stack += each_bin("voters", Costing.voter)
+        steps = stack * (1 + repeats * OUTER_FOLDS)
+        if recipe.ensemble == "pretrained":
+            steps += each_bin("autoencoders", Costing.autoencoder)
+        if recipe.controls:  # on the bins that respond, which may be one or all
+            steps += timed(Costing.controls) * Span(1, math.ceil(bins / workers))
+        normalising = NORMALISING * ((costing.labelled + costing.unlabelled) / workers)
+        small = normalising + EXPORTING * Span(1, bins) + FINISHING
+        return cls(steps * STEP_MARGIN + small, costing.unlabelled)
+
+    def watch(self, stage: str, done: int, total: int) -> None:
+        """Take note of how many files have been read."""
+        seconds = monotonic() - self._since
+        if not done:
+            self._since = monotonic()
+        elif seconds > WATCHED_SECONDS or done == total:
+            left = total - done + (self.unlabelled if stage == LABELLED else 0)
+            self.announce(READING_MARGIN * (seconds / done * left))
+
+    def announce(self, reading: Span | None = None) -> None:
+        """Log the forecast, unless that has been done."""
+        if not self._announced:
+            self._announced = True
+            whole = self.after_reading + (reading or Span())
+            logger.info(f"This training will take another {in_words(whole)}.")
+
+
+def in_words(seconds: Span) -> str:
+    """A span in the largest unit that leaves its upper end over 2: `4 to 19 minutes`."""
+    units = {"days": 86_400, "hours": 3600, "minutes": 60}
+    name, unit = next(((n, u) for n, u in units.items() if seconds.high > 2 * u), ("seconds", 1))
+    low, high = (float(f"{end / unit:.2g}") for end in (seconds.low, seconds.high))
+    return f"{low:,g} to {high:,g} {name}"

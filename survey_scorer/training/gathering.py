@@ -1,0 +1,98 @@
+"""From the tables that `train` is given to the spectra and labels that it learns from."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from distributed import Client
+
+from survey_scorer.errors import SurveyScorerError
+from survey_scorer.labels.labelling import label_stars
+from survey_scorer.labels.sample import Sample, settle_labels
+from survey_scorer.labels.unlabelled import Unlabelled, choose_unlabelled
+from survey_scorer.runs.inputs import prepare_inputs
+from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.training.metallicity import lacks_feh, stand_in_note, starter_feh
+from survey_scorer.training.tasks import Progress
+
+logger = logging.getLogger(__name__)
+
+#: The stages of `Progress` in which files are read.
+LABELLED, UNLABELLED = "labelled spectra", "unlabelled spectra"
+
+
+@dataclass
+class Gatherer:
+    """Reads spectra into `store`, and writes the networks' inputs in the folder `work`."""
+
+    preprocessing: Preprocessing
+    work: Path
+    store: str | Path
+    client: Client
+    progress: Progress
+    notes: list[str] = field(default_factory=list)
+    """What was used and left out, as logged, for the card."""
+    simulated: bool = False
+    """Whether any labelled spectrum that is used was simulated."""
+
+    @property
+    def matrix(self) -> Path:
+        """The inputs of the labelled spectra, with a row for each of the table's."""
+        return self.work / "labelled.zarr"
+
+    def labelled(self, table: pd.DataFrame, hosts: pd.DataFrame | None) -> Sample:
+        """Settle the labels, or renew them from the `hosts` of `read_planets` if given."""
+        inputs = self._prepare(table, self.matrix, LABELLED, expand=False)
+        if hosts is None:
+            sample = settle_labels(table, inputs)
+            self._note(*sample.summary())
+        else:
+            labelling = label_stars(table, inputs, hosts)
+            sample = labelling.sample
+            self._note(*labelling.summary())
+        self.simulated = bool(inputs["simulated"][sample.rows.index].any())
+        return sample
+
+    def with_feh(self, sample: Sample) -> Sample:
+        """Give the starter's [Fe/H] to the stars that have none."""
+        rows = sample.rows
+        if not (lacking := lacks_feh(rows)).any():
+            return sample
+        estimates = starter_feh(rows[lacking], self.work / "starter.zarr", self.store, self.client)
+        self._note(stand_in_note(estimates))
+        return replace(sample, rows=rows.fillna({"feh": estimates}))
+
+    def unlabelled(self, table: pd.DataFrame, labelled: Sample, seed: int) -> Unlabelled:
+        matrix = self.work / "unlabelled.zarr"
+        inputs = self._prepare(table, matrix, UNLABELLED, expand=True)
+        chosen = choose_unlabelled(matrix, table, inputs, labelled, seed)
+        self._note(chosen.summary)
+        return chosen
+
+    def _prepare(
+        self, table: pd.DataFrame, matrix: Path, what: str, *, expand: bool
+    ) -> pd.DataFrame:
+        inputs = prepare_inputs(
+            table["source"].tolist(),
+            self.preprocessing,
+            matrix,
+            self.client,
+            members=table.get("member"),
+            expand=expand,
+            store=self.store,
+            progress=partial(self.progress, what),
+        )
+        if len(failed := inputs[inputs["status"] == "failed"]):
+            source, reason = failed[["source", "reason"]].iloc[0]
+            raise SurveyScorerError(
+                f"{len(failed):,} of the {what} could not be read, such as {source} "
+                f"({reason}). Mend that, or take them off the list, and run again to resume"
+            )
+        return inputs
+
+    def _note(self, *notes: str) -> None:
+        self.notes += notes
+        for note in notes:
+            logger.info(note)

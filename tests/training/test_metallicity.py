@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.io import fits
+
+from survey_scorer import read_spectrum, score
+from survey_scorer.evaluation.assessment import assess
+from survey_scorer.labels.splits import make_splits
+from survey_scorer.training.metallicity import find_shortfall, lacks_feh, starter_feh
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.mark.parametrize(("noise", "falls_short"), [(0, False), (0.1, False), (3, True)])
+def test_only_a_model_that_is_measurably_worse_than_metallicity_falls_short(noise, falls_short):
+    rng = np.random.default_rng(0)
+    feh, luck, error = rng.standard_normal((3, 200))
+    rows = pd.DataFrame({"group": range(200), "feh": feh, "host": feh + luck > 1})
+    probability = 1 / (1 + np.exp(-feh - noise * error))
+    shortfall = find_shortfall(assess(rows, make_splits(rows), probability).metrics)
+    assert (shortfall is not None) == falls_short
+    assert not shortfall or shortfall.roc_auc < shortfall.feh_roc_auc - 0.1
+
+
+def test_a_star_with_metallicity_in_any_row_needs_no_estimate():
+    rows = pd.DataFrame({"group": [0, 0, 1], "feh": [0.1, np.nan, np.nan]})
+    assert lacks_feh(rows).tolist() == [False, False, True]
+
+
+def test_the_starter_gives_what_a_run_would_and_nothing_outside_its_domain(client, tmp_path):
+    sun, odd = EXAMPLES / "HD_186427.fits", tmp_path / "odd.fits"
+    with fits.open(sun) as hdus:
+        flux = hdus[0].data if hdus[0].data is not None else hdus[1].data["FLUX"]
+        flux *= 0.3 + np.arange(flux.shape[-1]) % 150 / 150  # like the bands of an M dwarf
+        hdus.writeto(odd)
+    rows = pd.DataFrame({"source": [str(sun), str(odd)], "member": None}, index=[3, 8])
+    feh = starter_feh(rows, tmp_path / "inputs.zarr", tmp_path / "store", client)
+    scores = score([read_spectrum(sun), read_spectrum(odd)])
+    assert [list(flags)[:1] for flags in scores["quality_flags"]] == [[], ["out_of_domain"]]
+    assert feh[3] == pytest.approx(scores["feh"][0], abs=1e-3)
+    assert np.isnan(feh[8])
