@@ -35,6 +35,8 @@ RUNS = "runs"
 PREVIOUS_CANDIDATES = f"{RUNS}/previous_candidates.parquet"
 #: What each star's velocities were found to say, so that the next run need not find it again.
 EVIDENCE = f"{RUNS}/evidence.parquet"
+#: The files of the regions of the sky, while a run ranks them.
+REGIONS = f"{RUNS}/regions"
 
 ROW_GROUP_ROWS = 50_000
 

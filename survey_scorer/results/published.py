@@ -133,6 +133,27 @@ def read_published(output: Output, name: str) -> pa.Table:
     return from_version_1(table) if version == 1 else table
 
 
+def published_pages(output: Output, name: str, columns: list[str]) -> Iterator[pa.Table]:
+    """Some columns of what `read_published` gives, a page at a time."""
+    if is_current(output, name):
+        return output.read_pages(name, columns)
+    return iter([read_published(output, name).select(columns)])
+
+
+def is_current(output: Output, name: str) -> bool:
+    """Whether a table is there and in today's format, so that it can be read as it is."""
+    about = provenance(output.read_schema(name)) if output.exists(name) else {}
+    return about.get("format_version") == FORMAT_VERSION
+
+
+def rows_of_files(pages: Iterable[pa.Table], sources: Iterable[str]) -> list[dict[str, Any]]:
+    """The rows of some files, from pages of the scores."""
+    wanted, rows = pa.array(set(sources), pa.string()), []
+    for page in pages if len(wanted) else ():
+        rows += page.filter(pc.is_in(page["source"], wanted)).to_pylist()
+    return rows
+
+
 def read_if_sound(output: Output, name: str) -> pa.Table | None:
     """A table that can be done without. None if it is missing, damaged or not ours."""
     try:

@@ -1,19 +1,25 @@
 """Writing the catalogues, from the ledger and the users' tables."""
 
+import contextlib
+from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow.parquet as pq
-
+from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle
-from survey_scorer.report.changes import count_lost_ranks, differences
+from survey_scorer.report.changes import FATE_COLUMNS, count_lost_ranks, differences
 from survey_scorer.results.catalogue import write_scores
-from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, VELOCITIES
-from survey_scorer.results.published import provenance, read_if_sound, with_provenance
+from survey_scorer.results.output import (
+    CANDIDATES,
+    PREVIOUS_CANDIDATES,
+    SCORES,
+    VELOCITIES,
+    Output,
+)
 from survey_scorer.results.store import Store
 from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.runs.ranking import write_ranking
 from survey_scorer.runs.weighing import Weigher
-from survey_scorer.targets.candidates import to_frame
-from survey_scorer.targets.ranking import rank_stars
+from survey_scorer.targets.reading import CandidatesFile
 from survey_scorer.targets.references import References
 
 
@@ -28,25 +34,30 @@ def publish(
 ) -> Published:
     """Replace the catalogues. The old candidates are kept for `diff` if the new ones differ."""
     output = ledger.output
-    with output.draft(SCORES) as draft:
-        write_scores(ledger, bundle, draft)
-        scores = pq.read_table(draft)
-        candidates, velocities = rank_stars(
-            scores.drop_columns("votes").to_pandas(),
-            bundle.manifest,
-            references.hosts,
-            references.stars,
-            references.tables["velocities"],
-            summarise=weigher,
-        )
-        before, lost_rank = read_if_sound(output, CANDIDATES), {}
+    # All three are drafted before any is published. The last that is named here comes first.
+    with (
+        output.draft(CANDIDATES) as candidates,
+        output.draft(VELOCITIES) as velocities,
+        output.draft(SCORES) as scores,
+    ):
+        write_scores(ledger, bundle, scores)
+        write_ranking(scores, candidates, velocities, bundle.manifest, references, weigher)
+        published, has_changed = compare(output, candidates, scores)
         ledger.lock.check()
-        if before is not None and before.column_names == candidates.column_names:
-            changes = differences(to_frame(candidates), to_frame(before), scores)
-            lost_rank = count_lost_ranks(changes)
-            if len(changes):
-                output.write(PREVIOUS_CANDIDATES, output.read(CANDIDATES))
+        if has_changed:
+            with output.draft(PREVIOUS_CANDIDATES) as copy:
+                output.fs.get_file(output.path(CANDIDATES), str(copy))
         Store(output).note_commit(ledger.head.commit)
-    output.publish(VELOCITIES, with_provenance(velocities, provenance(scores)))
-    output.publish(CANDIDATES, with_provenance(candidates, provenance(scores)))
-    return Published(len(candidates), lost_rank)
+    return published
+
+
+def compare(output: Output, candidates: Path, scores: Path) -> tuple[Published, bool]:
+    """What two drafts will publish, and whether a star differs from a folder's last catalogue."""
+    stars = CandidatesFile(candidates.parent, candidates.name)
+    with contextlib.suppress(SurveyScorerError):  # the last catalogue is missing or damaged
+        before = CandidatesFile(output.location)
+        if before.provenance and before.column_names == stars.column_names:
+            fates = Output(scores.parent).read_pages(scores.name, FATE_COLUMNS)
+            changes = differences(stars, before, fates)
+            return Published(len(stars), count_lost_ranks(changes)), len(changes) > 0
+    return Published(len(stars), {}), False

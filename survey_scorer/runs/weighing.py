@@ -1,30 +1,24 @@
 """Weighing the velocities of the stars whose data have changed, on a cluster if they are many."""
 
 import logging
-from collections.abc import Callable
-from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from distributed import Client, KilledWorker, get_worker
 
 from survey_scorer import __version__
 from survey_scorer.archives.fetching import TIMEOUT_SECONDS
-from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.output import EVIDENCE, Output
 from survey_scorer.results.published import provenance, read_if_sound, with_provenance
-from survey_scorer.runs.job import check_version
+from survey_scorer.runs.sharing import FEWEST_TASKS, Cluster, share_out
 from survey_scorer.stars.velocities.evidence import COARSE_ERROR_MS, EVIDENCE_VERSION, summarise
 
 logger = logging.getLogger(__name__)
 
 #: The nightly velocities in one task, which takes about a second.
 NIGHTS_PER_TASK = 5_000
-#: With fewer tasks than this, the client does them itself sooner than a cluster could start.
-FEWEST_TASKS = 4
 #: Results that were kept by other versions are not used.
 _VERSIONS = {"survey_scorer_version": __version__, "evidence_version": EVIDENCE_VERSION}
 
@@ -40,29 +34,44 @@ class Weigher:
     """
 
     output: Output
-    cluster: Callable[[], AbstractContextManager[Client]] | None = None
+    cluster: Cluster | None = None
     timeout: float = TIMEOUT_SECONDS
     weighed: int = 0
     """How many stars with precise velocities had no kept result, and so were weighed."""
+    evidence: pa.Table = field(default_factory=lambda: pa.table({}))
+    """The results of the last call that are worth keeping."""
 
     def __call__(self, nights: pd.DataFrame, jitter_ms: pd.Series) -> pd.DataFrame:
         # A survey's velocities take less time to weigh than to look up.
-        is_fine = nights["rv_error_ms"] < COARSE_ERROR_MS
-        precise = is_fine.groupby(nights["star"]).transform("sum") > 1
-        found = [self._recall(nights[precise], jitter_ms), summarise(nights[~precise], jitter_ms)]
-        return pd.concat(found)
+        fine = nights["star"][nights["rv_error_ms"] < COARSE_ERROR_MS]
+        precise = nights["star"].isin(fine[fine.duplicated()])
+        found = [self._recall(nights[precise], jitter_ms)] if precise.any() else []
+        return pd.concat([*found, summarise(nights[~precise], jitter_ms)])
+
+    def keep(self, evidence: Sequence[pa.Table]) -> None:
+        """Replace the folder's results by the `evidence` of the weighers of all its stars."""
+        tables = [table for table in evidence if len(table)]
+        if not tables:
+            self.output.remove(EVIDENCE)
+            return
+        rows = pa.concat_tables(tables).to_pandas().drop_duplicates("digest")
+        if self.weighed or len(rows) < len(self._kept()):
+            table = pa.Table.from_pandas(rows, preserve_index=False)
+            self.output.publish(EVIDENCE, with_provenance(table, _VERSIONS))
 
     def _recall(self, nights: pd.DataFrame, jitter_ms: pd.Series) -> pd.DataFrame:
         digests = _digests(nights, jitter_ms)
         kept = self._kept()
         stale = digests.index[~digests.isin(kept.index)]
         shares = _shares(nights[nights["star"].isin(stale)], jitter_ms)
-        fresh = pd.concat(self._summarise(shares))
+        if len(shares) >= FEWEST_TASKS:
+            logger.info("Weighing the velocities of %d stars", len(stale))
+        fresh = pd.concat(share_out(_summarise, shares, self.cluster, self.timeout))
         self.weighed = len(fresh)
         unchanged = digests[~digests.index.isin(stale)]
         evidence = pd.concat([fresh, kept.loc[unchanged].set_axis(unchanged.index)])
-        if len(stale) or len(unchanged) < len(kept):
-            self._keep(evidence.assign(digest=digests).drop_duplicates("digest"))
+        to_keep = evidence.astype(fresh.dtypes).assign(digest=digests)
+        self.evidence = pa.Table.from_pandas(to_keep, preserve_index=False)
         return evidence
 
     def _kept(self) -> pd.DataFrame:
@@ -71,26 +80,8 @@ class Weigher:
             return pd.DataFrame()
         return table.to_pandas().set_index("digest")
 
-    def _keep(self, evidence: pd.DataFrame) -> None:
-        table = pa.Table.from_pandas(evidence, preserve_index=False)
-        self.output.publish(EVIDENCE, with_provenance(table, _VERSIONS))
 
-    def _summarise(self, shares: list[_Share]) -> list[pd.DataFrame]:
-        done: list[pd.DataFrame] = []
-        if self.cluster and len(shares) >= FEWEST_TASKS:
-            logger.info("Weighing the velocities of %d stars", sum(len(j) for _, j in shares))
-            try:
-                with self.cluster() as client:
-                    futures = client.map(_summarise_on_worker, shares, version=__version__)
-                    for future in futures:
-                        done.append(future.result(timeout=self.timeout))
-            except (SurveyScorerError, KilledWorker, CancelledError, OSError) as error:
-                logger.warning("The cluster failed (%r), so the rest are weighed here", error)
-        return done + [summarise(*share) for share in shares[len(done) :]]
-
-
-def _summarise_on_worker(share: _Share, version: str) -> pd.DataFrame:
-    check_version(__version__, version, get_worker().address)
+def _summarise(share: _Share) -> pd.DataFrame:
     return summarise(*share)
 
 

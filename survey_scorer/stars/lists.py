@@ -25,3 +25,12 @@ def holds(cells: pd.Series, item: str) -> pd.Series:
     """Whether each list has this item. The labels of `cells` must all differ."""
     items = items_of(cells)
     return pd.Series(cells.index.isin(items.index[items == item]), cells.index)
+
+
+def frame_of(table: pa.Table) -> pd.DataFrame:
+    """A table in pandas, with its lists still in Arrow and its dates as numbers."""
+    return table.to_pandas(
+        date_as_object=False,
+        use_threads=False,
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else None,
+    )

@@ -61,6 +61,12 @@ def is_named(candidates: pd.DataFrame, name: str) -> pd.Series:
     return pd.Series(found, candidates.index, dtype=bool)
 
 
+def spectrum_names(rows: pd.DataFrame, prefix: str = "") -> list[tuple[str, int | None]]:
+    """The `source` and `member` of some rows. A candidate's have the prefix `best_`."""
+    members = [None if pd.isna(member) else int(member) for member in rows[f"{prefix}member"]]
+    return list(zip(rows[f"{prefix}source"], members, strict=True))
+
+
 def training_stars(manifest: Manifest) -> pd.DataFrame:
     """The stars that a model trained on, as `match_stars` takes them."""
     rows = [(star.name, star.ra, star.dec) for star in manifest.training_stars]

@@ -7,7 +7,6 @@ from functools import cached_property
 import pandas as pd
 
 from survey_scorer.errors import UsageError
-from survey_scorer.results.catalogue import SpectrumName
 from survey_scorer.stars.exposures import identify_spectra
 from survey_scorer.targets.candidates import is_named
 
@@ -24,12 +23,6 @@ def find_candidate(candidates: pd.DataFrame, star: str) -> pd.Series:
         f"did you mean {' or '.join(map(repr, close))}?" if close else "see `candidates --unranked`"
     )
     raise UsageError(f"{star!r} is not the name of one star; {hint}")
-
-
-def spectrum_names(rows: pd.DataFrame, prefix: str = "") -> list[SpectrumName]:
-    """The `source` and `member` of some rows. A candidate's have the prefix `best_`."""
-    members = [None if pd.isna(member) else int(member) for member in rows[f"{prefix}member"]]
-    return list(zip(rows[f"{prefix}source"], members, strict=True))
 
 
 class StarRows:

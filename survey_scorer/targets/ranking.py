@@ -1,12 +1,13 @@
 """From the table of scores to the ranked stars, by all that is known of each."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from survey_scorer.model.manifest import Manifest
@@ -29,12 +30,25 @@ logger = logging.getLogger(__name__)
 
 #: The columns of a star from which its jitter is estimated.
 _SIGNS_OF_JITTER = ("ca_hk_index", "line_fwhm_kms", "resolving_power", "teff", "logg", "log_rhk")
+#: The columns of `Ranking.with_order`, by which the candidates are in ascending order.
+ORDER = ["unranked", "minus_p_giant", "minus_merit", "star"]
 
 
 class Ranking(NamedTuple):
     candidates: pa.Table
     velocities: pa.Table
     """The nightly velocities of the stars that have more than one."""
+    order: pa.Table
+    """What the candidates are sorted by before their names."""
+    matched: dict[str, int]
+    """For each table of velocities, how many of its stars were found."""
+
+    def with_order(self) -> pa.Table:
+        """The candidates, with the columns by which to merge them with those of other regions."""
+        table = self.candidates
+        for name, values in zip(self.order.column_names, self.order.columns, strict=True):
+            table = table.append_column(name, values)
+        return table
 
 
 def rank_stars(
@@ -67,7 +81,8 @@ def rank_stars(
         one that reuses the last night's results.
     """
     if not (scores["status"] == "scored").any():
-        return Ranking(CANDIDATES_SCHEMA.empty_table(), VELOCITIES_SCHEMA.empty_table())
+        empty = CANDIDATES_SCHEMA.empty_table(), VELOCITIES_SCHEMA.empty_table(), pa.table({})
+        return Ranking(*empty, {})
     spectra, stars = gather_exposures(scores, listed)
     spectra["night"] = combining.number_nights(spectra)
     clean = spectra.groupby("group")["clean"].any()
@@ -81,7 +96,7 @@ def rank_stars(
         ],
         axis=1,
     )
-    nights = _gather_velocities(spectra, table, velocities or {})
+    nights, matched = _gather_velocities(spectra, table, velocities or {})
     jitter_ms = expected_jitter_ms(**{name: table[name] for name in _SIGNS_OF_JITTER})
     evidence = summarise(nights, pd.Series(jitter_ms, table.index))
     table = table.join(update(evidence, table["score"], table["score_low"], table["score_high"]))
@@ -90,16 +105,42 @@ def rank_stars(
         table[f"best_{name}"] = scores[name].iloc[table["best_row"]].to_numpy()
     table["mostly_flagged"] = table["n_used"] < table["n_spectra"] / 2
     table["quality_flags"] = _flags(table, used)
-    table["clean"] = clean
+    table["rank"] = np.nan
     # The score is constant beyond the ends of the occurrence law. There [Fe/H] breaks the tie.
-    table = table.sort_values(
-        ["clean", "p_giant", "merit", "star"], ascending=[False, False, False, True]
+    descending = (-table[["p_giant", "merit"]]).fillna(np.inf).add_prefix("minus_")
+    keys = pa.table({"unranked": ~clean, **descending, "star": table["star"]})
+    order = pc.sort_indices(keys, [(name, "ascending") for name in ORDER])
+    ranking = Ranking(
+        _to_arrow(table, CANDIDATES_SCHEMA).take(order),
+        _by_star(nights[nights["star"].duplicated(keep=False)], table["star"]),
+        keys.drop_columns("star").take(order),
+        matched,
     )
-    table["rank"] = table["clean"].cumsum().where(table["clean"])
+    return ranking._replace(candidates=next(number_ranks([ranking.with_order()])))
 
-    nights = nights[nights["star"].duplicated(keep=False)]
-    nights = nights.assign(star=nights["star"].map(table["star"])).sort_values(["star", "mjd"])
-    return Ranking(_to_arrow(table, CANDIDATES_SCHEMA), _to_arrow(nights, VELOCITIES_SCHEMA))
+
+def number_ranks(pages: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The candidates with their ranks, from pages that have the columns `ORDER` and are in it."""
+    field, first = CANDIDATES_SCHEMA.field("rank"), 1
+    for page in pages:
+        unranked = page["unranked"].to_numpy()
+        rank = pa.array(np.arange(first, first + len(page)), field.type, mask=unranked)
+        first += len(page)
+        page = page.select(CANDIDATES_SCHEMA.names)
+        yield page.set_column(page.column_names.index(field.name), field, rank)
+
+
+def say_how_many_match(tables: Mapping[str, pd.DataFrame], matched: Mapping[str, int]) -> None:
+    """Log how many stars of each table of velocities have a spectrum."""
+    for name, table in tables.items():
+        found = matched.get(name, 0)
+        text = f"{name}: {found:,} of its {table['star'].nunique():,} stars have a spectrum"
+        if table.empty:
+            logger.warning("%s has no rows, so it gives no velocities", name)
+        elif found:
+            logger.info(text)
+        else:
+            logger.warning("%s. If they go by other names here, give those with --stars", text)
 
 
 def _identify(stars: pd.DataFrame, manifest: Manifest, hosts: pd.DataFrame | None) -> pd.DataFrame:
@@ -115,14 +156,17 @@ def _identify(stars: pd.DataFrame, manifest: Manifest, hosts: pd.DataFrame | Non
 
 def _gather_velocities(
     spectra: pd.DataFrame, stars: pd.DataFrame, tables: Mapping[str, pd.DataFrame]
-) -> pd.DataFrame:
-    """Each star's nightly velocities. A pipeline's velocity of an exposure is preferred to ours."""
+) -> tuple[pd.DataFrame, dict[str, int]]:
+    """Each star's nightly velocities, and how many stars of each table were found.
+
+    A pipeline's velocity of an exposure is preferred to ours.
+    """
     measured = measured_velocities(spectra)
-    given = measured.iloc[:0]
+    given, matched = measured.iloc[:0], {}
     for (name, table), star in zip(tables.items(), _find_stars(tables, stars), strict=True):
-        _say_how_many_match(name, table["star"], found=star >= 0)
+        matched[name] = table["star"][star >= 0].nunique()
         given = without_repeats(given, table.assign(star=star)[star >= 0])
-    return nightly(without_repeats(given, measured))
+    return nightly(without_repeats(given, measured)), matched
 
 
 def _find_stars(tables: Mapping[str, pd.DataFrame], stars: pd.DataFrame) -> list[NDArray[np.intp]]:
@@ -134,14 +178,13 @@ def _find_stars(tables: Mapping[str, pd.DataFrame], stars: pd.DataFrame) -> list
     return np.split(find_by_name(pd.concat(written, ignore_index=True), stars), ends[:-1])
 
 
-def _say_how_many_match(name: str, stars: pd.Series, found: NDArray[np.bool_]) -> None:
-    text = f"{name}: {stars[found].nunique():,} of its {stars.nunique():,} stars have a spectrum"
-    if stars.empty:
-        logger.warning("%s has no rows, so it gives no velocities", name)
-    elif found.any():
-        logger.info(text)
-    else:
-        logger.warning("%s. If they go by other names here, give those with --stars", text)
+def _by_star(nights: pd.DataFrame, titles: pd.Series) -> pa.Table:
+    """The nights under their stars' titles, in order of those. A star's own keep their order."""
+    titles = pa.array(titles, pa.string())
+    star = nights["star"].to_numpy(np.intp)
+    order = pc.rank(titles).to_numpy()[star].argsort(kind="stable")
+    nights = nights.take(order).assign(star=pd.array(titles.take(star[order]), "string"))
+    return _to_arrow(nights, VELOCITIES_SCHEMA)
 
 
 def _flags(table: pd.DataFrame, used: pd.DataFrame) -> pd.Series:

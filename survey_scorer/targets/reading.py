@@ -1,6 +1,6 @@
 """Reading some columns or some rows of `candidates.parquet`, which may hold millions of stars."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +8,22 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from survey_scorer.results.output import CANDIDATES, Output, to_parquet
-from survey_scorer.results.published import FORMAT_VERSION, provenance, read_published
+from survey_scorer.results.published import is_current, provenance, read_published
 from survey_scorer.targets.candidates import to_frame
+
+_ROWS_PER_PAGE = 250_000
 
 
 class CandidatesFile:
     """The candidates of an output folder, as they were when it was opened."""
 
-    def __init__(self, out: str | Path) -> None:
-        self.output = output = Output(out)
-        with output.explaining("read", CANDIDATES):
-            self._file = pq.ParquetFile(_open(output), page_checksum_verification=True)
+    def __init__(self, out: str | Path, name: str = CANDIDATES) -> None:
+        self.output, self._name = Output(out), name
+        with self.output.explaining("read", name):
+            self._file = pq.ParquetFile(_open(self.output, name), page_checksum_verification=True)
         self.provenance = provenance(self._file.schema_arrow)
         self.column_names: list[str] = self._file.schema_arrow.names
 
@@ -30,28 +32,38 @@ class CandidatesFile:
 
     def columns(self, names: Iterable[str]) -> pd.DataFrame:
         """These columns of every star. Lists and dates stay in Arrow, so no row makes an object."""
-        with self.output.explaining("read", CANDIDATES):
-            table = self._file.read(list(dict.fromkeys(names)))
-        packed = {
-            field.name: pd.arrays.ArrowExtensionArray(table[field.name])
-            for field in table.schema
-            if pa.types.is_list(field.type) or pa.types.is_date(field.type)
-        }
-        frame = to_frame(table.drop_columns(list(packed))).reindex(pd.RangeIndex(len(self)))
-        frame.attrs = {}
-        return frame.assign(**packed)
+        with self.output.explaining("read", self._name):
+            return _packed_frame(self._file.read(list(dict.fromkeys(names))), first=0)
 
-    def rows(self, positions: ArrayLike) -> pd.DataFrame:
-        """Every column of the stars at these positions, which become the index."""
+    def pages(self, names: Iterable[str]) -> Iterator[pd.DataFrame]:
+        """What `columns` gives, some rows at a time."""
+        names, first = list(dict.fromkeys(names)), 0
+        with self.output.explaining("read", self._name):
+            for batch in self._file.iter_batches(_ROWS_PER_PAGE, columns=names):
+                yield _packed_frame(pa.Table.from_batches([batch]), first)
+                first += len(batch)
+
+    def positions(
+        self, names: Iterable[str], test: Callable[[pd.DataFrame], ArrayLike]
+    ) -> NDArray[np.intp]:
+        """The positions of the stars that pass a test, which is given pages with these columns."""
+        found = (page.index[np.asarray(test(page), dtype=bool)] for page in self.pages(names))
+        return np.concatenate([np.empty(0, np.intp), *found])
+
+    def rows(self, positions: ArrayLike, names: Iterable[str] | None = None) -> pd.DataFrame:
+        """Every column, or some, of the stars at these positions, which become the index."""
         positions = np.asarray(positions, dtype=np.int64)
-        metadata = self._file.metadata
-        sizes = np.array([metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)])
-        ends = sizes.cumsum(dtype=np.int64)
-        groups, place = np.unique(np.searchsorted(ends, positions, "right"), return_inverse=True)
-        skipped = ends[groups] - sizes[groups].cumsum(dtype=np.int64)
-        with self.output.explaining("read", CANDIDATES):
-            table = self._file.read_row_groups(groups.tolist())
-        return to_frame(table.take(positions - skipped[place])).set_axis(positions)
+        names = list(dict.fromkeys(self.column_names if names is None else names))
+        wanted, place = np.unique(positions, return_inverse=True)
+        parts, first = [self._file.schema_arrow.empty_table().select(names)], 0
+        with self.output.explaining("read", self._name):
+            for group in range(self._file.num_row_groups):
+                end = first + self._file.metadata.row_group(group).num_rows
+                rows = wanted[slice(*wanted.searchsorted([first, end]))] - first
+                if len(rows):
+                    parts.append(self._file.read_row_group(group, names).take(rows))
+                first = end
+        return to_frame(pa.concat_tables(parts).take(place)).set_axis(positions)
 
     def was_matched_to_planets(self) -> bool:
         """Whether the stars show that their run had a table of planets."""
@@ -61,20 +73,29 @@ class CandidatesFile:
         return bool(flags.isin(("may_be_host", "doubtful_match", "disputed_planet")).any())
 
 
-def _open(output: Output) -> pa.NativeFile:
-    about = provenance(output.read_schema(CANDIDATES)) if output.exists(CANDIDATES) else {}
-    if about.get("format_version") != FORMAT_VERSION:
+def _packed_frame(table: pa.Table, first: int) -> pd.DataFrame:
+    packed = {
+        field.name: pd.arrays.ArrowExtensionArray(table[field.name])
+        for field in table.schema
+        if pa.types.is_list(field.type) or pa.types.is_date(field.type)
+    }
+    frame = to_frame(table.drop_columns(list(packed))).reindex(pd.RangeIndex(len(table)))
+    frame.attrs = {}
+    return frame.assign(**packed).set_axis(pd.RangeIndex(first, first + len(table)))
+
+
+def _open(output: Output, name: str) -> pa.NativeFile:
+    if not is_current(output, name):
         # `read_published` adds today's columns, or says what is wrong.
-        table = _with_undecided_hosts(read_published(output, CANDIDATES))
-        return pa.BufferReader(to_parquet(table))
+        return pa.BufferReader(to_parquet(_with_undecided_hosts(read_published(output, name))))
     if output.is_local:
-        return pa.OSFile(output.path(CANDIDATES))
-    return pa.BufferReader(output.read(CANDIDATES))  # whole, since a run may replace the object
+        return pa.OSFile(output.path(name))
+    return pa.BufferReader(output.read(name))  # whole, since a run may replace the object
 
 
 def _with_undecided_hosts(table: pa.Table) -> pa.Table:
     """Version 0.1.0 stored false for a star flagged `may_be_host`, of which nothing is known."""
-    if "quality_flags" not in table.column_names:
+    if not {"quality_flags", "known_host", "known_giant"} <= {*table.column_names}:
         return table
     may_be_host = ["may_be_host" in flags for flags in table["quality_flags"].to_pylist()]
     for name in ("known_host", "known_giant"):

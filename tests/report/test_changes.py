@@ -1,17 +1,27 @@
 import shutil
+import tempfile
 
+import pyarrow as pa
 import pytest
 
 from survey_scorer.errors import UsageError
 from survey_scorer.report.changes import count_lost_ranks, diff, differences
-from survey_scorer.targets.candidates import to_frame
+from survey_scorer.results.output import Output
+from survey_scorer.results.published import FORMAT_VERSION, with_provenance
+from survey_scorer.targets.reading import CandidatesFile
 from tests.files import write_star
 from tests.targets.surveys import candidates_of, hosts_in, scores_of, spectrum
 
 
+def as_file(table):
+    with tempfile.TemporaryDirectory() as folder:
+        Output(folder).publish("a", with_provenance(table, {"format_version": FORMAT_VERSION}))
+        return CandidatesFile(folder, "a")
+
+
 def compared(before, after, hosts=(None, None)):
-    previous, stars = map(to_frame, map(candidates_of, (before, after), hosts))
-    return differences(stars, previous, scores_of(after))
+    previous, stars = map(as_file, map(candidates_of, (before, after), hosts))
+    return differences(stars, previous, [scores_of(after)])
 
 
 def kinds(table):
@@ -37,6 +47,12 @@ def test_a_star_that_gains_a_better_name_is_not_new():
     here = {"ra": 10.0, "dec": 4.0}
     before = [spectrum(None, **here)]
     assert changes(before, [*before, spectrum("HD 1", **here)]) == {}
+
+
+def test_a_new_star_beside_an_old_one_is_new():
+    before = [spectrum("DESI 1", ra=10.0, dec=4.0, pointing_arcsec=2.0)]
+    after = [*before, spectrum("TIC 1", ra=10.0, dec=4.005, pointing_arcsec=2.0)]
+    assert changes(before, after) == {"TIC 1": "new"}
 
 
 def test_a_new_planet_is_news_but_a_first_table_of_planets_is_not(tmp_path):
@@ -84,7 +100,8 @@ def test_diff_compares_with_the_last_catalogue_that_differed_or_with_another(
 
 def test_a_star_moves_when_its_velocities_change_its_probability():
     spectra = [spectrum("HD 1", 0.3), spectrum("HD 2", 0.2)]
-    before = to_frame(candidates_of(spectra))
-    moved = differences(before.assign(p_giant=[0.01, 0.2]), before, scores_of(spectra))
+    before = candidates_of(spectra)
+    after = before.drop_columns("p_giant").append_column("p_giant", pa.array([0.01, 0.2]))
+    moved = differences(as_file(after), as_file(before), [scores_of(spectra)])
     assert kinds(moved) == {"HD 1": "down"}
     assert moved.loc[0, ["previous_p_giant", "p_giant"]].tolist() == pytest.approx([0.3, 0.01])

@@ -27,6 +27,7 @@ def weigh(folder, nights, jitter_ms=JITTER_MS, **options):
     """How many stars were weighed anew, once the result is known to be that of weighing all."""
     weigher = Weigher(Output(folder), **options)
     found, expected = weigher(nights, jitter_ms), summarise(nights, jitter_ms)
+    weigher.keep([weigher.evidence])
     pd.testing.assert_frame_equal(found.sort_index(), expected.sort_index(), check_names=False)
     return weigher.weighed
 

@@ -1,0 +1,143 @@
+"""Dividing a catalogue's spectra into regions of the sky that can each be ranked alone.
+
+Spectra that could bear on each other form a *clump*: they share a name, lie within reach of each
+other, or could claim the same row of a user's table. A region is a band of declination that holds
+whole clumps, so no border passes through a star or between two rivals.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from survey_scorer.stars.discs import Discs, overlapping
+from survey_scorer.stars.grouping import REACH_ARCSEC
+from survey_scorer.stars.lists import frame_of
+from survey_scorer.stars.marks import (
+    NARROW_ARCSEC,
+    WIDE_ARCSEC,
+    Ids,
+    Marks,
+    SpectrumMarks,
+    combined,
+    marks_of_entries,
+    marks_of_titles,
+)
+
+#: The ids of the tables' rows start here, beyond those of any spectra.
+_FIRST_ENTRY = 2**48
+
+
+class Clumps(NamedTuple):
+    of_spectra: NDArray[np.intp]
+    """The clumps are numbered from 0."""
+    of_titles: NDArray[np.intp]
+    """The clump that each of the `titles` could name a star of, or -1."""
+    height: NDArray[np.float32]
+    """For each clump, a number that rises with its declination. NaN if it has no position."""
+
+    def regions(self, spectra: int) -> NDArray[np.intp]:
+        """The region of each spectrum. Each has about so many, or more if one clump is larger."""
+        order = self.height.argsort()
+        sizes = np.bincount(self.of_spectra)[order]
+        count = -(-len(self.of_spectra) // spectra)
+        band = np.empty_like(order)
+        band[order] = pd.factorize((sizes.cumsum() - sizes) * count // len(self.of_spectra))[0]
+        return band[self.of_spectra]
+
+
+def find_clumps(
+    pages: Iterable[pa.Table],
+    *,
+    listed: pd.DataFrame | None = None,
+    matched: Sequence[pd.DataFrame] = (),
+    titles: Sequence[str] = (),
+) -> Clumps:
+    """Find the spectra that must be ranked together.
+
+    Parameters
+    ----------
+    pages
+        At least one table, with the `MARKED` columns of the spectra.
+    listed
+        The table of stars, from `read_stars`.
+    matched
+        The other tables in which `match_stars` will look for the stars.
+    titles
+        The names that `find_by_name` will look for.
+    """
+    own, further, copies = _read_marks(pages)
+    own = own._replace(owner=_merged(own.owner, further.pairs))
+    title_ids = _FIRST_ENTRY + np.arange(len(titles), dtype=np.uint64)
+    marks = [further, marks_of_titles(pd.Series(titles), title_ids)]
+    # A star takes its position from `listed`, and from there may be matched far and wide.
+    tables = [(table, WIDE_ARCSEC) for table in matched]
+    tables += [] if listed is None else [(listed, NARROW_ARCSEC)]
+    for number, (table, arcsec) in enumerate(tables, start=2):
+        ids = number * _FIRST_ENTRY + np.arange(len(table), dtype=np.uint64)
+        marks.append(marks_of_entries(table, ids, arcsec))
+
+    name, names = pd.factorize(own.owner)
+    height = np.full(len(names), np.nan, np.float32)
+    height[name] = own.centre[:, 2]
+    pairs, discs = combined([*marks, Marks(copies, _discs_of_names(own, name))])
+    del own
+    pairs = np.concatenate([pairs, overlapping(discs)])
+    merged = _merged(np.concatenate([names, title_ids]), pairs)
+    clump, clumps = pd.factorize(merged[: len(names)])
+    of_titles = pd.Index(clumps).get_indexer(merged[len(names) :]) if titles else clump[:0]
+    of_clump = np.empty(len(clumps), np.float32)
+    of_clump[clump] = height
+    return Clumps(clump[name], of_titles, of_clump)
+
+
+def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Marks, Ids]:
+    """Each spectrum's own disc, their further marks, and pairs that tie copies together."""
+    read, rows = [], 0
+    for page in pages:
+        read.append(SpectrumMarks.of(frame_of(page), rows))
+        rows += len(page)
+    digests = np.concatenate([marks.digest[marks.is_blank] for marks in read])
+    copies = []
+    for marks in read:
+        is_copy = pd.Series(marks.digest).isin(digests).to_numpy()
+        copies.append(np.stack([marks.own.owner[is_copy], marks.digest[is_copy]], axis=1))
+    own = Discs(*map(np.concatenate, zip(*(marks.own for marks in read), strict=True)))
+    return own, combined([marks.further for marks in read]), np.concatenate(copies)
+
+
+def _discs_of_names(own: Discs, name: NDArray[np.intp]) -> Discs:
+    """Discs that cover wherever the mean of each name's spectra may lie, and its reach from there.
+
+    Most names need one. A name that is seen at far places has one around each of its spectra.
+    """
+    rows = np.flatnonzero(np.isfinite(own.centre[:, 0]))
+    name, count = name[rows], name.max(initial=0) + 1
+    anchor, (spread, reach) = np.zeros(count, np.intp), np.zeros((2, count), np.float32)
+    anchor[name] = rows
+    anchor = anchor[name]
+    squares = sum((axis[rows] - axis[anchor]) ** 2 for axis in own.centre.T)
+    np.maximum.at(spread, name, np.sqrt(squares))
+    np.maximum.at(reach, name, own.radius[rows])
+    needed = (rows == anchor) | (spread > REACH_ARCSEC)[name]
+    radius = reach + np.minimum(spread, REACH_ARCSEC)
+    return own.where(rows[needed])._replace(radius=radius[name[needed]])
+
+
+def _merged(ids: Ids, pairs: Ids) -> Ids:
+    """`ids`, with one id in place of all those that `pairs` connect."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    if not len(pairs):
+        return ids
+    ends, nodes = pd.factorize(pairs.ravel())
+    links = coo_array((np.ones(len(pairs), bool), (ends[::2], ends[1::2])), (len(nodes),) * 2)
+    count, component = connected_components(links, directed=False)
+    chosen = np.empty(count, np.uint64)
+    chosen[component] = nodes
+    node = pd.Index(nodes).get_indexer(ids)
+    return np.where(node >= 0, chosen[component][node], ids)

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+import pytest
+
+from survey_scorer.stars.discs import Discs, overlapping
+from survey_scorer.stars.lists import frame_of
+from survey_scorer.stars.regions import find_clumps
+from survey_scorer.targets.candidates import training_stars
+from survey_scorer.targets.ranking import rank_stars
+from tests.skies import FIBRE, Sky
+from tests.targets.surveys import scores_of, spectrum
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_border_may_pass_between_any_two_clumps(seed, tmp_path):
+    sky = Sky(seed, tmp_path, repeats=4)
+    scores = sky.scores.filter(pc.field("status") == "scored")
+    references = sky.references
+    tables = references.hosts, references.stars, references.tables["velocities"]
+    clump = find_clumps(
+        [scores[:150], scores[150:]],
+        listed=tables[1],
+        matched=[tables[0], training_stars(sky.manifest)],
+        titles=tables[2]["bank"]["star"].unique().tolist(),
+    ).of_spectra
+    assert clump.max() > 50
+
+    def stars(*parts):
+        ranked = (rank_stars(frame_of(part), sky.manifest, *tables).candidates for part in parts)
+        rows = pd.concat(table.to_pandas().drop(columns="rank") for table in ranked)
+        return rows.sort_values("star", ignore_index=True)
+
+    side = np.random.default_rng(seed).integers(0, 5, len(scores))[clump]
+    apart = stars(*(scores.filter(side == n) for n in range(5)))
+    pd.testing.assert_frame_equal(apart, stars(scores), check_exact=True)
+
+
+def test_a_survey_is_cut_into_equal_bands_of_declination():
+    dec = np.random.default_rng(0).permutation(np.linspace(-5, 5, 200))
+    spectra = [spectrum(f"DESI {n + 1}", ra=9.0, dec=dec[n], **FIBRE) for n in range(200)]
+    region = find_clumps([scores_of(spectra * 2)]).regions(100)
+    assert region[:200][dec.argsort()].tolist() == [0] * 50 + [1] * 50 + [2] * 50 + [3] * 50
+    assert region[200:].tolist() == region[:200].tolist()
+
+
+def test_discs_of_all_sizes_that_overlap_are_connected():
+    from scipy.sparse.csgraph import connected_components
+
+    rng = np.random.default_rng(0)
+    centre = rng.uniform(-4000, 4000, (150, 3)).repeat(3, axis=0) + rng.normal(0, 10, (450, 3))
+    radius = rng.choice([12, 15, 40, 600], 450, p=[0.5, 0.3, 0.15, 0.05])
+    discs = Discs(np.arange(450, dtype=np.uint64), *map(np.float32, (centre, radius)))
+    links = np.zeros((450, 450), bool)
+    links[tuple(overlapping(discs).T)] = True
+    count, component = connected_components(links)
+    touch = np.linalg.norm(centre[:, None] - centre, axis=2) <= radius[:, None] + radius
+    assert (component[:, None] == component)[touch].all()
+    assert count > 0.9 * connected_components(touch)[0] > 100
