@@ -104,6 +104,8 @@ class SpectrumRow:
     detail: str | None = None
     written_off: bool = False
     """It is damaged in the store and its file is gone, so that no run should fail over it."""
+    middle_angstrom: float | None = None
+    """Halfway between its ends. None for a row of version 0.1.0, or of a rebuilt ledger."""
 
     def placed(self, array_name: str, array_row: int) -> Self:
         return replace(self, array_name=array_name, array_row=array_row, written_off=False)

@@ -6,6 +6,10 @@ from survey_scorer.results.writing import LedgerWriter
 
 #: A new reduction may mask a little more of an exposure than the old one did.
 MOST_COVERAGE_LOST = 0.05
+#: The middles of two reductions of one arm lie closer than this, and those of two arms do not.
+SAME_ARM_ANGSTROM = 300
+#: These give one product for an exposure, so it has no other arm even if its range is not known.
+ONE_ARM = ["HARPS", "FEROS", "ESPRESSO"]
 
 
 def settle(ledger: LedgerWriter, model_id: str | None) -> None:
@@ -91,22 +95,36 @@ def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
 
 
 def _mark_superseded(ledger: LedgerWriter, prefix: str) -> None:
-    """Of an archive's reductions of one exposure, the latest that is stored counts."""
+    """Of an archive's reductions of one arm of one exposure, the latest that is stored counts."""
+    # Merged parts are in order of source, so DuckDB reads only those that reach into this range.
+    products = "FROM files WHERE source >= $prefix AND source < $beyond"
+    sources = {"prefix": prefix, "beyond": prefix[:-1] + chr(ord(prefix[-1]) + 1)}
+    if not ledger.column(f"SELECT 1 {products} LIMIT 1", **sources):
+        return
     ledger.update(
         "files",
-        """
-        WITH reductions AS (
-            SELECT
-                source,
-                max(source) FILTER (len(forgotten) = 0) OVER (PARTITION BY instrument, mjd)
-                    AS latest,
-                CASE WHEN latest > source THEN latest END AS later
-            FROM files JOIN spectra USING (content)
-            WHERE starts_with(source, $prefix) AND array_name IS NOT NULL AND mjd IS NOT NULL
+        f"""
+        WITH products AS MATERIALIZED ({products}),
+        reductions AS MATERIALIZED (
+            SELECT source, len(forgotten) = 0 AS counts, instrument, mjd, middle_angstrom
+            FROM products JOIN spectra USING (content)
+            WHERE array_name IS NOT NULL AND mjd IS NOT NULL
+        ),
+        judged AS (
+            SELECT own.source, max(other.source) FILTER (
+                other.counts AND other.source > own.source AND coalesce(
+                    abs(other.middle_angstrom - own.middle_angstrom) < {SAME_ARM_ANGSTROM},
+                    list_contains($one_arm, upper(own.instrument))
+                )
+            ) AS later
+            FROM reductions AS own JOIN reductions AS other
+                ON other.mjd = own.mjd AND other.instrument IS NOT DISTINCT FROM own.instrument
+            GROUP BY own.source
         )
-        SELECT files.* REPLACE (later AS superseded_by)
-        FROM files JOIN reductions USING (source)
+        SELECT products.* REPLACE (later AS superseded_by)
+        FROM products JOIN judged USING (source)
         WHERE later IS DISTINCT FROM superseded_by
         """,
-        prefix=prefix,
+        one_arm=ONE_ARM,
+        **sources,
     )

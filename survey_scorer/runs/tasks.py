@@ -179,7 +179,10 @@ def _measure(exposure: Exposure) -> _Found:
         return _Found(row(cause=error.cause, detail=error.detail))
     except Exception as error:  # a fault of ours, which must not cost the other files their night
         raise FileError(type(error).__name__, str(error)) from error
-    return _Found(row(spectrum.measured, flux_digest(spectrum.flux)), spectrum)
+    middle = float(exposure.axis[0] + exposure.axis[-1]) / 2
+    return _Found(
+        row(spectrum.measured, flux_digest(spectrum.flux), middle_angstrom=middle), spectrum
+    )
 
 
 def _take_spectra(piece: Sequence[_Found]) -> Iterator[StoredSpectrum]:

@@ -1,5 +1,6 @@
 """Whole runs against the stand-in. The shared cluster's workers have no ESO variable set to it."""
 
+import io
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from astropy.io import fits
 from distributed import Client
 
 from survey_scorer.archives.eso import connection
@@ -16,7 +18,7 @@ from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.runs import pipeline
 from survey_scorer.runs.settings import RunSettings
 from tests.archives.eso.stand_in import TOKEN, Reply, dp_id, source
-from tests.files import write_star
+from tests.files import image_bytes, write_star
 
 HARPS = "eso:instrument=HARPS"
 PIPELINES = Path(__file__).parents[3] / "pipelines"
@@ -37,6 +39,12 @@ def night(hasty_client, depth_model, tmp_path):
         return record, pd.read_parquet(out / "scores.parquet").set_index("source")
 
     return night
+
+
+def header_from(header, pixel):
+    """The cards of an image that has been cut to begin at this pixel."""
+    cards = {name: value for name, value in header.items() if not name.startswith("NAXIS")}
+    return cards | {"CRVAL1": header["CRVAL1"] + pixel * header["CDELT1"]}
 
 
 def now():
@@ -109,6 +117,17 @@ def test_a_reprocessed_exposure_counts_once(eso, stars, night, tmp_path):
     assert scores["reason"][source(1)] == f"superseded: by {source(7)}"
     assert list(pd.read_parquet(tmp_path / "out/candidates.parquet")["n_spectra"]) == [1]
     assert night(f"{HARPS}&snr=1")[0].read == 0
+
+
+def test_two_arms_of_one_exposure_do_not_replace_each_other(eso, stars, night):
+    flux, header = fits.getdata(io.BytesIO(stars[1]), header=True)
+    header["INSTRUME"] = "UVES"
+    eso.add(1, image_bytes(flux[100_000:], header_from(header, 100_000)))
+    eso.add(2, image_bytes(flux[:90_000], header_from(header, 0)))
+    _, scores = night()
+    assert scores["mjd"].nunique() == 1
+    assert scores["flux_digest"].notna().all()
+    assert "superseded" not in set(scores["cause"])
 
 
 def test_eso_being_down_on_the_first_night_is_no_usage_error(eso, night):
