@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -81,15 +82,18 @@ def load_spectra(out: str | Path, star: str) -> list[Spectrum]:
     # The other functions here need none of these, and they are slow to import.
     from survey_scorer.results.catalogue import stored_spectra
     from survey_scorer.results.opening import existing_output, read_ledger
-    from survey_scorer.results.published import read_scores
+    from survey_scorer.results.output import SCORES
+    from survey_scorer.results.published import published_pages
     from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
-    from survey_scorer.targets.candidates import read_candidates
-    from survey_scorer.targets.lookup import StarRows, spectrum_names
+    from survey_scorer.targets.candidates import spectrum_names
+    from survey_scorer.targets.lookup import StarRows
+    from survey_scorer.targets.reading import CandidatesFile
     from survey_scorer.targets.references import References
 
     output = existing_output(out)
     listed = References.of_folder(output, "stars").stars
-    rows = StarRows(read_scores(out), read_candidates(out), listed=listed).rows(star)
+    pages = partial(published_pages, output, SCORES)
+    rows = StarRows.read(pages, [star], CandidatesFile(out), listed=listed).rows(star)
     rows = rows[rows["flux_digest"].notna() & ~rows["cause"].isin([FORGOTTEN, SUPERSEDED])]
     rows = rows.drop_duplicates("flux_digest").sort_values("mjd", kind="stable")
     names = spectrum_names(rows)

@@ -3,18 +3,16 @@
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.report import figures
 from survey_scorer.report.table import cell
 from survey_scorer.results.catalogue import stored_spectra
 from survey_scorer.results.opening import read_ledger
-from survey_scorer.results.output import STORE
-from survey_scorer.results.published import read_velocities_of
+from survey_scorer.results.output import SCORES, STORE
+from survey_scorer.results.published import published_pages, read_velocities_of, rows_of_files
 from survey_scorer.spectra.normalise import normalise
-from survey_scorer.targets.lookup import spectrum_names
+from survey_scorer.targets.candidates import spectrum_names
 from survey_scorer.targets.reading import CandidatesFile
 from survey_scorer.targets.wording import counted, full_name, interval, shortened, velocity_verdict
 
@@ -23,7 +21,7 @@ MOST_BYTES = 6_000_000
 
 
 def star_cards(
-    catalogue: CandidatesFile, stars: pd.DataFrame, scores: pa.Table, manifest: Manifest
+    catalogue: CandidatesFile, stars: pd.DataFrame, manifest: Manifest
 ) -> list[dict[str, Any]]:
     """A card for each of `stars`, which are from `select`."""
     output = catalogue.output
@@ -31,8 +29,9 @@ def star_cards(
     if names and output.exists(STORE):
         with read_ledger(output) as ledger:
             stored = stored_spectra(ledger, names)
-    best = scores.filter(pc.field("source").isin([source for source, _ in names] or [""]))
-    votes = {(row["source"], row["member"]): row["votes"] for row in best.to_pylist()}
+    pages = published_pages(output, SCORES, ["source", "member", "votes"])
+    best = rows_of_files(pages, stars["best_source"])
+    votes = {(row["source"], row["member"]): row["votes"] for row in best}
     velocities = read_velocities_of(output, stars["star"])
     # A joined table may have replaced the values that the velocities gave.
     as_weighed = catalogue.rows(stars.index).to_dict("records")

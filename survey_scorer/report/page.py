@@ -7,7 +7,6 @@ from typing import Any
 
 import jinja2
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from survey_scorer import __version__
@@ -15,7 +14,7 @@ from survey_scorer.errors import UsageError
 from survey_scorer.report.changes import diff
 from survey_scorer.report.table import MOST_ROWS, as_text, star_table
 from survey_scorer.results.output import PREVIOUS_CANDIDATES, SCORES, Output
-from survey_scorer.results.published import read_published
+from survey_scorer.results.published import published_pages
 from survey_scorer.results.record import read_records
 from survey_scorer.targets.files import save_file
 from survey_scorer.targets.filters import Selection
@@ -67,7 +66,7 @@ def write_report(
 
     output, model_id = catalogue.output, catalogue.provenance["model_id"]
     manifest = output.load_bundle(model_id).manifest
-    overview, scores = catalogue.columns(_OVERVIEW), read_published(output, SCORES)
+    overview = catalogue.columns(_OVERVIEW)
     changes = _changes(output)
     phrases = selection.in_words()
     listed = chosen if phrases else catalogue.rows(overview.index[:MOST_ROWS])
@@ -87,8 +86,8 @@ def write_report(
         histogram=figures.as_image(figures.histogram(overview)),
         sky=figures.as_image(figures.sky_map(listed)),
         n_placed=int(listed["ra"].notna().sum()),
-        best=cards.star_cards(catalogue, drawn, scores, manifest),
-        **_count_files(scores),
+        best=cards.star_cards(catalogue, drawn, manifest),
+        **_count_files(output),
     )
     save_file(path, page.encode(), overwrite=True)
     return path
@@ -149,21 +148,17 @@ def _changes(output: Output) -> dict[str, Any] | None:
     }
 
 
-def _count_files(scores: pa.Table) -> dict[str, Any]:
+def _count_files(output: Output) -> dict[str, Any]:
     """The count of files, and the reasons for those with no score."""
-    troubled = scores.select(["source", "status", "cause"]).filter(pc.field("cause").is_valid())
-    files = troubled.to_pandas()
-    reasons = [
-        {
-            "status": status,
-            "cause": cause,
-            "files": len(rows),
-            "example": PurePosixPath(rows["source"].iloc[0].partition("?")[0]).name,
-        }
-        for (status, cause), rows in files.groupby(["status", "cause"])
-    ]
-    return {
-        "n_files": len(scores),
-        "n_scored": len(scores) - scores["score"].null_count,
-        "reasons": sorted(reasons, key=lambda reason: -reason["files"]),
-    }
+    counts = {"n_files": 0, "n_scored": 0}
+    reasons: dict[tuple[str, str], dict[str, Any]] = {}
+    for page in published_pages(output, SCORES, ["source", "status", "cause", "score"]):
+        counts["n_files"] += len(page)
+        counts["n_scored"] += len(page) - page["score"].null_count
+        troubled = page.filter(pc.field("cause").is_valid()).to_pandas()
+        for (status, cause), rows in troubled.groupby(["status", "cause"]):
+            example = PurePosixPath(rows["source"].iloc[0].partition("?")[0]).name
+            first = {"status": status, "cause": cause, "files": 0, "example": example}
+            reasons.setdefault((status, cause), first)["files"] += len(rows)
+    by_name = [reasons[key] for key in sorted(reasons)]
+    return counts | {"reasons": sorted(by_name, key=lambda reason: -reason["files"])}

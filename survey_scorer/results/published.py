@@ -133,11 +133,12 @@ def read_published(output: Output, name: str) -> pa.Table:
     return from_version_1(table) if version == 1 else table
 
 
-def published_pages(output: Output, name: str, columns: list[str]) -> Iterator[pa.Table]:
-    """Some columns of what `read_published` gives, a page at a time."""
+def published_pages(output: Output, name: str, columns: list[str] | None) -> Iterator[pa.Table]:
+    """What `read_published` gives, or some columns of it, a page at a time."""
     if is_current(output, name):
         return output.read_pages(name, columns)
-    return iter([read_published(output, name).select(columns)])
+    table = read_published(output, name)
+    return iter([table.select(columns or table.column_names)])
 
 
 def is_current(output: Output, name: str) -> bool:

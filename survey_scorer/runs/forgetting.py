@@ -1,28 +1,34 @@
 """Retracting spectra from the catalogues, and bringing them back."""
 
-from collections.abc import Sequence
+import contextlib
+import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from survey_scorer.archives.listing import archive_of
-from survey_scorer.errors import UsageError
-from survey_scorer.results.catalogue import scores_table
+from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.results.catalogue import SCORES_SCHEMA, write_scores
 from survey_scorer.results.lock import locked
 from survey_scorer.results.memory import Remembered
 from survey_scorer.results.opening import existing_output, write_ledger
-from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES
-from survey_scorer.results.published import provenance, read_if_sound, read_published
+from survey_scorer.results.output import PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.results.rows import FORGOTTEN
 from survey_scorer.results.settling import settle
 from survey_scorer.runs.publishing import publish
 from survey_scorer.runs.weighing import Weigher
-from survey_scorer.targets.candidates import to_frame
-from survey_scorer.targets.lookup import StarRows
+from survey_scorer.targets.lookup import ScorePages, StarRows
+from survey_scorer.targets.reading import CandidatesFile
 from survey_scorer.targets.references import References
+
+_SHOWN = ["source", "member", "star"]
+_READ = [*_SHOWN, "cause"]
 
 
 @dataclass(frozen=True)
@@ -59,17 +65,21 @@ def forget(
         raise UsageError("name a star, a file or a folder to forget")
     output = existing_output(out)
     with locked(output) as lock:
-        candidates = read_published(output, CANDIDATES)
-        bundle = output.load_bundle(provenance(candidates)["model_id"])
+        catalogues = [CandidatesFile(output.location)]
+        # A forgotten star's other names are only in the catalogue before.
+        with contextlib.suppress(SurveyScorerError):
+            catalogues.append(CandidatesFile(output.location, PREVIOUS_CANDIDATES))
+        bundle = output.load_bundle(catalogues[0].provenance["model_id"])
         references = References().recall(output, Remembered.load(output))
         with write_ledger(output, lock) as ledger:
-            scores = scores_table(ledger, bundle).drop_columns("votes").to_pandas()
-            # A forgotten star's other names are only in the catalogue before.
-            catalogues = candidates, read_if_sound(output, PREVIOUS_CANDIDATES)
-            frames = (to_frame(table) for table in catalogues if table)
-            stars = StarRows(scores, *frames, listed=references.stars)
-            named = pd.concat([_rows_named(scores, stars, name) for name in names])
-            named = named[~named.index.duplicated()]
+            with tempfile.TemporaryDirectory() as folder:
+                write_scores(ledger, bundle, Path(folder, SCORES))
+                pages = partial(Output(folder).read_pages, SCORES)
+                stars = cache(
+                    partial(StarRows.read, pages, names, *catalogues, listed=references.stars)
+                )
+                named = pd.concat([_rows_named(pages, stars, name) for name in names])
+            named = named.drop_duplicates(["source", "member"], ignore_index=True)
             changed = named[named["cause"].eq(FORGOTTEN).fillna(False) == undo]
             chosen = pa.table(
                 {
@@ -98,19 +108,25 @@ def forget(
             )
             settle(ledger, bundle.model_id)
             published = publish(ledger, bundle, references, Weigher(output))
-    return Forgetting(changed[["source", "member", "star"]].reset_index(drop=True), published.stars)
+    return Forgetting(changed[_SHOWN].reset_index(drop=True), published.stars)
 
 
-def _rows_named(scores: pd.DataFrame, stars: StarRows, name: str) -> pd.DataFrame:
+def _rows_named(pages: ScorePages, stars: Callable[[], StarRows], name: str) -> pd.DataFrame:
     """The rows of the file of this name, or else of the star, or else of the folder."""
-    sources = scores["source"]
-    source = name if (sources == name).any() else archive_of(name).canonical(name)
-    if (sources == source).any():
-        return scores[sources == source]
-    in_folder = sources.str.startswith(f"{source}/")
+
+    def where(condition: pc.Expression) -> pd.DataFrame:
+        parts = [page.filter(condition) for page in pages(_READ)]
+        return pa.concat_tables([SCORES_SCHEMA.empty_table().select(_READ), *parts]).to_pandas()
+
+    if len(rows := where(pc.field("source") == name)):
+        return rows
+    source = archive_of(name).canonical(name)
+    if len(rows := where(pc.field("source") == source)):
+        return rows
     try:
-        return stars.rows(name)
+        return stars().rows(name)[_READ]
     except UsageError as error:
-        if not in_folder.any():
+        rows = where(pc.starts_with(pc.field("source"), f"{source}/"))
+        if rows.empty:
             raise UsageError(f"no row is of the file {source}, and {error}") from None
-    return scores[in_folder]
+    return rows

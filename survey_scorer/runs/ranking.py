@@ -26,7 +26,7 @@ from survey_scorer.runs.weighing import Weigher
 from survey_scorer.stars.exposures import GATHERED
 from survey_scorer.stars.lists import frame_of
 from survey_scorer.stars.marks import MARKED
-from survey_scorer.stars.regions import find_clumps
+from survey_scorer.stars.regions import SPECTRA_PER_REGION, find_clumps
 from survey_scorer.targets.candidates import training_stars
 from survey_scorer.targets.ranking import ORDER, number_ranks, rank_stars, say_how_many_match
 from survey_scorer.targets.references import References
@@ -34,8 +34,6 @@ from survey_scorer.targets.schema import CANDIDATES_SCHEMA
 
 logger = logging.getLogger(__name__)
 
-#: A worker ranks a region of this size in about two seconds and half a gigabyte.
-SPECTRA_PER_REGION = 250_000
 _RANKED = [*GATHERED, "member"]
 
 

@@ -66,8 +66,8 @@ def shared_names(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
 
     The pairs of a row come in the order of its keys.
     """
-    ours = ours[_is_in(ours["identity"], theirs["identity"])]
-    theirs = theirs[_is_in(theirs["identity"], ours["identity"])]
+    ours = ours[is_in(ours["identity"], theirs["identity"])]
+    theirs = theirs[is_in(theirs["identity"], ours["identity"])]
     pairs = ours.merge(theirs.rename(columns={"row": "other"}), on="identity", how="left")
     return pairs[["row", "other"]].drop_duplicates(ignore_index=True)
 
@@ -91,7 +91,7 @@ def find_by_name(written: pd.Series, stars: pd.DataFrame) -> NDArray[np.intp]:
     wanted = pd.Series(spellings)
     keys = key_rows(parse_names(wanted))
     titles = stars["star"].astype("string").reset_index(drop=True)
-    titles = titles[_is_in(titles, wanted)]
+    titles = titles[is_in(titles, wanted)]
     attempts = [
         pd.DataFrame({"row": spellings.get_indexer(titles), "other": titles.index}),
         shared_names(keys, key_rows(keys_of(stars))),
@@ -104,7 +104,7 @@ def find_by_name(written: pd.Series, stars: pd.DataFrame) -> NDArray[np.intp]:
     return found[spelling]
 
 
-def _is_in(values: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
+def is_in(values: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
     """As `Series.isin`, which makes a Python object of each of `others`."""
     ours, theirs = (pa.array(texts, pa.large_string()) for texts in (values, others))
     return np.asarray(pc.is_in(ours, value_set=theirs, skip_nulls=True), dtype=bool)

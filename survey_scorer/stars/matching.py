@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.stars.contradictions import are_different_stars, are_siblings, are_strangers
 from survey_scorer.stars.grouping import COMPANION_ARCSEC, REACH_ARCSEC, USUAL_MOTION
-from survey_scorer.stars.keys import key_rows, keys_of, shared_names
+from survey_scorer.stars.keys import is_in, key_rows, keys_of, shared_names
 from survey_scorer.stars.nearest import Points
 from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
 
@@ -83,6 +83,29 @@ def match_stars(stars: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
     conflict[strangers] = match[strangers] < 0
     columns = {"match": match, "separation_arcsec": separation, "by_name": by_name}
     return pd.DataFrame(columns | {"doubtful": doubtful, "conflict": conflict}, index=stars.index)
+
+
+class Sieve:
+    """Tells which stars `match_stars` could find in a table, so that millions need not be tried.
+
+    The stars' positions are taken to have no date and no stated error.
+    """
+
+    def __init__(self, others: pd.DataFrame) -> None:
+        theirs = _Side.of(others)
+        systems = theirs.keys_ending("BCNS")["key"].str[:-2]
+        self._names = pd.concat([theirs.key_rows["identity"], systems])
+        self._points = Points(theirs.position)
+
+    def passes(self, stars: pd.DataFrame, keys: pd.DataFrame) -> NDArray[np.bool_]:
+        """`stars` have `ra` and `dec`, and `keys` are their `key_rows`."""
+        reach = np.hypot(POINTING_ARCSEC, POINTING_ARCSEC) + USUAL_MOTION * _UNDATED_YEARS + 1
+        position = sky_vectors(stars["ra"], stars["dec"])
+        near = np.isfinite(position[:, 0])
+        near[near.copy()] = self._points.nearest(position[near], 1, reach)[1][:, 0] >= 0
+        named = is_in(keys["identity"], self._names) | is_in(keys["key"], self._names)
+        near[keys["row"][named]] = True
+        return near
 
 
 def _by_name(ours: _Side, theirs: _Side) -> pd.DataFrame:

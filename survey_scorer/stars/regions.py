@@ -27,6 +27,8 @@ from survey_scorer.stars.marks import (
     marks_of_titles,
 )
 
+#: A worker ranks a region of this size in about two seconds and half a gigabyte.
+SPECTRA_PER_REGION = 250_000
 #: The ids of the tables' rows start here, beyond those of any spectra.
 _FIRST_ENTRY = 2**48
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -9,6 +10,8 @@ from survey_scorer.model.manifest import Manifest
 from survey_scorer.results.output import CANDIDATES, Output
 from survey_scorer.results.published import provenance, read_published
 from survey_scorer.stars import names
+from survey_scorer.stars.keys import key_rows, written_keys
+from survey_scorer.stars.lists import holds
 from survey_scorer.targets.references import References
 
 #: What `known_as` reads.
@@ -54,11 +57,23 @@ def known_as(candidates: pd.DataFrame) -> list[list[str]]:
     ]
 
 
-def is_named(candidates: pd.DataFrame, name: str) -> pd.Series:
-    """Which stars go by this name, however it is spelt."""
-    wanted = set(map(names.identity, names.star_keys(name)))
-    found = [not wanted.isdisjoint(map(names.identity, keys)) for keys in known_as(candidates)]
-    return pd.Series(found, candidates.index, dtype=bool)
+def name_rows(candidates: pd.DataFrame) -> pd.DataFrame:
+    """The keys of `known_as`, as `key_rows` gives them but in no order, for millions of stars."""
+    stars = candidates.reindex(columns=NAMING_COLUMNS).reset_index(drop=True)
+    own = key_rows(stars["names"])
+    is_nameless = np.bincount(own["row"], minlength=len(stars)) == 0
+    is_sure = ~holds(stars["quality_flags"], "doubtful_match")
+    others = stars["star"].where(is_nameless), stars["host_name"].where(is_sure)
+    return pd.concat([own, *map(written_keys, (*others, stars["familiar_name"]))])
+
+
+def is_named(candidates: pd.DataFrame, *written: str) -> pd.Series:
+    """Which stars go by one of these names, however it is spelt."""
+    wanted = [names.identity(key) for name in written for key in names.star_keys(name)]
+    keys = name_rows(candidates)
+    found = np.zeros(len(candidates), dtype=bool)
+    found[keys["row"][keys["identity"].isin(wanted)]] = True
+    return pd.Series(found, candidates.index)
 
 
 def spectrum_names(rows: pd.DataFrame, prefix: str = "") -> list[tuple[str, int | None]]:

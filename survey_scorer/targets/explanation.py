@@ -19,7 +19,7 @@ from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.resolution import fwhm_angstrom
-from survey_scorer.targets.candidates import read_candidates
+from survey_scorer.targets.candidates import spectrum_names
 from survey_scorer.targets.linelists import (
     BLEND_SEPARATOR,
     Medium,
@@ -27,11 +27,13 @@ from survey_scorer.targets.linelists import (
     identify,
     read_lines,
 )
-from survey_scorer.targets.lookup import find_candidate, spectrum_names
+from survey_scorer.targets.lookup import find_candidate
 from survey_scorer.targets.occlusion import blend_twin, occlude
+from survey_scorer.targets.reading import CandidatesFile
 
 logger = logging.getLogger(__name__)
 
+_BEST = ["best_source", "best_member"]
 #: The least and the most stars that a twin is blended from.
 TWIN_STARS = (3, 24)
 #: Normalised flux above this is brighter than its surroundings, and so is no absorption line.
@@ -75,11 +77,11 @@ def explain_star(
     if medium and not lines:
         raise UsageError("--medium describes a line list; give one with --lines")
     line_list = read_lines(lines, medium) if lines else built_in_lines()
-    candidates = read_candidates(out)
+    candidates = CandidatesFile(out)
     candidate = find_candidate(candidates, star)
     output = Output(out)
-    (own,) = spectrum_names(candidates.loc[[candidate.name]], "best_")
-    bundle = output.load_bundle(candidates.attrs["model_id"])
+    (own,) = spectrum_names(candidate.to_frame().T, "best_")
+    bundle = output.load_bundle(candidates.provenance["model_id"])
     preprocessing = bundle.manifest.preprocessing
     names = [own, *([] if continuum else _other_half(candidates, candidate))]
     with read_ledger(output) as ledger:
@@ -106,15 +108,16 @@ def explain_star(
     )  # fmt: skip
 
 
-def _other_half(candidates: pd.DataFrame, candidate: pd.Series) -> list[SpectrumName]:
+def _other_half(catalogue: CandidatesFile, candidate: pd.Series) -> list[SpectrumName]:
     """The spectra of stars spread evenly over the half of the scores that this one is not in."""
+    candidates = catalogue.columns(["rank", "score"])
     ranked = candidates[candidates["rank"].notna()].sort_values(
         "score", ascending=False, kind="stable"
     )
     is_high = ranked["score"] >= (middle := ranked["score"].median())
     half = ranked[is_high != (candidate["score"] >= middle)]
     chosen = np.linspace(0, len(half) - 1, min(len(half), TWIN_STARS[1]))
-    return spectrum_names(half.iloc[chosen.round().astype(int)], "best_")
+    return spectrum_names(catalogue.rows(half.index[chosen.round().astype(int)], _BEST), "best_")
 
 
 def find_features(

@@ -1,6 +1,7 @@
 """Adding the columns of a user's own table to the candidates."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -14,10 +15,12 @@ from survey_scorer.stars.headings import (
     position_headings,
     star_positions,
 )
-from survey_scorer.stars.matching import match_stars
+from survey_scorer.stars.lists import as_lists
+from survey_scorer.stars.matching import Sieve, match_stars
 from survey_scorer.tables import ALIASES, read_table
-from survey_scorer.targets.candidates import known_as
+from survey_scorer.targets.candidates import NAMING_COLUMNS, known_as, name_rows
 from survey_scorer.targets.cells import is_ours
+from survey_scorer.targets.reading import CandidatesFile
 from survey_scorer.targets.rematching import match_planets_again
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 from survey_scorer.targets.wording import counted
@@ -45,23 +48,63 @@ _YIELDING = (
     "known_planets",
     "feh_error",
 )
+#: The catalogue's columns that a join may change.
+_AMENDED = (*_YIELDING, "ra", "dec", "known_host", "known_giant", "host_name", "quality_flags")
 
 
-def join_table(candidates: pd.DataFrame, path: str | Path, output: Output) -> pd.DataFrame:
-    """Every candidate, with the row of the table that matches it by name or else by position.
+class Join:
+    """A user's table, matched to the candidates by name or else by position.
 
     A column that has the name of one of ours is prefixed with `joined_`, unless it is one of
-    `_YIELDING`. A star that gains a position or a name is matched again to the planets that
-    `output` remembers.
+    `_YIELDING`. A star that gains a position or a name is matched again to the planets that the
+    catalogue's folder remembers.
     """
-    table = read_table(path, aliases=_ALIASES)
-    if "star" not in table and not position_headings(table):
-        raise UsageError(
-            f"{path} needs a column `star`, or `ra` and `dec`; it has {', '.join(table.columns)}"
+
+    def __init__(self, catalogue: CandidatesFile, path: str | Path) -> None:
+        table = read_table(path, aliases=_ALIASES)
+        if "star" not in table and not position_headings(table):
+            raise UsageError(
+                f"{path} needs a column `star`, or `ra` and `dec`; "
+                f"it has {', '.join(table.columns)}"
+            )
+        ra, dec = star_positions(table)
+        others = table.reindex(columns=["star"]).astype("string").assign(ra=ra, dec=dec)
+        sieve = Sieve(others)
+        near = catalogue.positions(
+            [*NAMING_COLUMNS, "ra", "dec"], lambda page: sieve.passes(page, name_rows(page))
         )
-    ra, dec = star_positions(table)
-    others = table.reindex(columns=["star"]).astype("string").assign(ra=ra, dec=dec)
-    found = find_stars(candidates, others)
+        candidates = catalogue.rows(near)
+        found = find_stars(candidates, others)
+        logger.info(f"{(found['match'] >= 0).sum():,} of {len(catalogue):,} stars are in {path}")
+        self._joined = _join(candidates, table, others, found, catalogue.output)
+        self.added = [name for name in self._joined if name not in catalogue.column_names]
+        """The names of the columns that it adds."""
+
+    def apply(self, stars: pd.DataFrame, added: Iterable[str]) -> pd.DataFrame:
+        """Some columns of some stars as the join changes them, and some of those that it adds.
+
+        `stars` are from the catalogue, and so are indexed by their positions in it.
+        """
+        columns = {name: self._joined[name].reindex(stars.index) for name in added}
+        is_near = stars.index.isin(self._joined.index)
+        for name in stars.columns.intersection(_AMENDED):
+            joined, others = self._joined[name], stars[name][~is_near].dropna()
+            if isinstance(others.dtype, pd.ArrowDtype):
+                joined = as_lists(joined)
+            if len(others) and is_ours(joined):
+                joined = pd.concat([others, joined] if joined.notna().any() else [others])
+            columns[name] = joined.reindex(stars.index)
+        return stars.assign(**columns)
+
+
+def _join(
+    candidates: pd.DataFrame,
+    table: pd.DataFrame,
+    others: pd.DataFrame,
+    found: pd.DataFrame,
+    output: Output,
+) -> pd.DataFrame:
+    """The candidates with their rows of `table`, whose names and positions are `others`."""
     matched = found["match"] >= 0
     doubtful = found["doubtful"] | found["match"].isin(_contested(table, others["star"]))
 
@@ -74,7 +117,6 @@ def join_table(candidates: pd.DataFrame, path: str | Path, output: Output) -> pd
     rows = table.assign(**exact).rename(columns=renamed)
     rows = rows.reset_index(drop=True).reindex(found["match"]).set_axis(candidates.index)
     rows["doubtful_join"] = doubtful.astype("boolean").where(matched)
-    logger.info(f"{matched.sum():,} of {len(candidates):,} stars are in {path}")
     if doubtful.any():
         logger.warning(
             f"{doubtful.sum():,} of them, such as {candidates['star'][doubtful].iloc[0]!r}, have "

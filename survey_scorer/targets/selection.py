@@ -11,7 +11,7 @@ from survey_scorer.targets.candidates import NAMING_COLUMNS, remembered_planets
 from survey_scorer.targets.conditions import Condition, find_column
 from survey_scorer.targets.expectation import Expectation, expect_new_giants
 from survey_scorer.targets.filters import Selection
-from survey_scorer.targets.joining import join_table
+from survey_scorer.targets.joining import Join
 from survey_scorer.targets.observability import OBSERVABILITY, Site, observability
 from survey_scorer.targets.reading import CandidatesFile
 from survey_scorer.targets.wording import counted
@@ -80,10 +80,13 @@ def select_candidates(out: str | Path, **filters: Any) -> pd.DataFrame:
 def select(catalogue: CandidatesFile, selection: Selection, most_rows: int | None = None) -> Chosen:
     """Choose stars, and read the whole rows of at most `most_rows` of them.
 
-    Without a table to join, only the columns that are tested are read of every star.
+    Only the columns that are tested are read of every star.
     """
     conditions = selection.conditions
-    stars = _read(catalogue, selection)
+    if any(test.column in _PLANET_COLUMNS for test in conditions):
+        _require_planets(catalogue)
+    join = Join(catalogue, selection.join) if selection.join else None
+    stars = _read(catalogue, selection, join)
     if not selection.unranked and (unranked := stars["rank"].isna()).any():
         logger.info(f"Left out {unranked.sum():,} unranked, whose spectra are all flagged")
         stars = stars[~unranked]
@@ -99,12 +102,12 @@ def select(catalogue: CandidatesFile, selection: Selection, most_rows: int | Non
         stars = _observable(stars, selection, of_site)
 
     stars = stars.iloc[: selection.top]
-    own = catalogue.columns(_OWN_COLUMNS).loc[stars.index] if selection.join else stars
+    own = catalogue.columns(_OWN_COLUMNS).loc[stars.index] if join else stars
     n_stars = len(stars)
     expectation = expect_new_giants(stars.assign(**{name: own[name] for name in _OWN_COLUMNS}))
     stars = stars.iloc[:most_rows]
-    if not selection.join:
-        stars = catalogue.rows(stars.index).join(stars.filter(OBSERVABILITY))
+    rows = catalogue.rows(stars.index)
+    stars = (join.apply(rows, join.added) if join else rows).join(stars.filter(OBSERVABILITY))
     stars.attrs = catalogue.provenance | {
         "selection": selection.model_dump(mode="json", exclude_defaults=True),
         "stars": len(catalogue),
@@ -115,20 +118,19 @@ def select(catalogue: CandidatesFile, selection: Selection, most_rows: int | Non
     return Chosen(stars, n_stars, expectation)
 
 
-def _read(catalogue: CandidatesFile, selection: Selection) -> pd.DataFrame:
+def _read(catalogue: CandidatesFile, selection: Selection, join: Join | None) -> pd.DataFrame:
     """Every star, with the columns that the selection needs."""
     tested = [test.column for test in selection.conditions]
-    if not set(tested).isdisjoint(_PLANET_COLUMNS):
-        _require_planets(catalogue)
-    if selection.join:
-        stars = catalogue.rows(range(len(catalogue)))
-        return join_table(stars, selection.join, catalogue.output)
-    available = [*catalogue.column_names, *(OBSERVABILITY if selection.site else ())]
+    added = join.added if join else []
+    available = [*catalogue.column_names, *added, *(OBSERVABILITY if selection.site else ())]
     needed = ["rank", "ra", "dec", "known_giant", *_OWN_COLUMNS]
     needed += [find_column(available, name) for name in tested]
     if "star" in tested:
         needed += NAMING_COLUMNS
-    return catalogue.columns(name for name in needed if name not in OBSERVABILITY)
+    if join and tested:
+        needed.append("star")  # by which a cell that cannot be read is named
+    stars = catalogue.columns(name for name in needed if name in catalogue.column_names)
+    return join.apply(stars, [name for name in needed if name in added]) if join else stars
 
 
 def _require_planets(catalogue: CandidatesFile) -> None:
