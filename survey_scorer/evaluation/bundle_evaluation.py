@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import median_abs_deviation
 
 from survey_scorer.errors import UsageError
 from survey_scorer.evaluation.assessment import METRICS_VERSION, measure_part
 from survey_scorer.evaluation.metrics_text import summary_lines
-from survey_scorer.labels.reading import read_labels
+from survey_scorer.labels.reading import FEH_FROM, read_labels
 from survey_scorer.labels.sample import Sample, may_be_among, settle_labels
 from survey_scorer.labels.splits import check_enough, star_weights
 from survey_scorer.model.bundle import STARTER_NAME, Bundle, load_bundle
@@ -24,6 +23,8 @@ from survey_scorer.targets.candidates import training_stars
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_SIGMA_PER_MAD = 1.4826  # of a Gaussian
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Evaluation:
         lines += summary_lines(metrics)
         if "feh" not in metrics["test"]["controls"]:
             lines.append("To compare with [Fe/H] alone, give `feh` for stars of both classes.")
+        elif estimated := metrics["estimated_feh_spectra"]:
+            lines.append(f"For {estimated:,} spectra the table's [Fe/H] is a model's estimate.")
         lines += [
             f"{name} less the table's: median {found['median']:+.3g}, scatter (1.48 x MAD) "
             f"{found['scatter']:.3g}, over {found['n_stars']:,} stars."
@@ -142,8 +145,11 @@ def evaluate_scores(
         seed=seed,
     )
     test["share_of_seen_stars"] = float(seen[rows.index].mean())
+    # A model's [Fe/H] can be the control, but it cannot show how accurate another's is.
+    estimated = rows.reindex(columns=[FEH_FROM])[FEH_FROM].notna()
+    published = rows.assign(feh=rows["feh"].mask(estimated))
     errors = {
-        name: (used[name].astype(float) - rows[name]).groupby(rows["group"]).mean().dropna()
+        name: (used[name].astype(float) - published[name]).groupby(rows["group"]).mean().dropna()
         for name in manifest.parameters
     }
     metrics = {
@@ -157,11 +163,12 @@ def evaluate_scores(
         "flagged_spectra": len(flagged),
         "unranked_stars": len(unranked),
         "unranked_hosts": int(unranked["host"].sum()),
+        "estimated_feh_spectra": int(estimated.sum()),
         "test": test,
         "parameters": {
             name: {
                 "median": error.median(),
-                "scatter": median_abs_deviation(error, scale="normal"),
+                "scatter": _SIGMA_PER_MAD * (error - error.median()).abs().median(),
                 "n_stars": len(error),
             }
             for name, error in errors.items()

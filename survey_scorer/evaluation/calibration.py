@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit, logit
 
 from survey_scorer.labels.splits import star_weights
 from survey_scorer.model.manifest import Calibration
@@ -20,6 +18,9 @@ def fit_calibration(rows: pd.DataFrame, probability: NDArray[np.float64]) -> Cal
     that a clean separation of a few stars does not give scores of 0 and 1. `logit_error` is the
     standard error of the fitted logit, averaged over the stars.
     """
+    from scipy.optimize import minimize  # slow to import, and `evaluate` does not need it
+    from scipy.special import expit, logit
+
     host = rows["host"].to_numpy(bool)
     weight = star_weights(rows) * rows["group"].nunique() / len(rows)
     hosts, others = weight[host].sum(), weight[~host].sum()

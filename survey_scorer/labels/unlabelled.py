@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from survey_scorer.archives.listing import archive_of, list_sources
+from survey_scorer.archives.listing import archive_of, is_manifest, list_sources
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.labels.reading import read_spectrum_list
 from survey_scorer.labels.sample import Sample
 from survey_scorer.labels.splits import Rows, star_folds
 from survey_scorer.stars.grouping import group_stars
-from survey_scorer.tables import TABLE_SUFFIXES
 
 VALIDATION_FOLDS = 10  # the 90/10 of section 3.6.2
 
@@ -32,7 +31,7 @@ class Unlabelled:
 def list_unlabelled(source: str, spectra: str | Path | None) -> pd.DataFrame:
     """`source` and `star` for each file of a SOURCE, which may be the paper's list."""
     source = archive_of(source).table(source)
-    if source.lower().endswith(TABLE_SUFFIXES):
+    if is_manifest(source):
         return read_spectrum_list(source, spectra)
     listing = list_sources([source])
     if listing.problems or not listing.files:

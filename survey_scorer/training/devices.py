@@ -15,7 +15,7 @@ from distributed import Client
 
 from survey_scorer import __version__
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.model.session import count_gpus
+from survey_scorer.model.driver import count_gpus
 from survey_scorer.runs.cluster import GPU
 from survey_scorer.runs.settings import WORKER_TIMEOUT_SECONDS
 

@@ -10,6 +10,7 @@ from distributed import Client
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.labels.labelling import label_stars
+from survey_scorer.labels.reading import FEH_FROM
 from survey_scorer.labels.sample import Sample, settle_labels
 from survey_scorer.labels.unlabelled import Unlabelled, choose_unlabelled
 from survey_scorer.runs.inputs import prepare_inputs
@@ -58,6 +59,8 @@ class Gatherer:
     def with_feh(self, sample: Sample) -> Sample:
         """Give the starter's [Fe/H] to the stars that have none."""
         rows = sample.rows
+        if FEH_FROM in rows and (models := rows[FEH_FROM].dropna().unique().tolist()):
+            self._note(f"The table's [Fe/H] is the estimate of {', '.join(models)}.")
         if not (lacking := lacks_feh(rows)).any():
             return sample
         estimates = starter_feh(rows[lacking], self.work / "starter.zarr", self.store, self.client)

@@ -74,6 +74,9 @@ def test_a_model_of_metallicity_is_tested_on_it_too_and_has_no_threshold(folder)
     assert result.metrics["parameters"] == {"feh": pytest.approx(expected, abs=1e-6)}
     assert "accuracy" not in result.metrics["test"]
     assert "over 9 stars" in result.summary()[-1]
+    copied = evaluate_scores(Bundle("law", manifest, {}), labels.assign(feh_from="law"), scores)
+    assert copied.metrics["parameters"] == {}
+    assert "a model's estimate" in copied.summary()[-1]
 
 
 def test_spectra_that_take_no_rank_are_left_out_and_counted(folder):

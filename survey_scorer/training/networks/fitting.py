@@ -188,7 +188,7 @@ def trainer_for(blueprint: Blueprint) -> Trainer:
     return _cached_trainer(blueprint, get_ident())
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=12)  # a halving search comes back to its candidates
 def _cached_trainer(blueprint: Blueprint, thread: int) -> Trainer:
     return Trainer(blueprint)
 
