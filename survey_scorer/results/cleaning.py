@@ -11,7 +11,7 @@ from survey_scorer.results.ledger import SPILL_PREFIX
 from survey_scorer.results.lock import Lock, locked
 from survey_scorer.results.memory import Remembered
 from survey_scorer.results.opening import existing_output, read_ledger, write_ledger
-from survey_scorer.results.output import LEDGER, MODELS, Output
+from survey_scorer.results.output import LEDGER, MODELS, REGIONS, Output
 from survey_scorer.results.packing import loose_arrays, repack, store_once, unused_arrays
 from survey_scorer.results.published import last_published
 from survey_scorer.results.store import Store
@@ -63,6 +63,7 @@ def _delete_unused(output: Output, store: Store, lock: Lock) -> None:
             lock.check()
             store.remove(name)
     output.remove_drafts()
+    output.remove(REGIONS)
     if output.is_local:
         for folder in Path(output.url(LEDGER)).glob(f"{SPILL_PREFIX}*"):
             shutil.rmtree(folder)

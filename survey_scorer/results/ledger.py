@@ -83,7 +83,15 @@ class Ledger(contextlib.AbstractContextManager):
         """As `query`, a page at a time. No other query may run until the last has been taken."""
         with self._ready(values) as parameters:
             rows = self._database.sql(sql, params=parameters).to_arrow_reader(PAGE_ROWS)
-            yield from (pa.Table.from_batches([page]) for page in rows)
+            # DuckDB's batches may be of any size, and must not decide how a file is laid out.
+            rest = rows.schema.empty_table()
+            for batch in rows:
+                rest = pa.concat_tables([rest, pa.Table.from_batches([batch])])
+                while len(rest) >= PAGE_ROWS:
+                    yield rest.slice(0, PAGE_ROWS)
+                    rest = rest.slice(PAGE_ROWS)
+            if len(rest):
+                yield rest
 
     def select(self, sql: str, **values: Any) -> "Result":
         """As `query`, for a result that may be too large for memory."""

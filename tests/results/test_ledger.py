@@ -96,6 +96,15 @@ def test_groups_are_whole_across_pages(out, monkeypatch):
     assert groups == ["aa", "bbbbb", "cc", "d"]
 
 
+def test_a_stream_comes_in_full_pages_however_many_parts_it_is_read_from(out, monkeypatch):
+    monkeypatch.setattr(ledger_module, "PAGE_ROWS", 4)
+    with writing(out) as ledger:
+        for part in range(5):
+            ledger.add("files", [file_row(f"/{part}/{row}") for row in range(3)])
+            ledger.commit()
+        assert list(map(len, ledger.stream("FROM files"))) == [4, 4, 4, 3]
+
+
 def test_a_ledger_of_a_later_version_is_refused(out):
     with writing(out):
         (out / "ledger/head.json").write_text('{"format_version": 3}')
