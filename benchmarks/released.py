@@ -38,6 +38,9 @@ def commands(bench: Bench, released: Version) -> None:
     """Whole commands, on all cores. The inputs are one HARPS file, and a few simulated stars."""
     folder = bench.folder / "commands"
     labels = simulate(folder, Population(stars=_STARS, per_star=1))
+    # The starter flags some simulated stars, and `evaluate` needs both classes among the others.
+    labels["host"] = labels.index % 2
+    labels.to_csv(folder / "labels.csv", index=False)
     hosts = labels.loc[labels["host"] == 1, "star"]
     planets, spectra = folder / "planets.csv", folder / "spectra"
     giants = "".join(f"{star} b,{star},1,0\n" for star in hosts)

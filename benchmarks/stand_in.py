@@ -16,7 +16,7 @@ from scipy.special import expit, ndtri
 from survey_scorer.columns import schema_of
 from survey_scorer.results.rows import FileRow, ScoreRow, SpectrumRow
 from survey_scorer.runs import tasks
-from survey_scorer.runs.plan import ToRead
+from survey_scorer.runs.batches import ToRead
 from survey_scorer.spectra import reading
 from survey_scorer.spectra.layouts.fibres import POINTING_ARCSEC
 

@@ -21,6 +21,7 @@ from survey_scorer.model.verdict import Verdict
 from survey_scorer.spectra import reading
 from survey_scorer.spectra.axis import vacuum_to_air
 from survey_scorer.spectra.classes import with_class_flag
+from survey_scorer.spectra.even_axis import as_even
 from survey_scorer.spectra.exposure import Exposure, rising
 from survey_scorer.spectra.flags import with_sun_flag
 from survey_scorer.spectra.measurements import Measurements
@@ -212,8 +213,10 @@ def _to_stored(spectrum: Spectrum) -> StoredSpectrum:
         raise UnusableSpectrumError("no wavelengths", f"the spectral axis is in {unit}")
     if unit != u.AA:
         values = unit.to(u.AA, values, u.spectral())
-    wavelength, flux = rising(values, flux)
+    power = spectrum.meta.get("resolving_power")
     # A frequency or an energy can only mean a wavelength in vacuum.
-    if spectrum.meta.get("medium") == "vacuum" or not is_length:
-        wavelength = vacuum_to_air(wavelength)
-    return to_stored(Exposure(wavelength, flux, spectrum.meta.get("resolving_power")))
+    in_vacuum = spectrum.meta.get("medium") == "vacuum" or not is_length
+    if not in_vacuum and (even := as_even(np.ascontiguousarray(values))):
+        return to_stored(Exposure(even, flux, power))
+    wavelength, flux = rising(values, flux)
+    return to_stored(Exposure(vacuum_to_air(wavelength) if in_vacuum else wavelength, flux, power))

@@ -13,7 +13,7 @@ from survey_scorer.errors import UsageError
 class Settings(BaseModel):
     """Document each field with a docstring under its declaration."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], *, origin: object = "settings") -> Self:

@@ -38,10 +38,12 @@ def evaluate(
     if out and (out.parent / "manifest.json").exists() and out.exists():
         raise UsageError(f"{out} belongs to a bundle; give another --out")
     from survey_scorer.cli.progress import showing_progress
-    from survey_scorer.evaluation import bundle_evaluation
-    from survey_scorer.evaluation.assessment import write_metrics
+    from survey_scorer.runs.side_process import started_early
 
-    with showing_progress("files") as progress:
+    with started_early(workers, scheduler), showing_progress("files") as progress:
+        from survey_scorer.evaluation import bundle_evaluation
+        from survey_scorer.evaluation.assessment import write_metrics
+
         result = bundle_evaluation.evaluate(
             bundle, labels, spectra=spectra, keep_training_stars=keep_training_stars, work=work,
             workers=workers, scheduler=scheduler, seed=seed, progress=progress,

@@ -1,5 +1,7 @@
 """`survey-scorer run`."""
 
+import contextlib
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -57,11 +59,15 @@ def run(
     Example: survey-scorer run examples --out results
     """
     from survey_scorer.cli.progress import logger, showing_progress
+    from survey_scorer.runs.side_process import started_early
 
     logger.info("Starting")  # the imports take a moment
-    from survey_scorer.runs import pipeline
+    # An old folder may have nothing to read, and would then start its worker in vain.
+    is_new = out and not os.path.lexists(out)
+    early = started_early(workers, scheduler) if is_new else contextlib.nullcontext()
+    with early, showing_progress("files") as progress:
+        from survey_scorer.runs import pipeline
 
-    with showing_progress("files") as progress:
         record = pipeline.run(
             sources,
             out,

@@ -33,8 +33,13 @@ class Bundle:
         return self.files[ENSEMBLE_FILE]
 
 
-def load_bundle(folder: str | Path | None = None) -> Bundle:
-    """Read a bundle, or the starter, and check its files against their hashes."""
+def load_bundle(folder: Bundle | str | Path | None = None) -> Bundle:
+    """Read a bundle, or the starter, and check its files against their hashes.
+
+    A bundle that is loaded already is given back as it is.
+    """
+    if isinstance(folder, Bundle):
+        return folder
     path = bundle_folder(folder)
     return read_bundle(lambda name: (path / name).read_bytes(), origin=str(path))
 

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
-import onnxruntime
 from pydantic import BaseModel, Field, ValidationError
 
 from survey_scorer.errors import SurveyScorerError
@@ -22,6 +21,8 @@ _NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z\.json")
 
 
 def _versions() -> dict[str, str]:
+    import onnxruntime  # its package has one of two names
+
     versions = {name: importlib.metadata.version(name) for name in PACKAGES}
     return versions | {"onnxruntime": onnxruntime.__version__, "python": platform.python_version()}
 

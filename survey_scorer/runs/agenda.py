@@ -13,7 +13,7 @@ from survey_scorer.errors import (
     UnusableSpectrumError,
 )
 from survey_scorer.results.rows import KILLS_WORKER
-from survey_scorer.runs.plan import Batch, ToRead
+from survey_scorer.runs.batches import Batch, ToRead
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from survey_scorer.model.bundle import Bundle
     from survey_scorer.model.scorer import Scorer
     from survey_scorer.model.session import Device
-    from survey_scorer.runs.plan import Batch
+    from survey_scorer.runs.batches import Batch
     from survey_scorer.runs.tasks import Outcome
 
 _loading = threading.Lock()
@@ -97,15 +97,6 @@ class Job:
         if "cpu" not in self._scorers:
             self._scorers["cpu"] = Scorer(bundle, "cpu")
         return self._scorers["cpu"]
-
-
-def warm_up() -> None:
-    """Have a new worker do now what its first task would otherwise wait for."""
-    from survey_scorer.runs.tasks import Outcome
-    from survey_scorer.spectra.kernels import load_numba
-
-    load_numba()
-    Outcome()  # Arrow imports pandas for its first table
 
 
 def check_version(theirs: str, ours: str, worker: str) -> None:

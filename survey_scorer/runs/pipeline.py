@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-
-from distributed import Client
+from typing import TYPE_CHECKING
 
 from survey_scorer.archives.listing import walk_sources
 from survey_scorer.archives.source import MISSING, Listing
@@ -23,19 +22,23 @@ from survey_scorer.results.record import RunRecord, last_finished
 from survey_scorer.results.settling import settle
 from survey_scorer.results.store import Store
 from survey_scorer.results.writing import LedgerWriter
-from survey_scorer.runs.cluster import connect, default_workers
+from survey_scorer.runs.cluster import connect
+from survey_scorer.runs.execution import Workers, carry_out
 from survey_scorer.runs.job import Job
 from survey_scorer.runs.listed import Listed, apply_manifests, compare_listing, hold_listing
 from survey_scorer.runs.moves import follow_read, follow_unread
-from survey_scorer.runs.plan import Plan, make_plan
+from survey_scorer.runs.plan import make_plan
 from survey_scorer.runs.publishing import publish
 from survey_scorer.runs.recording import Progress
-from survey_scorer.runs.runner import Runner
 from survey_scorer.runs.settings import RunSettings
+from survey_scorer.runs.side_process import dismiss_early
 from survey_scorer.runs.unchanged import basis_of, published_checksums, still_stands
 from survey_scorer.runs.weighing import Weigher
 from survey_scorer.targets.references import References
 from survey_scorer.timing import timing
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +49,7 @@ def run(
     sources: Paths | None = None,
     out: str | Path | None = None,
     *,
-    model: str | Path | None = None,
+    model: Bundle | str | Path | None = None,
     planets: Paths | None = None,
     stars: Paths | None = None,
     velocities: Paths | None = None,
@@ -54,7 +57,7 @@ def run(
     scheduler: str | None = None,
     device: Device | None = None,
     config: str | Path | None = None,
-    client: Client | None = None,
+    client: "Client | None" = None,
     progress: Progress | None = None,
 ) -> RunRecord:
     """Score what is new or changed in `sources`, and publish the catalogues in `out`.
@@ -66,7 +69,8 @@ def run(
     out
         The output folder, or an `s3://` URL.
     model
-        The folder of a bundle, or `"starter"`. By default, the one that `out` remembers.
+        The folder of a bundle, `"starter"`, or what `load_bundle` gives. By default, the one that
+        `out` remembers.
     planets, stars, velocities
         Tables of known planets, of names, positions and magnitudes, and of radial velocities.
         Each takes one table, several, or `"none"`. By default, those that `out` remembers.
@@ -88,7 +92,7 @@ def run(
         config,
         sources=sources,
         out=out,
-        model=model,
+        model=model.model_id if isinstance(model, Bundle) else model,
         planets=planets,
         stars=stars,
         velocities=velocities,
@@ -98,7 +102,8 @@ def run(
     )
     # A wrong option is found before the folder is touched.
     output = Output(settings.out)
-    bundle = load_bundle(settings.model) if settings.model else None
+    chosen = model if isinstance(model, Bundle) else settings.model
+    bundle = load_bundle(chosen) if chosen else None
     _refuse_own_velocities(settings.velocities, output)
     references = References.given(settings.tables)
     gpus = 0
@@ -170,7 +175,7 @@ class _Night:
         return listed, listing.cursors
 
     def score(
-        self, listed: Listed, client: Client | None, gpus: int, progress: Progress | None
+        self, listed: Listed, client: "Client | None", gpus: int, progress: Progress | None
     ) -> None:
         """Bring the ledger and the store up to date."""
         settings, ledger, record = self.settings, self.ledger, self.record
@@ -195,12 +200,21 @@ class _Night:
         if record.remeasured:
             logger.info(f"Measuring {record.remeasured:,} velocities again, from the store")
         if plan:
-            workers = min(settings.workers or default_workers(), len(plan))
-            with (
-                timing(record.seconds, "score"),
-                connect(workers, settings.scheduler, gpus=gpus, client=client) as client,
-            ):
-                self._carry_out(plan, job, client, progress)
+            workers = Workers(
+                settings.workers,
+                settings.scheduler,
+                gpus,
+                client,
+                downloads=settings.downloads,
+                timeout=settings.worker_timeout,
+            )
+            with timing(record.seconds, "score"):
+                done = carry_out(
+                    plan, job, ledger, workers, device=settings.device, progress=progress
+                )
+            record.devices, record.worker_seconds = dict(done.devices), dict(done.seconds)
+            record.most_tasks_in_flight = done.most_in_flight
+        dismiss_early()
         record.fallbacks = job.fallbacks.notices
         with timing(record.seconds, "compact"):
             ledger.drop(plan.to_read, plan.to_rescore)
@@ -211,7 +225,7 @@ class _Night:
             ledger.drop(listed.news, listed.unlisted)
             ledger.merge()
 
-    def publish(self, references: References, client: Client | None) -> None:
+    def publish(self, references: References, client: "Client | None") -> None:
         """Rank the stars and replace the catalogues, unless they would come out as they are."""
         settings, ledger, record = self.settings, self.ledger, self.record
         with timing(record.seconds, "publish"):
@@ -245,17 +259,3 @@ class _Night:
                 self.record.problems.append(text)
             else:
                 logger.info("Kept the rows of %s, which are gone", text)
-
-    def _carry_out(self, plan: Plan, job: Job, client: Client, progress: Progress | None) -> None:
-        runner = Runner(
-            client,
-            job,
-            self.ledger,
-            device=self.settings.device,
-            downloads=self.settings.downloads,
-            worker_timeout=self.settings.worker_timeout,
-            progress=progress,
-        )
-        done = runner.run(plan)
-        self.record.devices, self.record.worker_seconds = dict(done.devices), dict(done.seconds)
-        self.record.most_tasks_in_flight = done.most_in_flight

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from survey_scorer.archives.files import size_in
-from survey_scorer.archives.listing import ARCHIVES, archive_of, fingerprint_now
+from survey_scorer.archives.listing import ARCHIVES, fingerprint_now
 from survey_scorer.archives.source import MISSING, SourceFile
-from survey_scorer.columns import from_table, schema_of
+from survey_scorer.columns import schema_of
 from survey_scorer.results.ledger import Ledger, Result
-from survey_scorer.results.rows import DAMAGED_IN_STORE, FileRow
+from survey_scorer.results.rows import DAMAGED_IN_STORE
 from survey_scorer.results.writing import IN_USE, LedgerWriter
+from survey_scorer.runs.batches import Batch, ToRead, ToScore
 from survey_scorer.runs.listed import LISTED_DEC, LISTED_RA, Listed
 from survey_scorer.spectra import reading
 
@@ -44,53 +45,6 @@ _TO_RETRY = f"""
         )
     )
 """
-
-
-@dataclass(frozen=True)
-class ToRead:
-    """Files for one task to read into the store."""
-
-    rows: pa.Table
-    """They travel as a table, since the client would take too long to make a record of each."""
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    @property
-    def files(self) -> list[FileRow]:
-        return from_table(FileRow, self.rows)
-
-    @property
-    def downloads(self) -> bool:
-        """A task fetches its files one after another, so it holds one of the allowed downloads."""
-        return archive_of(self.rows["source"][0].as_py()).throttled
-
-    def singles(self) -> list["Batch"]:
-        return [ToRead(self.rows.take([row])) for row in range(len(self))]
-
-
-@dataclass(frozen=True)
-class ToScore:
-    """Stored spectra for one task to score, as rows of the ledger's table of spectra."""
-
-    spectra: pa.Table
-    just_read: bool = False
-    """They were read by this run, and their files are already counted as done."""
-    downloads = False
-
-    def __len__(self) -> int:
-        return len(self.spectra)
-
-    @property
-    def judged(self) -> list[bool]:
-        """Which have a score already. They keep it if they cannot be scored again."""
-        return [False] * len(self) if self.just_read else self.spectra["judged"].to_pylist()
-
-    def singles(self) -> list["Batch"]:
-        return [ToScore(self.spectra.take([row]), self.just_read) for row in range(len(self))]
-
-
-Batch = ToRead | ToScore
 
 
 @dataclass(frozen=True)

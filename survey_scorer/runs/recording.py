@@ -14,7 +14,7 @@ from survey_scorer.errors import FileError
 from survey_scorer.results.rows import ScoreRow, SpectrumRow
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.agenda import Agenda
-from survey_scorer.runs.plan import Batch, ToRead, ToScore
+from survey_scorer.runs.batches import Batch, ToRead, ToScore
 from survey_scorer.spectra import reading
 
 if TYPE_CHECKING:

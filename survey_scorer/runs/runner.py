@@ -16,9 +16,10 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.session import Device
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.agenda import Agenda, Entry
+from survey_scorer.runs.batches import ToScore
 from survey_scorer.runs.cluster import GPU
 from survey_scorer.runs.job import Job, check_version
-from survey_scorer.runs.plan import Plan, ToScore
+from survey_scorer.runs.plan import Plan
 from survey_scorer.runs.recording import Progress, Recorder
 from survey_scorer.runs.watchdog import Watchdog
 from survey_scorer.runs.worker import JobPlugin, work

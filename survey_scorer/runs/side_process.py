@@ -5,25 +5,22 @@ its place. This module imports little, so that a command can start the process b
 """
 
 import contextlib
-import gc
 import logging
 import multiprocessing
 import os
-import pickle
-import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
 from survey_scorer.archives.deadlines import returns_within
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.runs.cluster import interrupts_held, main_script_hidden
+from survey_scorer.runs.side_worker import serve
 
 if TYPE_CHECKING:
     from survey_scorer.model.session import Device
+    from survey_scorer.runs.batches import Batch
     from survey_scorer.runs.job import Job
-    from survey_scorer.runs.plan import Batch
     from survey_scorer.runs.tasks import Outcome
 
 logger = logging.getLogger(__name__)
@@ -96,7 +93,7 @@ class _Child:
         context = multiprocessing.get_context("spawn")
         try:
             self._pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+            self._process = context.Process(target=serve, args=(theirs,), daemon=True)
             with theirs, main_script_hidden(), interrupts_held():
                 self._process.start()
         except OSError as error:
@@ -153,34 +150,3 @@ def _within(seconds: float, use_pipe: Callable[[], Any]) -> Any:
     if not returns_within(seconds, call):
         raise StuckError
     return future.result()
-
-
-def _serve(pipe: Connection) -> None:
-    """What the process does: it takes a job, and then batches until the client has gone."""
-    gc.set_threshold(100_000)  # imports make many objects and little garbage
-    from survey_scorer.runs.job import warm_up
-
-    warm_up()
-    with contextlib.suppress(EOFError, OSError):
-        job = pipe.recv()
-        pipe.send("ready")
-        while True:
-            batch, device = pipe.recv()
-            try:
-                reply = job.carry_out(batch, device, pipe.send)
-            except Exception as error:
-                reply = _portable(error)
-            pipe.send(reply)
-    os._exit(0)  # a read that hangs may have left a thread behind
-
-
-def _portable(error: Exception) -> Exception:
-    """The error with its traceback as a note, or in words if it cannot be sent as it is."""
-    described = "".join(traceback.format_exception(error))
-    try:
-        error = pickle.loads(pickle.dumps(error))
-    except Exception:
-        return RuntimeError(described)
-    if not isinstance(error, SurveyScorerError):
-        error.add_note(f"On the worker:\n{described}")
-    return error

@@ -13,8 +13,8 @@ from survey_scorer.model.scorer import Scorer
 from survey_scorer.model.verdict import Verdict
 from survey_scorer.results.rows import FileRow, ScoreRow, SpectrumRow, content_id
 from survey_scorer.results.store import Store, flux_digest
+from survey_scorer.runs.batches import Batch, ToRead, ToScore
 from survey_scorer.runs.file_reading import FileReading
-from survey_scorer.runs.plan import Batch, ToRead, ToScore
 from survey_scorer.spectra import reading
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.stored import StoredSpectrum, measure_again, to_stored

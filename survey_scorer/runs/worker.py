@@ -6,8 +6,8 @@ from distributed import Worker, WorkerPlugin, get_worker
 
 from survey_scorer import __version__
 from survey_scorer.model.session import Device
+from survey_scorer.runs.batches import Batch
 from survey_scorer.runs.job import Job, check_version
-from survey_scorer.runs.plan import Batch
 from survey_scorer.runs.tasks import Outcome
 
 

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from survey_scorer.spectra.compiling import kernel
+from survey_scorer.spectra.compiling import inlined, kernel
 from survey_scorer.spectra.grid import Flux
+
+#: Pixels are searched for gaps in blocks of this many.
+BLOCK = 256
 
 
 @kernel
@@ -16,6 +19,9 @@ def bridge_gaps(flux: Flux, widest: int) -> Flux:
     bridged = flux.copy()
     end = 0
     while end < flux.size:
+        if end % BLOCK == 0 and not _has_gap(flux[end : end + BLOCK]):
+            end += BLOCK
+            continue
         if not np.isnan(flux[end]):
             end += 1
             continue
@@ -30,3 +36,11 @@ def bridge_gaps(flux: Flux, widest: int) -> Flux:
             for i in range(length):
                 bridged[start + i] = blue + (red - blue) * (i + (reach + 1) / 2) / (length + reach)
     return bridged
+
+
+@inlined
+def _has_gap(flux: Flux) -> bool:
+    found = False
+    for i in range(flux.size):
+        found |= np.isnan(flux[i])
+    return found

@@ -7,7 +7,7 @@ from survey_scorer.columns import to_table
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.rows import FileRow
 from survey_scorer.runs.agenda import Agenda
-from survey_scorer.runs.plan import ToRead, ToScore
+from survey_scorer.runs.batches import ToRead, ToScore
 
 NOW = datetime(2026, 1, 1)
 

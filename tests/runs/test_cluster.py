@@ -33,11 +33,15 @@ def test_the_number_of_workers_respects_cpu_affinity():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n"
 
 
-def test_a_script_needs_no_main_guard_and_no_tensorflow(archive, depth_model, tmp_path):
+@pytest.mark.parametrize(("workers", "unused"), [(1, ["dask", "numba", "scipy"]), (2, [])])
+def test_a_script_needs_no_main_guard_and_imports_only_what_it_uses(
+    archive, depth_model, tmp_path, workers, unused
+):
     (tmp_path / "script.py").write_text(
         "import sys, survey_scorer\n"
-        "print(survey_scorer.run(sys.argv[1], 'out', model=sys.argv[2], workers=1).counts)\n"
-        "print({'keras', 'tensorflow', 'sklearn'} & set(sys.modules))\n"
+        f"record = survey_scorer.run(sys.argv[1], 'out', model=sys.argv[2], workers={workers})\n"
+        "print(record.counts)\n"
+        f"print({{'keras', 'tensorflow', 'sklearn', *{unused}}} & set(sys.modules))\n"
     )
     arguments = [sys.executable, "script.py", archive, depth_model]
     assert subprocess.check_output(arguments, cwd=tmp_path, text=True) == "{'scored': 4}\nset()\n"

@@ -13,6 +13,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from survey_scorer.errors import SurveyScorerError, UsageError
+from survey_scorer.model.bundle import load_bundle
 from survey_scorer.results.lock import locked
 from survey_scorer.results.output import CANDIDATES, SCORES, Output
 from survey_scorer.results.published import read_scores
@@ -26,6 +27,17 @@ from survey_scorer.spectra.stored import to_stored
 from tests.bundles import depth_votes, write_depth_bundle
 from tests.files import settle, write_star
 from tests.outputs import assert_same_tables, by_file, read
+
+
+def test_a_side_process_and_a_loaded_bundle_give_the_tables_of_a_cluster(
+    nightly, depth_model, out, tmp_path
+):
+    bundle = load_bundle(depth_model)
+    nightly()
+    nightly(out=tmp_path / "aside", client=None, model=bundle)
+    assert_same_tables(tmp_path / "aside", out)
+    again = nightly(out=tmp_path / "aside", client=None, model=None)
+    assert (again.model_id, again.rescored) == (bundle.model_id, 0)
 
 
 def test_a_run_gives_each_file_the_score_of_its_own_spectrum(nightly, archive, out):

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
+from survey_scorer.spectra.compiling import kernel
 from survey_scorer.spectra.medians import typical_size
 
 Marks = NDArray[np.bool_]
 
 #: What programs write where they cannot write NaN.
 _PLACEHOLDERS = np.array([-1, -99, -999, -9999, -99999, -32768])
-_HIGHEST_PLACEHOLDER = float(_PLACEHOLDERS.max())
 #: A flux or an error that is this many times the median stands for infinity.
 _FAR_FLUX, _FAR_ERROR = 1e10, 1e5
 #: A mask of 0 and 1 with more ones than this sets the good pixels to 1.
@@ -45,16 +45,25 @@ def marks_pixels(name: str) -> bool:
 
 
 def _placeholders(flux: NDArray) -> Iterator[Marks]:
-    """Most files have none, which their negative and their extreme values suffice to show."""
-    negative = flux[flux <= _HIGHEST_PLACEHOLDER]
-    if (_PLACEHOLDERS[:, None] == negative).any():
-        yield np.isin(flux, _PLACEHOLDERS)
+    """Most files have none, which one quick pass suffices to show."""
     limit = _FAR_FLUX * _typical(np.abs(_sample(flux)))
+    if flux.dtype in (np.float32, np.float64) and not _may_have_placeholders(flux, limit):
+        return
+    yield np.isin(flux, _PLACEHOLDERS)
     if max(float(np.fmax.reduce(flux)), -float(np.fmin.reduce(flux))) > limit:
         size = np.abs(flux.astype(float))
         # Far values that differ are no placeholder, but a sign that the file is corrupt.
         if np.unique(size[size > limit]).size <= 2:
             yield size > limit
+
+
+@kernel
+def _may_have_placeholders(flux: NDArray, limit: float) -> bool:
+    """Whether any value is a negative whole number, or further than `limit` from zero."""
+    found = False
+    for i in range(flux.size):
+        found |= (abs(flux[i]) > limit) | ((flux[i] < 0) & (flux[i] == np.floor(flux[i])))
+    return found
 
 
 def _by_weight(weight: NDArray, flux: NDArray) -> Marks:

@@ -52,6 +52,17 @@ def test_an_added_layout_reaches_workers_and_gives_rejected_files_another_try(
     assert scores[["member", "instrument"]].to_numpy().tolist() == [[0, "MYSPEC"], [1, "MYSPEC"]]
 
 
+def test_a_file_that_crashes_the_reader_of_a_small_run_costs_only_itself(
+    install, nightly, archive, out
+):
+    (archive / "1.fits").write_bytes(CONTENT)
+    settle(archive / "1.fits")
+    install(EXAMPLE.replace("def read(file):", "def read(file):\n    import os; os._exit(1)"))
+    record = nightly(client=None)
+    assert (record.counts, record.exit_status) == ({"scored": 3, "rejected": 1}, 0)
+    assert record.reasons == {"rejected": {"kills its worker": 1}}
+
+
 @pytest.mark.parametrize("mistake", [("member=row", "member=0"), ("fluxes = ", "other = ")])
 def test_a_fault_of_a_layout_is_not_blamed_on_the_file(install, mistake):
     install(EXAMPLE.replace(*mistake))
