@@ -6,6 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import zarr
 
@@ -134,7 +135,7 @@ def test_a_large_file_on_a_server_that_sends_no_ranges_is_not_misread(coadd):
 
 def test_large_files_share_no_batch():
     sizes = [10, 10, 300 * 10**6, 500 * 10**6, 10, 10, 10, 10]
-    rows = [plan.FileRow("a", f"{size}:0", None, None, None) for size in sizes]
+    rows = pa.table({"fingerprint": [f"{size}:0" for size in sizes]})
     assert [len(batch) for batch in plan._batches_of(rows, 3)] == [3, 1, 3, 1]
 
 
