@@ -310,7 +310,9 @@ def test_the_real_files_are_scored_or_rejected_for_their_own_fault(nightly, test
     causes = {"too little coverage": 6, "unmerged orders": 1, "corrupt flux": 1}
     assert (record.counts["scored"], record.reasons) == (16, {"rejected": causes})
     scores = by_file(out)
-    assert scores.loc[scores["reason"].str.startswith("corrupt"), "star"].item() == "Gl273"
+    assert (
+        scores.loc[scores["reason"].str.startswith("corrupt", na=False), "star"].item() == "Gl273"
+    )
     assert "sun" in scores.loc["sun_harps_rv.fits", "quality_flags"]
 
 
