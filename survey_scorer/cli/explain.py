@@ -34,6 +34,7 @@ def explain(
     Example: survey-scorer explain results "HD 10700" --out tau_ceti.png
     """
     from survey_scorer.cli.progress import logger
+    from survey_scorer.runs.warming import start_numba
     from survey_scorer.targets.explanation import explain_star
     from survey_scorer.targets.figures import check_figure_path, save_explanation
     from survey_scorer.targets.occlusion import effect_unit
@@ -41,6 +42,7 @@ def explain(
 
     if out:
         check_figure_path(out)
+    start_numba()
     explanation = explain_star(folder, star, lines=lines, medium=medium, continuum=continuum)
     candidate, manifest = explanation.candidate, explanation.manifest
     stem = re.sub(r"[^\w+-]+", "_", candidate["star"]).strip("_")[-60:]

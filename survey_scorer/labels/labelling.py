@@ -176,7 +176,8 @@ def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, l
         (host.isna() & match["disputed_giant"], "its giant planet is disputed: " + titles),
         (host.isna(), "a planet that may be a giant has no measured mass: " + titles),
     ):
-        sample = sample.without(pd.Series(reason, rows.index, dtype="string")[condition])
+        if condition.any():
+            sample = sample.without(pd.Series(reason, rows.index, dtype="string")[condition])
 
     kept = sample.rows.drop_duplicates("group")
     changed = kept[(kept["host"] != given[kept.index]).fillna(False)][["star", "host"]]

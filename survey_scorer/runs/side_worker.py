@@ -4,13 +4,12 @@ import contextlib
 import gc
 import os
 import pickle
-import sys
 import traceback
-from collections.abc import Iterator
-from importlib.abc import MetaPathFinder
+from importlib import import_module
 from multiprocessing.connection import Connection
 
 from survey_scorer.errors import SurveyScorerError
+from survey_scorer.runs.warming import start_arrow, start_numba
 
 
 def serve(pipe: Connection) -> None:
@@ -37,31 +36,9 @@ def _warm_up() -> None:
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
         os.environ[name] = "1"  # as on a Dask worker
-    from survey_scorer.runs.tasks import Outcome
-    from survey_scorer.spectra.kernels import load_numba
-
-    # At their first use, Arrow and numba each look for a library that they can do without, and
-    # that no task needs. Importing the two would take a quarter of this process's start.
-    with _absent("pandas", "scipy.linalg"):
-        Outcome()
-        load_numba()
-
-
-@contextlib.contextmanager
-def _absent(*modules: str) -> Iterator[None]:
-    """In this context, importing one of `modules` fails as if it were not installed."""
-
-    class Refusing(MetaPathFinder):
-        def find_spec(self, name: str, *_: object, **__: object) -> None:
-            if name in modules:
-                raise ModuleNotFoundError(name, name=name)
-
-    finder = Refusing()
-    sys.meta_path.insert(0, finder)
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(finder)
+    import_module("survey_scorer.runs.tasks")
+    start_arrow()
+    start_numba()
 
 
 def _portable(error: Exception) -> Exception:
