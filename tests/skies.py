@@ -77,10 +77,20 @@ class Sky:
             name = self.rng.choice([self._name("HD"), self._name("HIP"), None])
             self._see(name, instrument=self.rng.choice(["HARPS", "FEROS"]), **at(*offset + 15))
 
+    def _scene_of_a_crowd_from_one_catalogue(self, at):
+        for offset in self.rng.uniform(-400, 400, (20, 2)):
+            self._see(self._name(), **at(*offset))
+        if self.rng.random() < 0.5:
+            self._see(self.rng.choice([self._name("HIP"), None]), **at(*offset + 10))
+
     def _scene_of_a_fast_star(self, at):
         names = self._name("GJ"), self._name("HIP"), None
         for year in range(0, 24, 2):
             self._see(names[year // 8], mjd=52000 + 365.25 * year, **at(0, 10 * year))
+
+    def _scene_of_motion_that_was_not_seen(self, at):
+        self._see(self._name("LHS"), mjd=52000.0, **at())
+        self._see(None, mjd=61000.0, **at(0, 230))
 
     def _scene_of_a_name_at_two_places(self, at):
         name, near = self._name(), self._name("DESI")

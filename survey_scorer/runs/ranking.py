@@ -130,6 +130,11 @@ def _divide(file: pq.ParquetFile, ranker: _Ranker) -> NDArray[np.intp]:
         matched=[table for table in matched if table is not None],
         titles=[name for table in ranker.velocities.values() for name in table["star"].unique()],
     )
+    if (largest := np.bincount(clumps.of_spectra).max()) > 4 * SPECTRA_PER_REGION:
+        logger.warning(
+            f"{largest:,} spectra share names or lie within reach of each other, so one task must "
+            "rank them all. It needs about 2 GB for each million."
+        )
     return clumps.regions(SPECTRA_PER_REGION)
 
 

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+import pandas as pd
+
 from survey_scorer.stars import names
 from survey_scorer.stars.tracks import CATALOGUE_ARCSEC
 
@@ -57,6 +59,19 @@ def are_siblings(first: Iterable[str], second: Iterable[str]) -> bool:
         if names.component(one)
         for other in second
     )
+
+
+def exclusive_series(keys: pd.Series) -> pd.Series:
+    """For each key, a label that it shares only with keys of other stars, or of the same identity.
+
+    It is missing where a star may have two names of the kind.
+    """
+    keys = keys.astype("string").reset_index(drop=True)
+    is_plain = (keys.str.fullmatch(names.OWN_KEY) & ~keys.str.startswith("GJ ")).fillna(False)
+    parsed = keys[~is_plain].dropna()
+    series = keys.str.replace(" .*", "", regex=True)
+    series[parsed.index] = [_series(key) for key in parsed.tolist()]
+    return series.mask(series.isin(_WITH_TWINS))
 
 
 def _letters_differ(first: list[str], second: list[str]) -> bool:

@@ -22,18 +22,25 @@ class Discs(NamedTuple):
         return Discs(*(values[rows] for values in self))
 
 
-def overlapping(discs: Discs) -> NDArray[np.uint64]:
-    """Pairs (n, 2) of owners, which connect the discs that overlap and a few that nearly do."""
+def overlapping(discs: Discs, aloof: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Pairs (n, 2) of owners, which connect the discs that overlap and a few that nearly do.
+
+    Two discs that are both `aloof` need not be connected.
+    """
     from scipy.spatial import KDTree
 
-    size = (np.log(discs.radius) / np.log(_CLASS_FACTOR)).astype(np.int8)
+    kind = 2 * (np.log(discs.radius) / np.log(_CLASS_FACTOR)).astype(np.int8) + aloof
     pairs, classes = [np.empty((0, 2), np.uint64)], []
-    for exponent in pd.unique(size).tolist():
-        thinned, same_cell = _thin(discs.where(size == exponent), _CLASS_FACTOR**exponent / 2)
+    for number in pd.unique(kind).tolist():
+        exponent, is_aloof = divmod(number, 2)
+        thinned, same_cell = _thin(discs.where(kind == number), _CLASS_FACTOR**exponent / 2)
         tree = KDTree(thinned.centre, balanced_tree=False, compact_nodes=False)
-        classes.append((thinned, tree))
+        classes.append((thinned, tree, is_aloof))
         pairs.append(same_cell)
-    for (ones, tree), (others, other_tree) in combinations_with_replacement(classes, 2):
+    for first, second in combinations_with_replacement(classes, 2):
+        (ones, tree, is_aloof), (others, other_tree, is_other_aloof) = first, second
+        if is_aloof and is_other_aloof:
+            continue
         reach = ones.radius.max() + others.radius.max()
         if tree is other_tree:
             one, other = tree.query_pairs(reach, output_type="ndarray").T

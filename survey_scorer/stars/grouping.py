@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from survey_scorer.stars import names
-from survey_scorer.stars.contradictions import are_different_stars
+from survey_scorer.stars.contradictions import are_different_stars, exclusive_series
 from survey_scorer.stars.groups import Groups, group_names
 from survey_scorer.stars.keys import written_keys
 from survey_scorer.stars.nearest import Points
@@ -158,6 +158,11 @@ def _near_pairs(tracks: Tracks) -> NDArray[np.intp]:
 def _join_neighbours(
     groups: Groups, tracks: Tracks, pairs: NDArray[np.intp], aliases: _Aliases
 ) -> None:
+    # In a crowd of pointings most neighbours are in one catalogue, and can skip the loop below.
+    paired, place = np.unique(pairs, return_inverse=True)
+    best = pd.Series([next(iter(groups.keys[group]), None) for group in paired.tolist()])
+    series = pd.factorize(exclusive_series(best))[0][place].reshape(-1, 2)
+    pairs = pairs[(series[:, 0] != series[:, 1]) | (series[:, 0] < 0)]
     first, second = tracks[pairs[:, 0]], tracks[pairs[:, 1]]
     miss = np.minimum(
         first.miss(second.position, second.year), second.miss(first.position, first.year)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.spectra.flags import SUN
 from survey_scorer.stars import names
+from survey_scorer.stars.contradictions import exclusive_series
 from survey_scorer.stars.discs import Discs
 from survey_scorer.stars.grouping import REACH_ARCSEC, pointing_errors
 from survey_scorer.stars.keys import key_rows, written_keys
@@ -47,6 +48,8 @@ class SpectrumMarks:
 
     own: Discs
     """One for each spectrum. Its owner is the hash of its first name, or else its row's number."""
+    series: Ids
+    """For a telescope's pointing, the hash of that name's `exclusive_series`. Otherwise 0."""
     digest: Ids
     is_blank: NDArray[np.bool_]
     """Whether it has neither a name nor a position, and so may be dropped as a copy."""
@@ -68,6 +71,10 @@ class SpectrumMarks:
         is_first = np.diff(row, prepend=-1) != 0
         ids = np.arange(first_row, first_row + len(scores), dtype=np.uint64)
         ids[row[is_first]] = name[is_first]
+        pointed = keys[is_first & (pointing[row] > CATALOGUE_ARCSEC)]
+        labels = exclusive_series(pointed["key"])
+        series = np.zeros(len(scores), np.uint64)
+        series[pointed["row"]] = np.where(labels.isna(), 0, hashes(labels))
 
         is_blank = np.isnan(position[:, 0])
         is_blank[row] = False
@@ -77,7 +84,7 @@ class SpectrumMarks:
             marks_of_titles(stems, ids[is_blank]),
         ]
         own = Discs(ids, position, radius.astype(np.float32))
-        return cls(own, hashes(scores["flux_digest"]), is_blank, combined(further))
+        return cls(own, series, hashes(scores["flux_digest"]), is_blank, combined(further))
 
 
 def marks_of_titles(written: pd.Series, ids: Ids) -> Marks:

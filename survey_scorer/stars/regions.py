@@ -71,7 +71,7 @@ def find_clumps(
     titles
         The names that `find_by_name` will look for.
     """
-    own, further, copies = _read_marks(pages)
+    own, series, further, copies = _read_marks(pages)
     own = own._replace(owner=_merged(own.owner, further.pairs))
     title_ids = _FIRST_ENTRY + np.arange(len(titles), dtype=np.uint64)
     marks = [further, marks_of_titles(pd.Series(titles), title_ids)]
@@ -85,9 +85,12 @@ def find_clumps(
     name, names = pd.factorize(own.owner)
     height = np.full(len(names), np.nan, np.float32)
     height[name] = own.centre[:, 2]
-    pairs, discs = combined([*marks, Marks(copies, _discs_of_names(own, name))])
-    del own
-    pairs = np.concatenate([pairs, overlapping(discs)])
+    rows, discs = _discs_of_names(own, name)
+    aloof = _in_commonest_series(series, name)[name[rows]]
+    del own, series, rows
+    pairs, discs = combined([Marks(copies, discs), *marks])
+    aloof = np.pad(aloof, (0, len(discs.owner) - len(aloof)))
+    pairs = np.concatenate([pairs, overlapping(discs, aloof)])
     merged = _merged(np.concatenate([names, title_ids]), pairs)
     clump, clumps = pd.factorize(merged[: len(names)])
     of_titles = pd.Index(clumps).get_indexer(merged[len(names) :]) if titles else clump[:0]
@@ -96,8 +99,8 @@ def find_clumps(
     return Clumps(clump[name], of_titles, of_clump)
 
 
-def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Marks, Ids]:
-    """Each spectrum's own disc, their further marks, and pairs that tie copies together."""
+def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Ids, Marks, Ids]:
+    """Each spectrum's own disc and series, their further marks, and pairs that tie copies."""
     read, rows = [], 0
     for page in pages:
         read.append(SpectrumMarks.of(frame_of(page), rows))
@@ -108,13 +111,15 @@ def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Marks, Ids]:
         is_copy = pd.Series(marks.digest).isin(digests).to_numpy()
         copies.append(np.stack([marks.own.owner[is_copy], marks.digest[is_copy]], axis=1))
     own = Discs(*map(np.concatenate, zip(*(marks.own for marks in read), strict=True)))
-    return own, combined([marks.further for marks in read]), np.concatenate(copies)
+    series = np.concatenate([marks.series for marks in read])
+    return own, series, combined([marks.further for marks in read]), np.concatenate(copies)
 
 
-def _discs_of_names(own: Discs, name: NDArray[np.intp]) -> Discs:
+def _discs_of_names(own: Discs, name: NDArray[np.intp]) -> tuple[NDArray[np.intp], Discs]:
     """Discs that cover wherever the mean of each name's spectra may lie, and its reach from there.
 
     Most names need one. A name that is seen at far places has one around each of its spectra.
+    The rows of the spectra at their centres are given too.
     """
     rows = np.flatnonzero(np.isfinite(own.centre[:, 0]))
     name, count = name[rows], name.max(initial=0) + 1
@@ -126,7 +131,19 @@ def _discs_of_names(own: Discs, name: NDArray[np.intp]) -> Discs:
     np.maximum.at(reach, name, own.radius[rows])
     needed = (rows == anchor) | (spread > REACH_ARCSEC)[name]
     radius = reach + np.minimum(spread, REACH_ARCSEC)
-    return own.where(rows[needed])._replace(radius=radius[name[needed]])
+    return rows[needed], own.where(rows[needed])._replace(radius=radius[name[needed]])
+
+
+def _in_commonest_series(series: Ids, name: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Which names are in the catalogue that most pointings use, on every one of their spectra.
+
+    No two of these are one star, however close. Otherwise a million pointings would be one clump.
+    """
+    counts = pd.Series(series[series != 0]).value_counts()
+    inside = np.full(name.max(initial=0) + 1, len(counts) > 0)
+    if len(counts):
+        inside[name[series != counts.index[0]]] = False
+    return inside
 
 
 def _merged(ids: Ids, pairs: Ids) -> Ids:

@@ -64,6 +64,8 @@ class References:
     def hosts(self) -> pd.DataFrame | None:
         """The tables of planets, combined."""
         tables = list(self.tables["planets"].values())
+        if len(tables) == 1:  # which its reader has pooled already
+            return tables[0]
         return combine_planets(tables) if tables else None
 
     @property

@@ -44,6 +44,12 @@ def test_a_survey_is_cut_into_equal_bands_of_declination():
     assert region[200:].tolist() == region[:200].tolist()
 
 
+@pytest.mark.parametrize(("form", "clumps"), [("HD {}", 50), ("{}", 50), ("DESI {}", 1)])
+def test_close_pointings_are_apart_if_their_names_cannot_be_one_stars(form, clumps):
+    spectra = [spectrum(form.format(n + 1), ra=9.0, dec=n / 10) for n in range(50)]
+    assert find_clumps([scores_of(spectra)]).of_spectra.max() + 1 == clumps
+
+
 def test_discs_of_all_sizes_that_overlap_are_connected():
     from scipy.sparse.csgraph import connected_components
 
@@ -52,7 +58,7 @@ def test_discs_of_all_sizes_that_overlap_are_connected():
     radius = rng.choice([12, 15, 40, 600], 450, p=[0.5, 0.3, 0.15, 0.05])
     discs = Discs(np.arange(450, dtype=np.uint64), *map(np.float32, (centre, radius)))
     links = np.zeros((450, 450), bool)
-    links[tuple(overlapping(discs).T)] = True
+    links[tuple(overlapping(discs, np.zeros(450, bool)).T)] = True
     count, component = connected_components(links)
     touch = np.linalg.norm(centre[:, None] - centre, axis=2) <= radius[:, None] + radius
     assert (component[:, None] == component)[touch].all()
