@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.cuda_needs import installed_needs
 from survey_scorer.model.driver import ask_driver
-from survey_scorer.model.driver import count_gpus as count_gpus
 
 if TYPE_CHECKING:  # it is imported where it is used, since many commands score nothing
     import onnxruntime as ort

@@ -153,7 +153,9 @@ def count_lost_ranks(changes: pd.DataFrame) -> dict[str, int]:
 
 def _match(candidates: CandidatesFile, previous: CandidatesFile) -> NDArray[np.intp]:
     """The row of `previous` for each candidate, or -1. A star may have gained a better name."""
-    titles, old = (pa.array(file.columns(["star"])["star"]) for file in (candidates, previous))
+    titles, old = (
+        pa.array(file.columns(["star"])["star"], pa.string()) for file in (candidates, previous)
+    )
     match = np.array(pc.index_in(titles, old).fill_null(-1), dtype=np.intp)
     new, left = np.flatnonzero(match < 0), _unmatched(match, len(previous))
     if len(new) and len(left):

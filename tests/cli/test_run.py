@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from survey_scorer.model.session import count_gpus
+from survey_scorer.model.driver import count_gpus
 from tests.clusters import command
 
 
