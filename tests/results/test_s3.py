@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import uuid
+from functools import partial
 
 import fsspec
 import pytest
@@ -15,6 +16,7 @@ from survey_scorer.results.cleaning import clean
 from survey_scorer.results.lock import LEASES, locked
 from survey_scorer.results.output import CANDIDATES, Output
 from survey_scorer.results.verification import verify
+from survey_scorer.runs import ranking
 from survey_scorer.runs.cluster import connect
 from survey_scorer.runs.forgetting import forget
 from survey_scorer.runs.pipeline import run
@@ -29,6 +31,8 @@ from tests.clusters import (
 )
 from tests.files import write_star
 from tests.outputs import VERSION_1, assert_same_tables, read
+from tests.runs.test_ranking import assert_same_as_whole, ranked
+from tests.skies import Sky
 
 pytestmark = pytest.mark.integration
 
@@ -168,3 +172,12 @@ def test_of_two_runs_that_both_find_no_lock_the_server_lets_one_win(bucket, monk
         pytest.raises(SurveyScorerError, match="another"),
     ):
         stack.enter_context(locked(late))
+
+
+def test_regions_pass_through_a_bucket(bucket, s3_client, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(ranking, "SPECTRA_PER_REGION", 200)
+    sky = Sky(0, tmp_path)
+    cluster = partial(contextlib.nullcontext, s3_client)
+    tables, _ = ranked(sky, tmp_path, out=f"{bucket}/out", cluster=cluster)
+    assert "cluster failed" not in caplog.text
+    assert_same_as_whole(sky, tables)

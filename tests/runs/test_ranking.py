@@ -19,12 +19,12 @@ from survey_scorer.targets.ranking import rank_stars
 from tests.skies import Sky
 
 
-def ranked(sky, folder, **options):
+def ranked(sky, folder, out=None, **options):
     paths = [folder / f"{name}.parquet" for name in ("scores", "candidates", "velocities")]
     pq.write_table(sky.scores, paths[0], row_group_size=100)
-    weigher = Weigher(Output(folder), **options)
+    weigher = Weigher(Output(out or folder), **options)
     ranking.write_ranking(*paths, sky.manifest, sky.references, weigher)
-    assert not (folder / REGIONS).exists()
+    assert not weigher.output.names(REGIONS)
     return [pq.read_table(path) for path in paths[1:]], weigher.weighed
 
 
