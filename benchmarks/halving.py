@@ -80,8 +80,8 @@ def choose_voter(job: Job, index: int, share: float) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bins", type=int, default=6)
-    parser.add_argument("--stars", type=int, default=250)
+    parser.add_argument("--bins", type=int, default=5)
+    parser.add_argument("--stars", type=int, default=160)
     parser.add_argument("--pixels", type=int, default=128, help="in each bin")
     options = parser.parse_args()
     grid = {"start": 5000.0, "step": 0.03, "pixels": options.bins * options.pixels}

@@ -17,7 +17,7 @@ from survey_scorer.simulation import Population, simulate
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 #: These need a network, a cluster or hours. They are parsed here, and run on stand-ins elsewhere.
-NOT_RUN = re.compile(r"eso[:-]|://|paper-|Labelled_Dataset")
+NOT_RUN = re.compile(r"eso[:-]|://|paper-|harps\.toml|Labelled_Dataset")
 #: The pages that train a model.
 SLOW = ("training.md", "evaluation.md")
 

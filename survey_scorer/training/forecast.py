@@ -66,11 +66,11 @@ class Forecast:
     def watch(self, stage: str, done: int, total: int) -> None:
         """Take note of how many files have been read."""
         seconds = monotonic() - self._since
+        later = self.unlabelled if stage == LABELLED else 0
         if not done:
             self._since = monotonic()
-        elif seconds > WATCHED_SECONDS or done == total:
-            left = total - done + (self.unlabelled if stage == LABELLED else 0)
-            self.announce(READING_MARGIN * (seconds / done * left))
+        elif seconds > WATCHED_SECONDS or (done == total and not later):
+            self.announce(READING_MARGIN * (seconds / done * (total - done + later)))
 
     def announce(self, reading: Span | None = None) -> None:
         """Log the forecast, unless that has been done."""

@@ -37,6 +37,8 @@ class Gatherer:
     """What was used and left out, as logged, for the card."""
     simulated: bool = False
     """Whether any labelled spectrum that is used was simulated."""
+    estimated: int = 0
+    """How many spectra were given the starter's [Fe/H]."""
 
     @property
     def matrix(self) -> Path:
@@ -64,6 +66,7 @@ class Gatherer:
         if not (lacking := lacks_feh(rows)).any():
             return sample
         estimates = starter_feh(rows[lacking], self.work / "starter.zarr", self.store, self.client)
+        self.estimated = int(estimates.count())
         self._note(stand_in_note(estimates))
         return replace(sample, rows=rows.fillna({"feh": estimates}))
 

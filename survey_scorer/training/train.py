@@ -118,6 +118,7 @@ def train(
         assessment = assess(
             rows, splits, stack.held_out["probability"], controls=controls, seed=seed
         )
+        assessment.metrics["starter_feh_spectra"] = gatherer.estimated
         if repeats:
             refit = partial(fit, recipe=recipe)
             measured = cross_validated(rows, refit, recipe.folds, repeats=repeats, seed=seed)

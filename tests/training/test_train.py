@@ -109,7 +109,7 @@ def test_a_list_like_the_papers_gets_new_labels_and_the_starter_as_its_control(
     card = (tmp_path / "model/README.md").read_text()
     for said in (
         "measurably worse than",
-        "the starter's estimate stands in",
+        "For 40 spectra the control",
         "Now hosts of a giant",
     ):
         assert said in card

@@ -25,6 +25,7 @@ _SPLITS = {
     "spectra are in several parts, and every spectrum weighs the same. The calibration and the "
     "threshold were fitted on the validation set.",
 }
+_STAND_IN = "For {:,} spectra the control *\\[Fe/H\\] alone* is the starter's estimate."
 _PARTS = {
     "test": "Test set",
     "out_of_fold": "Out of fold",
@@ -60,6 +61,7 @@ def write_card(
 
     warnings = [*manifest.caveats, *metrics_text.warning_lines(metrics)]
     responsive = sum(record.responsive for record in bins)
+    estimated = metrics.get("starter_feh_spectra")
     blocks = [
         f"# {_plain(manifest.name)}",
         _plain(manifest.meaning),
@@ -75,6 +77,7 @@ def write_card(
         "Intervals are 95%, from resampling stars. *Model less control* is the difference in ROC "
         "AUC on the same stars: if its interval holds 0, the model has not been shown to differ. "
         "*Name lookup* sees no spectrum, and only remembers the labels of the voters' stars.",
+        _STAND_IN.format(estimated) if estimated else None,
         pictures["scores"],
         *map(_plain, metrics_text.cross_validation_lines(metrics)),
         *(block for part in _PARTS if part in metrics for block in _part(part, metrics[part])),
