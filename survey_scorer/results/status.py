@@ -69,16 +69,12 @@ def status(out: str | Path, *, runs: int = 5) -> Status:
         model_id = remembered.model
     with read_ledger(output) as ledger:
         (counts,) = ledger.query(
-            f"""
-            SELECT
-                count(DISTINCT source) AS files,
-                count(DISTINCT flux_digest) FILTER (array_name IS NOT NULL) AS spectra,
-                count(score) AS scored
-            FROM ({CATALOGUE})
-            """,
-            model_id=model_id,
+            """
+            SELECT (SELECT count(*) FROM files) AS files, count(DISTINCT flux_digest) AS spectra
+            FROM spectra SEMI JOIN files USING (content) WHERE array_name IS NOT NULL
+            """
         ).to_pylist()
-        troubles = ledger.query(
+        groups = ledger.query(
             f"""
             SELECT
                 status,
@@ -88,20 +84,21 @@ def status(out: str | Path, *, runs: int = 5) -> Status:
                     status IN ('deferred', 'failed')
                     OR status = 'scored' AND file_status IN ('deferred', 'failed')
                 ) AS waiting,
-                min(source) AS source,
+                min(source) FILTER (cause IS NOT NULL) AS source,
                 arg_min(reason, source) AS reason
-            FROM ({CATALOGUE}) WHERE cause IS NOT NULL
+            FROM ({CATALOGUE})
             GROUP BY status, cause ORDER BY waiting DESC, count DESC, cause
             """,
             model_id=model_id,
-        )
+        ).to_pylist()
     folders = {"store": STORE, "ledger": LEDGER, "whole": ""}
     return Status(
         runs=read_records(output, last=runs),
         model=remembered.model,
         published_model=last_published(output).get("model_id"),
         tables=remembered.tables,
-        troubles=[Trouble(**row) for row in troubles.to_pylist()],
+        scored=sum(group["count"] for group in groups if group["status"] == "scored"),
+        troubles=[Trouble(**group) for group in groups if group["cause"]],
         arrays=len(Store(output).names()),
         bytes={name: output.size(folder) for name, folder in folders.items()},
         **counts,
