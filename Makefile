@@ -26,7 +26,7 @@ integration: .venv/.developing .venv/.servers
 	PATH="$$PATH:$(CURDIR)/$(BIN)" PYTHON=$(PYTHON) .ci/lowest
 
 benchmarks: .venv/.developing
-	for name in speed inference scale grouping candidates; do \
+	for name in speed inference scale millions grouping candidates; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
 
