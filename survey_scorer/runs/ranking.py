@@ -82,7 +82,12 @@ def write_ranking(
     They hold what `rank_stars` would give for the whole table. The `weigher` lends its output
     folder and its cluster, and its count of stars is brought up to date.
     """
-    with Scratch.within(weigher.output) as scratch, pq.ParquetFile(scores) as file:
+    pa.default_memory_pool().release_unused()
+    # With its buffer, Arrow would hold every row of the columns that are read.
+    with (
+        Scratch.within(weigher.output) as scratch,
+        pq.ParquetFile(scores, pre_buffer=False) as file,
+    ):
         tables = references.hosts, references.stars, references.tables["velocities"]
         ranker = _Ranker(scratch, manifest, *tables, weigher.timeout)
         regions = _write_regions(file, _divide(file, ranker), scratch)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from survey_scorer import __version__
 from survey_scorer.errors import SurveyScorerError
+from survey_scorer.runs.cluster import keep_freed_memory
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -59,4 +60,5 @@ def _on_worker(share: Any, task: bytes, version: str) -> Any:
     from survey_scorer.runs.job import check_version
 
     check_version(__version__, version, get_worker().address)
+    keep_freed_memory()
     return pickle.loads(task)(share)

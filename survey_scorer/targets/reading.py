@@ -23,7 +23,9 @@ class CandidatesFile:
     def __init__(self, out: str | Path, name: str = CANDIDATES) -> None:
         self.output, self._name = Output(out), name
         with self.output.explaining("read", name):
-            self._file = pq.ParquetFile(_open(self.output, name), page_checksum_verification=True)
+            self._file = pq.ParquetFile(
+                _open(self.output, name), pre_buffer=False, page_checksum_verification=True
+            )
         self.provenance = provenance(self._file.schema_arrow)
         self.column_names: list[str] = self._file.schema_arrow.names
 
