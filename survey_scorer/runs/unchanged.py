@@ -1,10 +1,12 @@
 """Telling whether the published tables are already what a run would publish."""
 
 import json
+from collections.abc import Mapping
 
 import xxhash
 
 from survey_scorer import __version__
+from survey_scorer.archives.listing import fingerprint_now
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.memory import copy_name, is_there
@@ -12,14 +14,16 @@ from survey_scorer.results.output import CANDIDATES, SCORES, VELOCITIES, Output
 from survey_scorer.results.record import RunRecord
 
 
-def basis_of(ledger: Ledger, record: RunRecord, *, sound: list[str]) -> str | None:
+def basis_of(ledger: Ledger, record: RunRecord, *, sound: Mapping[str, str | None]) -> str | None:
     """A digest of all that a run's tables follow from: the ledger, the model, the users' tables
-    and this program. `sound` names the tables that were read from the user's own files.
+    and this program. `sound` is as in `References`.
 
-    It is None if one came through a pipe, since the folder then has no copy of what was read.
+    It is None if a table came through a pipe or has changed since it was read, because the folder
+    may then have no copy of what was read.
     """
-    if not all(map(is_there, sound)):
-        return None
+    for location, fingerprint in sound.items():
+        if not is_there(location) or fingerprint_now(location) != fingerprint:
+            return None
     copies = [copy_name(location) for tables in record.tables.values() for location in tables]
     facts = [
         __version__,

@@ -7,6 +7,7 @@ from typing import Self
 
 import pandas as pd
 
+from survey_scorer.archives.listing import fingerprint_now
 from survey_scorer.errors import UsageError
 from survey_scorer.results.memory import TABLE_KINDS, Remembered, copy_of, is_there, locations_of
 from survey_scorer.results.output import Output
@@ -27,8 +28,9 @@ _READERS: dict[str, Callable[[str], pd.DataFrame]] = {
 class References:
     tables: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     """Each table as its reader gives it, by its kind and by where it came from."""
-    sound: list[str] = field(default_factory=list)
-    """The tables that were read from the user's own files. The folder keeps a copy of these."""
+    sound: dict[str, str | None] = field(default_factory=dict)
+    """The tables that were read from the user's own files, each with its fingerprint from just
+    before. The folder keeps a copy of these."""
     faults: list[str] = field(default_factory=list)
     """A sentence for each remembered table, or copy of one, that could not be read."""
 
@@ -37,12 +39,13 @@ class References:
         """Read the tables that a run's options name. Raises `UsageError` for a bad one."""
         references = cls()
         for kind, given in options.items():
+            for location in locations_of(given):
+                references.sound[location] = fingerprint_now(location)
             references.tables[kind] = {
                 location: _READERS[kind](table)
                 for table in dict.fromkeys(given)
                 for location in locations_of([table])
             }
-            references.sound += references.tables[kind]
         return references
 
     @classmethod
@@ -78,9 +81,10 @@ class References:
         """Read the original if that is still there and sound, and else the folder's copy."""
         read, fault = _READERS[kind], None
         if is_there(location):
+            fingerprint = fingerprint_now(location)
             try:
                 self.tables[kind][location] = read(location)
-                self.sound.append(location)
+                self.sound[location] = fingerprint
                 return
             except UsageError as error:
                 fault = str(error)

@@ -1,6 +1,10 @@
 import os
 
+import pytest
+
+from survey_scorer.archives.listing import walk_sources
 from survey_scorer.results.output import CANDIDATES, SCORES, VELOCITIES
+from survey_scorer.runs import pipeline
 from tests.outputs import read
 
 
@@ -32,3 +36,22 @@ def test_a_night_leaves_the_tables_alone_unless_they_would_differ(nightly, archi
 
     nightly(stars="none")
     assert read(out, CANDIDATES)["vmag"].isna().all()
+
+
+@pytest.mark.parametrize("remembered", [False, True])
+def test_a_table_that_is_replaced_during_a_run_counts_from_the_next(
+    nightly, out, tmp_path, monkeypatch, remembered
+):
+    def walk_and_replace(*arguments, **options):
+        stars.write_text("star,vmag\nHD 1000,8.25\n")
+        return walk_sources(*arguments, **options)
+
+    stars = tmp_path / "stars.csv"
+    stars.write_text("star,vmag\nHD 1000,7.5\n")
+    if remembered:
+        nightly(stars=stars)
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "walk_sources", walk_and_replace)
+        nightly(stars=None if remembered else stars)
+    nightly()
+    assert list(read(out, CANDIDATES)["vmag"].dropna()) == [8.25]
