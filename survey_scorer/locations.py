@@ -80,7 +80,8 @@ def drafting(location: str) -> Iterator[Path]:
         return
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
+    # A draft begins with its file's name, or as much of that as is sure to fit.
+    draft = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex}{DRAFT_SUFFIX}")
     try:
         yield draft
         with draft.open("r+b") as stream:

@@ -57,6 +57,7 @@ def write_ledger(output: Output, lock: Lock) -> LedgerWriter:
             f"{output} has {SCORES} but no {STORE}, so a run would overwrite that table with "
             "less. Restore it, move the table away, or use another --out"
         )
+    output.remove_drafts_of_tables()  # those of a killed run may have filled the disk
     store.create()
     if head := _current_head(output):
         ledger = LedgerWriter(output, head, lock)

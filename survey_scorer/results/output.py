@@ -160,6 +160,14 @@ class Output:
             for draft in Path(self.location).rglob(f".*{DRAFT_SUFFIX}"):
                 draft.unlink()
 
+    def remove_drafts_of_tables(self) -> None:
+        """Delete the drafts of the published tables, which are the only ones that can be large."""
+        for name in (SCORES, CANDIDATES, VELOCITIES, PREVIOUS_CANDIDATES) if self.is_local else ():
+            table = Path(self.path(name))
+            with self.explaining("delete the drafts of", name):
+                for draft in table.parent.glob(f".{table.name}.*{DRAFT_SUFFIX}"):
+                    draft.unlink()
+
     def size(self, folder: str = "") -> int:
         """The bytes in all the files of a folder, by default of the whole output."""
         with self.explaining("list", folder):

@@ -1,11 +1,14 @@
+import contextlib
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from astropy.table import Table
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.results.output import Output
+from survey_scorer.results.output import PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.results.published import provenance, with_provenance, write_published
+from tests.ledgers import writing
 
 
 def test_a_table_written_by_pages_is_the_table_written_whole(tmp_path):
@@ -31,3 +34,18 @@ def test_a_draft_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(KeyError):
         write_half(KeyError())
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("table", b"old")]
+
+
+def test_the_next_writer_deletes_a_killed_runs_drafts_but_not_that_of_a_report(out):
+    output = Output(out)
+    with output.draft("report.html") as report:
+        report.write_bytes(b"whole")
+        left = []
+        for name in SCORES, PREVIOUS_CANDIDATES:
+            with contextlib.suppress(KeyError), output.draft(name) as path:
+                raise KeyError
+            path.write_bytes(b"half")  # a kill would have left it
+            left.append(path)
+        with writing(out):
+            assert not any(path.exists() for path in left)
+    assert output.read("report.html") == b"whole"
