@@ -8,7 +8,7 @@ import contextlib
 import glob
 import tempfile
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -79,8 +79,8 @@ class Ledger(contextlib.AbstractContextManager):
         """The values of a query's first column."""
         return self.query(sql, **values).column(0).to_pylist()
 
-    def stream(self, sql: str, **values: Any) -> Iterator[pa.Table]:
-        """As `query`, a page at a time. No other query may run until the last has been taken."""
+    def stream(self, sql: str, **values: Any) -> Generator[pa.Table, None, None]:
+        """As `query`, a page at a time. No other query may run until it has ended or is closed."""
         with self._ready(values) as parameters:
             rows = self._database.sql(sql, params=parameters).to_arrow_reader(PAGE_ROWS)
             # DuckDB's batches may be of any size, and must not decide how a file is laid out.
@@ -220,7 +220,7 @@ class Ledger(contextlib.AbstractContextManager):
             yield {name: value for name, value in values.items() if name not in tables}
             for name in tables:
                 self._database.unregister(name)
-        except (duckdb.Error, RuntimeError) as error:
+        except (duckdb.Error, RuntimeError, OSError) as error:  # Arrow gives a stream's as OSError
             if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
                 raise error.__cause__ from None  # DuckDB wraps a signal that arrives in a query
             raise SurveyScorerError(f"cannot query the ledger of {self.output}: {error}") from error

@@ -1,3 +1,4 @@
+import contextlib
 import json
 from dataclasses import replace
 
@@ -5,7 +6,7 @@ import pyarrow as pa
 import pytest
 import xxhash
 
-from survey_scorer.errors import UsageError
+from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.results import ledger as ledger_module
 from survey_scorer.results import writing as writing_module
 from survey_scorer.results.opening import read_ledger
@@ -103,6 +104,17 @@ def test_a_stream_comes_in_full_pages_however_many_parts_it_is_read_from(out, mo
             ledger.add("files", [file_row(f"/{part}/{row}") for row in range(3)])
             ledger.commit()
         assert list(map(len, ledger.stream("FROM files"))) == [4, 4, 4, 3]
+
+
+def test_a_stream_that_fails_or_is_closed_half_way_leaves_the_ledger_usable(out):
+    sql = "SELECT if(range = 2900000, error('no room'), range) FROM range(3000000)"
+    with writing(out) as ledger:
+        with contextlib.closing(ledger.stream(sql)) as pages:
+            next(pages)
+        assert ledger.column("SELECT 1") == [1]
+        with pytest.raises(SurveyScorerError, match=r"cannot query the ledger .*no room"):
+            list(ledger.stream(sql))
+        assert ledger.column("SELECT 1") == [1]
 
 
 def test_a_ledger_of_a_later_version_is_refused(out):
