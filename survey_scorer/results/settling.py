@@ -8,7 +8,9 @@ from survey_scorer.results.writing import LedgerWriter
 MOST_COVERAGE_LOST = 0.05
 #: The middles of two reductions of one arm lie closer than this, and those of two arms do not.
 SAME_ARM_ANGSTROM = 300
-#: These give one product for an exposure, so it has no other arm even if its range is not known.
+#: Two fibres of FLAMES cannot be put within twice this of each other.
+SAME_FIBRE_ARCSEC = 5
+#: These give one product for an exposure, so it has no other arm or fibre, whatever its row says.
 ONE_ARM = ["HARPS", "FEROS", "ESPRESSO"]
 
 
@@ -95,8 +97,11 @@ def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
 
 
 def _mark_superseded(ledger: LedgerWriter, prefix: str) -> None:
-    """Of an archive's reductions of one arm of one exposure, the latest that is stored counts."""
-    # Merged parts are in order of source, so DuckDB reads only those that reach into this range.
+    """Of an archive's reductions of one spectrum, the latest that is stored counts.
+
+    An exposure has a spectrum for each arm of its spectrograph, and for each fibre.
+    """
+    # Given as a range, the prefix lets DuckDB pass over the parts that have no such source.
     products = "FROM files WHERE source >= $prefix AND source < $beyond"
     sources = {"prefix": prefix, "beyond": prefix[:-1] + chr(ord(prefix[-1]) + 1)}
     if not ledger.column(f"SELECT 1 {products} LIMIT 1", **sources):
@@ -106,7 +111,10 @@ def _mark_superseded(ledger: LedgerWriter, prefix: str) -> None:
         f"""
         WITH products AS MATERIALIZED ({products}),
         reductions AS MATERIALIZED (
-            SELECT source, len(forgotten) = 0 AS counts, instrument, mjd, middle_angstrom
+            SELECT
+                source, len(forgotten) = 0 AS counts, instrument, mjd, middle_angstrom,
+                radians(ra) AS ra, radians("dec") AS de,
+                list_contains($one_arm, upper(instrument)) IS TRUE AS one_arm
             FROM products JOIN spectra USING (content)
             WHERE array_name IS NOT NULL AND mjd IS NOT NULL
         ),
@@ -114,8 +122,13 @@ def _mark_superseded(ledger: LedgerWriter, prefix: str) -> None:
             SELECT own.source, max(other.source) FILTER (
                 other.counts AND other.source > own.source AND coalesce(
                     abs(other.middle_angstrom - own.middle_angstrom) < {SAME_ARM_ANGSTROM},
-                    list_contains($one_arm, upper(own.instrument))
-                )
+                    own.one_arm
+                ) AND (own.one_arm OR coalesce(
+                    sin(own.de) * sin(other.de)
+                        + cos(own.de) * cos(other.de) * cos(own.ra - other.ra)
+                        > cos(radians({SAME_FIBRE_ARCSEC} / 3600)),
+                    true
+                ))
             ) AS later
             FROM reductions AS own JOIN reductions AS other
                 ON other.mjd = own.mjd AND other.instrument IS NOT DISTINCT FROM own.instrument

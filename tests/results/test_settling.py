@@ -10,13 +10,16 @@ from survey_scorer.spectra.exposure import Observation
 from tests.ledgers import file_row, writing
 
 
-def superseded(out, instrument, middles, *, prefix="eso:id=", **last_file):
+def superseded(out, instrument, middles, *, prefix="eso:id=", ras=None, **last_file):
     """Settle products of one exposure, numbered from 0. Gives each one's `superseded_by`."""
-    header = Observation(mjd=58000.0, instrument=instrument)
+    headers = [
+        Observation(mjd=58000.0, instrument=instrument, ra=ra, dec=-60.0)
+        for ra in ras or len(middles) * [None]
+    ]
     files = [file_row(f"{prefix}{n}", content=str(n)) for n in range(len(middles))]
     files[-1] = replace(files[-1], **last_file)
     spectra = [
-        SpectrumRow(str(n), 0, header, array_name="a", array_row=n, middle_angstrom=middle)
+        SpectrumRow(str(n), 0, headers[n], array_name="a", array_row=n, middle_angstrom=middle)
         for n, middle in enumerate(middles)
     ]
     with writing(out) as ledger:
@@ -30,6 +33,16 @@ def superseded(out, instrument, middles, *, prefix="eso:id=", **last_file):
 def test_each_arm_gives_way_only_to_its_own_later_reduction(out):
     found = superseded(out, "UVES", [3920, 5780, 3925, 5790])
     assert found == ["eso:id=2", "eso:id=3", None, None]
+
+
+def test_each_fibre_gives_way_only_to_its_own_later_reduction(out):
+    arcsec = 2 / 3600  # of right ascension, at this declination
+    ras = [360 - arcsec, 11 * arcsec, arcsec, 30 * arcsec]
+    assert superseded(out, "UVES", 4 * [5780], ras=ras) == ["eso:id=2", None, None, None]
+
+
+def test_with_one_star_in_an_exposure_a_corrected_position_makes_no_other(out):
+    assert superseded(out, "HARPS", 2 * [5350], ras=[10, 10.1]) == ["eso:id=1", None]
 
 
 def test_the_latest_reduction_that_is_not_forgotten_counts(out):
