@@ -183,7 +183,9 @@ def _cuda_session(graph: bytes, options: "ort.SessionOptions") -> "ort.Inference
         if session.get_providers()[0] == CUDA:
             session.disable_fallback()  # or an error in a run would move it to the CPU, silently
             # cuDNN and the code for this GPU are not looked for until they are needed.
-            session.run(None, {"flux": np.ones((1, session.get_inputs()[0].shape[1]), np.float32)})
+            pixels = session.get_inputs()[0].shape[1]
+            if isinstance(pixels, int):  # a graph may leave it open
+                session.run(None, {"flux": np.ones((1, pixels), np.float32)})
             return session
     except Exception as error:  # ONNX Runtime's have no narrower base in common
         raise _explain(f"{printed.getvalue()} {error}") from error

@@ -1,6 +1,7 @@
 """Tests marked `gpu` need a CUDA device. The others run the same code with the CPU in its place."""
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
@@ -124,6 +125,15 @@ def test_reinstalling_is_not_advised_where_it_mends_nothing(
     with pytest.raises(CudaError, match=advice) as raised:
         open_session(graph, "cuda")
     assert "pip install" not in str(raised.value)
+
+
+def test_a_graph_that_leaves_its_width_open_runs_on_a_gpu(graph, flux, monkeypatch):
+    model = onnx.load_from_string(graph)
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "pixels"
+    install_driver(monkeypatch)
+    install_cuda(monkeypatch)
+    opened = open_session(model.SerializeToString(), "cuda")
+    np.testing.assert_allclose(opened.run(flux[:1])["votes"], depth_votes(flux[:1]), atol=1e-5)
 
 
 def test_the_advice_does_not_break_an_environment_for_training(graph, monkeypatch, tmp_path):
