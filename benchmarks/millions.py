@@ -48,7 +48,7 @@ def grow_archive(archive: Path, count: int) -> None:
 def night(name: str, archive: Path, out: Path, cluster: Cluster) -> float:
     """Print the figures of a run, and give its seconds."""
     started = time.perf_counter()
-    arguments = ["-m", "benchmarks.timed_run", archive, out, cluster.address]
+    arguments = ["-m", "benchmarks.timed_run", str(archive), str(out), cluster.address]
     printed = subprocess.run(
         [sys.executable, *arguments], check=True, stdout=subprocess.PIPE
     ).stdout

@@ -16,7 +16,7 @@ from scipy.special import expit, ndtri
 from survey_scorer.columns import schema_of
 from survey_scorer.results.rows import FileRow, ScoreRow, SpectrumRow
 from survey_scorer.runs import tasks
-from survey_scorer.runs.batches import ToRead
+from survey_scorer.runs.batches import Batch, ToRead
 from survey_scorer.spectra import reading
 from survey_scorer.spectra.layouts.fibres import POINTING_ARCSEC
 
@@ -25,10 +25,13 @@ PRIME = 15_485_863
 
 
 def dask_setup(_: object) -> None:
-    tasks.Task.carry_out = answer
+    tasks.Task.carry_out = answer  # type: ignore[method-assign]
 
 
-def answer(task: tasks.Task, batch: ToRead) -> tasks.Outcome:
+def answer(task: tasks.Task, batch: Batch) -> tasks.Outcome:
+    assert isinstance(batch, ToRead)
+    assert task.store
+    assert task.scorer
     count, spectra = len(batch), int(os.environ["SURVEY_SPECTRA"])
     digits = pc.utf8_slice_codeunits(
         batch.rows["source"], -len("00000000.fits.gz"), -len(".fits.gz")
