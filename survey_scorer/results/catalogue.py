@@ -149,11 +149,6 @@ def score_pages(ledger: Ledger, bundle: Bundle) -> Generator[pa.Table, None, Non
         yield _flag_sunlight(page.cast(SCORES_SCHEMA))
 
 
-def scores_table(ledger: Ledger, bundle: Bundle) -> pa.Table:
-    """The whole table of scores that a model gives, without its provenance."""
-    return pa.concat_tables([SCORES_SCHEMA.empty_table(), *score_pages(ledger, bundle)])
-
-
 def write_scores(ledger: Ledger, bundle: Bundle, path: Path) -> None:
     """Write `scores.parquet` at a path on this machine."""
     write_score_pages(score_pages(ledger, bundle), bundle, path, ledger_commit=ledger.head.commit)
