@@ -74,7 +74,9 @@ def seal_bundle(folder: Path, manifest: Manifest) -> Bundle:
     names = [name for name in (ENSEMBLE_FILE, DOMAIN_FILE) if (folder / name).exists()]
     hashes = {name: _sha256((folder / name).read_bytes()) for name in names}
     sealed = manifest.model_copy(update={"files": hashes})
-    (folder / MANIFEST_FILE).write_text(sealed.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    # An empty field would give a bundle that is rebuilt a new id, and so have archives rescored.
+    text = sealed.model_dump_json(indent=1, exclude=None if sealed.shortfall else {"shortfall"})
+    (folder / MANIFEST_FILE).write_text(text + "\n", encoding="utf-8")
     return load_bundle(folder)
 
 

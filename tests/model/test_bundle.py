@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from survey_scorer.errors import UsageError
-from survey_scorer.model.bundle import load_bundle
+from survey_scorer.model.bundle import load_bundle, seal_bundle
 from survey_scorer.model.manifest import Calibration, Logistic, OccurrenceLaw
 from tests.bundles import write_depth_bundle
 
@@ -82,3 +82,10 @@ def test_a_model_without_a_claim_to_real_stars_says_so(tmp_path):
     caveats = write_depth_bundle(tmp_path, trained_on="simulated", has_skill=False).manifest.caveats
     assert "simulated" in caveats[0]
     assert "no skill" in caveats[1]
+
+
+def test_the_starter_keeps_its_id_when_it_is_sealed_again(tmp_path):
+    starter = load_bundle()
+    for name, content in starter.files.items():
+        (tmp_path / name).write_bytes(content)
+    assert seal_bundle(tmp_path, starter.manifest).model_id == starter.model_id
