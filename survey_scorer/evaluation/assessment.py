@@ -188,6 +188,7 @@ def cross_validate(
         "folds": folds,
         "repeats": repeats,
         **count_stars(rows),
+        "with_feh": count_stars(rows[np.isfinite(feh)]),
         **summarise_draws(blocks),
         "roc_auc_by_repeat": np.reshape(each, (repeats, folds)).mean(axis=1).tolist(),
     }

@@ -64,7 +64,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: str | Path | None,
+    model: Bundle | str | Path | None,
     labels: str | Path,
     *,
     spectra: str | Path | None = None,

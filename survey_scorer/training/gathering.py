@@ -39,6 +39,8 @@ class Gatherer:
     """Whether any labelled spectrum that is used was simulated."""
     estimated: int = 0
     """How many spectra were given the starter's [Fe/H]."""
+    feh_is_scarce: bool = False
+    """Whether all the [Fe/H] is the starter's, and it has that of fewer than half the stars."""
 
     @property
     def matrix(self) -> Path:
@@ -68,7 +70,12 @@ class Gatherer:
         estimates = starter_feh(rows[lacking], self.work / "starter.zarr", self.store, self.client)
         self.estimated = int(estimates.count())
         self._note(stand_in_note(estimates))
-        return replace(sample, rows=rows.fillna({"feh": estimates}))
+        rows = rows.fillna({"feh": estimates})
+        stars_lacking = lacks_feh(rows).groupby(rows["group"]).first()
+        self.feh_is_scarce = bool(lacking.all() and stars_lacking.mean() > 0.5)
+        if self.feh_is_scarce and self.estimated:
+            self._note("Most stars still have no [Fe/H], so it is a control but not a target.")
+        return replace(sample, rows=rows)
 
     def unlabelled(self, table: pd.DataFrame, labelled: Sample, seed: int) -> Unlabelled:
         matrix = self.work / "unlabelled.zarr"

@@ -1,6 +1,6 @@
 """[Fe/H] as the control of every training, with the starter's estimate where a table has none."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from survey_scorer.model.noisy_domain import NoisyDomain
 from survey_scorer.model.scorer import Scorer, check_domain
 from survey_scorer.runs.inputs import prepare_inputs
 
+#: With fewer hosts than this, or fewer other stars, resampling them gives no interval to trust.
+FEWEST_COMPARED = 5
 _ROWS_AT_ONCE = 1024
 
 
@@ -42,30 +44,45 @@ def starter_feh(rows: pd.DataFrame, matrix: Path, store: str | Path, client: Cli
 
 def stand_in_note(estimates: pd.Series) -> str:
     """What `starter_feh` gave, in a sentence for the log and the card."""
-    note = (
-        f"The table has no [Fe/H] for {len(estimates):,} spectra, so the starter's estimate "
-        "stands in"
-    )
-    if unknown := estimates.isna().sum():
-        note += f", except for {unknown:,} that are outside its domain"
-    return f"{note}."
+    lack = f"The table has no [Fe/H] for {len(estimates):,} spectra"
+    reason = "outside its domain or too noisy for it"
+    if estimates.isna().all():
+        return f"{lack}, and the starter gives none, since they are {reason}."
+    unknown = estimates.isna().sum()
+    exception = f", except for {unknown:,} that are {reason}" if unknown else ""
+    return f"{lack}, so the starter's estimate stands in{exception}."
 
 
 def find_shortfall(metrics: Mapping[str, Any]) -> Shortfall | None:
     """How the model fell short of [Fe/H] alone, if a 95% interval of the difference is below 0.
 
-    The out-of-fold stars count as well as the test's, since they are three times as many.
+    The out-of-fold stars count as well as the test's, since they are three times as many. So does
+    a cross-validation, which under the paper's split is the only test on unseen stars.
     """
+    for control in _feh_controls(metrics):
+        highest = control["intervals"]["auc_difference"][1]
+        fewest = min(control["n_hosts"], control["n_stars"] - control["n_hosts"])
+        if fewest >= FEWEST_COMPARED and highest is not None and highest < 0:
+            return Shortfall(
+                roc_auc=control["roc_auc"] + control["auc_difference"],
+                feh_roc_auc=control["roc_auc"],
+                stars=control["n_stars"],
+            )
+    return None
+
+
+def _feh_controls(metrics: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """The measures of [Fe/H] alone in each test, all in the form that `measure_part` gives."""
     for part in ("test", "out_of_fold"):
         if control := metrics.get(part, {}).get("controls", {}).get("feh"):
-            highest = control["intervals"]["auc_difference"][1]
-            if highest is not None and highest < 0:
-                return Shortfall(
-                    roc_auc=control["roc_auc"] + control["auc_difference"],
-                    feh_roc_auc=control["roc_auc"],
-                    stars=control["n_stars"],
-                )
-    return None
+            yield control
+    if "feh_roc_auc" in (folded := metrics.get("cross_validation", {})):
+        yield {
+            **folded["with_feh"],
+            "roc_auc": folded["feh_roc_auc"],
+            "auc_difference": folded["feh_auc_difference"],
+            "intervals": {"auc_difference": folded["intervals"]["feh_auc_difference"]},
+        }
 
 
 def _estimate(matrix: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -105,6 +105,9 @@ def train(
         sample = gatherer.labelled(table, hosts)
         splits = divide(sample.rows)
         sample = gatherer.with_feh(sample)
+        if gatherer.feh_is_scarce:  # the bundle would give every star an [Fe/H] learnt from a few
+            targets = tuple(name for name in recipe.targets if name != "feh")
+            recipe = recipe.model_copy(update={"targets": targets})
         pretraining = None if others is None else gatherer.unlabelled(others, sample, seed)
         forecast.announce()
 

@@ -6,7 +6,7 @@ import pytest
 from astropy.io import fits
 
 from survey_scorer import read_spectrum, score
-from survey_scorer.evaluation.assessment import assess
+from survey_scorer.evaluation.assessment import assess, cross_validate
 from survey_scorer.labels.splits import make_splits
 from survey_scorer.training.metallicity import find_shortfall, lacks_feh, starter_feh
 
@@ -22,6 +22,30 @@ def test_only_a_model_that_is_measurably_worse_than_metallicity_falls_short(nois
     shortfall = find_shortfall(assess(rows, make_splits(rows), probability).metrics)
     assert (shortfall is not None) == falls_short
     assert not shortfall or shortfall.roc_auc < shortfall.feh_roc_auc - 0.1
+
+
+def test_a_few_stars_with_metallicity_cannot_show_that_a_model_falls_short():
+    """The model is right about all stars but the two of the test that have an [Fe/H]."""
+    rows = pd.DataFrame({"group": range(80), "host": np.arange(80) % 2 == 0})
+    splits = make_splits(rows)
+    pair = rows.index.isin(rows[splits.test].drop_duplicates("host").index)
+    rows["feh"] = (0.2 * rows["host"]).where(pair)
+    metrics = assess(rows, splits, np.where(rows["host"] ^ pair, 0.9, 0.1)).metrics
+    assert metrics["test"]["controls"]["feh"]["intervals"]["auc_difference"] == [-1, -1]
+    assert find_shortfall(metrics) is None
+
+
+def test_cross_validation_exposes_a_model_that_only_remembers_its_stars():
+    rng = np.random.default_rng(0)
+    feh = rng.standard_normal(100).repeat(4)
+    rows = pd.DataFrame({"group": np.arange(400) // 4, "feh": feh, "host": feh > 0})
+    rows.loc[rows["group"] >= 90, "feh"] = np.nan
+    metrics = assess(rows, make_splits(rows, "paper"), np.where(rows["host"], 0.9, 0.1)).metrics
+    assert find_shortfall(metrics) is None
+    guessing = cross_validate(rows, lambda fit, held: rng.random(len(held)), repeats=1)
+    shortfall = find_shortfall(metrics | {"cross_validation": guessing})
+    assert (shortfall.stars, shortfall.feh_roc_auc) == (90, pytest.approx(1))
+    assert shortfall.roc_auc == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_star_with_metallicity_in_any_row_needs_no_estimate():

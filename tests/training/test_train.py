@@ -116,6 +116,23 @@ def test_a_list_like_the_papers_gets_new_labels_and_the_starter_as_its_control(
     assert any("measurably worse than [Fe/H] alone" in caveat for caveat in record.caveats)
 
 
+def test_metallicity_is_not_learnt_from_the_few_stars_that_the_starter_knows(
+    sim, training, tmp_path, monkeypatch
+):
+    def of_a_few(rows, *_):
+        return pd.Series(np.linspace(-0.2, 0.2, 10), rows.index[:10]).reindex(rows.index)
+
+    def fit_stack(matrix, rows, splits, recipe, **_):
+        assert (rows["feh"].count(), recipe.targets) == (10, ("teff", "logg"))
+        raise SurveyScorerError("no need to train")
+
+    monkeypatch.setattr("survey_scorer.training.gathering.starter_feh", of_a_few)
+    monkeypatch.setattr(sys.modules[train.__module__], "fit_stack", fit_stack)
+    pd.read_csv(sim / "labels.csv")[["path", "star", "host"]].to_csv(sim / "few.csv", index=False)
+    with pytest.raises(SurveyScorerError, match="no need to train"):
+        training(tmp_path / "model", sim / "few.csv")
+
+
 def test_pretraining_leaves_out_the_labelled_stars(sim, training, tmp_path):
     paths = [*sim.glob("unlabelled/*"), *sorted(sim.glob("spectra/*"))[:3]]
     pd.DataFrame({"path": paths}).to_csv(tmp_path / "others.csv", index=False)
