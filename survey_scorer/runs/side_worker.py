@@ -9,7 +9,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.runs.warming import start_arrow, start_numba
+from survey_scorer.runs.warming import load_kernels, start_arrow, start_numba
 
 
 def serve(pipe: Connection) -> None:
@@ -19,6 +19,8 @@ def serve(pipe: Connection) -> None:
     """
     _warm_up()
     with contextlib.suppress(EOFError, OSError):
+        if not pipe.poll():  # the client is still busy
+            load_kernels()
         job = pipe.recv()
         pipe.send("ready")
         while True:

@@ -1,7 +1,7 @@
-"""Starting numba and Arrow without the libraries that each looks for and can do without.
+"""Doing ahead of time what the first task of a process would otherwise wait for.
 
-That halves their start. Call these only in a process of our own, before it has other threads that
-may import.
+numba and Arrow are started without the libraries that each looks for and can do without, which
+halves their start. Do that only in a process of our own, before other threads may import.
 """
 
 import contextlib
@@ -24,6 +24,18 @@ def start_arrow() -> None:
 
     with _absent("pandas"):
         pa.array([0])
+
+
+def load_kernels() -> None:
+    """Measure a made-up echelle spectrum, which loads most kernels from numba's cache."""
+    import numpy as np
+
+    from survey_scorer.spectra.even_axis import EvenAxis
+    from survey_scorer.spectra.exposure import Exposure
+    from survey_scorer.spectra.stored import to_stored
+
+    flux = np.random.default_rng(0).normal(1, 0.01, 10_000).astype(np.float32)
+    to_stored(Exposure(EvenAxis(5000.0, 0.01, flux.size), flux, resolving_power=115_000))
 
 
 @contextlib.contextmanager
