@@ -61,4 +61,5 @@ class _Deferred:
         try:
             return numba.njit(**self._options)(self._function)
         except RuntimeError:  # neither the install nor the home folder can hold a cache
-            return numba.njit(**self._options | {"cache": False})(self._function)
+            uncached: dict[str, Any] = self._options | {"cache": False}
+            return numba.njit(**uncached)(self._function)

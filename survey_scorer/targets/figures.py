@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -57,7 +57,10 @@ _STYLE: Any = {
 }
 WAVELENGTH_LABEL = "Wavelength in air, at rest (Å)"
 #: A quick encoding, which makes a figure a little larger and no worse.
-_ENCODING = {".webp": {"pil_kwargs": {"method": 2}}, ".png": {"pil_kwargs": {"compress_level": 3}}}
+_ENCODING: dict[str, dict[str, Any]] = {
+    ".webp": {"pil_kwargs": {"method": 2}},
+    ".png": {"pil_kwargs": {"compress_level": 3}},
+}
 _CLOSE_UPS = 6
 _DRAWN_POINTS = 3500
 
@@ -75,7 +78,7 @@ def render(figure: Figure, suffix: str, dpi: int = 150) -> bytes:
 
 
 def margins(
-    figure: FigureBase, left: float, right: float, bottom: float, top: float
+    figure: Figure | SubFigure, left: float, right: float, bottom: float, top: float
 ) -> dict[str, float]:
     """The keywords of a grid of axes that leave so many inches free at each side of a figure."""
     width, height = figure.bbox.size / figure.dpi
