@@ -81,7 +81,7 @@ def margins(
     figure: Figure | SubFigure, left: float, right: float, bottom: float, top: float
 ) -> dict[str, float]:
     """The keywords of a grid of axes that leave so many inches free at each side of a figure."""
-    width, height = figure.bbox.size / figure.dpi
+    width, height = figure.bbox.width / figure.dpi, figure.bbox.height / figure.dpi
     return {
         "left": left / width,
         "right": 1 - right / width,
