@@ -2,8 +2,10 @@
 
 import contextlib
 import gc
+import multiprocessing
 import os
 import pickle
+import threading
 import traceback
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -17,6 +19,7 @@ def serve(pipe: Connection) -> None:
 
     For a batch it sends the seconds allowed for each step, and then the outcome or the error.
     """
+    threading.Thread(target=_end_with_client, daemon=True).start()
     _warm_up()
     with contextlib.suppress(EOFError, OSError):
         if not pipe.poll():  # the client is still busy
@@ -31,6 +34,13 @@ def serve(pipe: Connection) -> None:
                 reply = _portable(error)
             pipe.send(reply)
     os._exit(0)  # a read that hangs may have left a thread behind
+
+
+def _end_with_client() -> None:
+    """A client that is killed cannot end this process, which may be stuck or still writing."""
+    if client := multiprocessing.parent_process():
+        client.join()
+        os._exit(1)
 
 
 def _warm_up() -> None:

@@ -3,8 +3,12 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
+from subprocess import PIPE
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -28,6 +32,9 @@ class Obedient:
             os._exit(1)
         if batch == "stop":
             os.kill(os.getpid(), signal.SIGSTOP)
+        if batch == "hang":
+            print(os.getpid(), flush=True)
+            time.sleep(600)
         if batch == "ask for time":
             allow(30)
             time.sleep(2 * self.timeout)
@@ -57,6 +64,22 @@ def test_a_process_that_dies_or_stops_is_replaced_and_one_that_raises_is_not(mon
         with pytest.raises(StuckError):
             process.carry_out("stop", None)
     assert children() <= before
+
+
+def test_a_process_that_hangs_does_not_outlive_a_client_that_is_killed():
+    script = (
+        f"from {__name__} import Obedient, SideProcess\n"
+        "SideProcess(Obedient(600), 120).carry_out('hang', None)"
+    )
+    root = Path(__file__).parents[2]
+    with subprocess.Popen([sys.executable, "-c", script], stdout=PIPE, cwd=root) as client:
+        worker = int(client.stdout.readline())
+        client.kill()
+        try:
+            client.communicate(timeout=20)  # the pipe closes when its last writer has gone
+        except subprocess.TimeoutExpired:
+            os.kill(worker, signal.SIGKILL)
+            pytest.fail("the worker was left behind")
 
 
 def test_a_process_that_does_not_start_in_time_ends_the_run():
