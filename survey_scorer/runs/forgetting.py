@@ -65,19 +65,18 @@ def forget(
         raise UsageError("name a star, a file or a folder to forget")
     output = existing_output(out)
     with locked(output) as lock:
-        catalogues = [CandidatesFile(output.location)]
+        catalogue, previous = CandidatesFile(output.location), None
         # A forgotten star's other names are only in the catalogue before.
         with contextlib.suppress(SurveyScorerError):
-            catalogues.append(CandidatesFile(output.location, PREVIOUS_CANDIDATES))
-        bundle = output.load_bundle(catalogues[0].provenance["model_id"])
+            previous = CandidatesFile(output.location, PREVIOUS_CANDIDATES)
+        bundle = output.load_bundle(catalogue.provenance["model_id"])
         references = References().recall(output, Remembered.load(output))
         with write_ledger(output, lock) as ledger:
             with tempfile.TemporaryDirectory() as folder:
                 write_scores(ledger, bundle, Path(folder, SCORES))
                 pages = partial(Output(folder).read_pages, SCORES)
-                stars = cache(
-                    partial(StarRows.read, pages, names, *catalogues, listed=references.stars)
-                )
+                read = partial(StarRows.read, pages, names, catalogue, listed=references.stars)
+                stars = cache(partial(read, previous=previous))
                 named = pd.concat([_rows_named(pages, stars, name) for name in names])
             named = named.drop_duplicates(["source", "member"], ignore_index=True)
             changed = named[named["cause"].eq(FORGOTTEN).fillna(False) == undo]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from survey_scorer.errors import UsageError
+from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.stars.exposures import identify_spectra
 from survey_scorer.stars.marks import MARKED
 from survey_scorer.stars.regions import SPECTRA_PER_REGION, find_clumps
@@ -79,11 +79,19 @@ class StarRows:
         cls,
         pages: ScorePages,
         stars: Sequence[str],
-        *catalogues: CandidatesFile,
+        catalogue: CandidatesFile,
+        *,
         listed: pd.DataFrame | None,
+        previous: CandidatesFile | None = None,
     ) -> Self:
-        """Ready to be asked for `stars`. Of a large table it reads only the rows near to those."""
-        named = [_named(catalogue, stars) for catalogue in catalogues]
+        """Ready to be asked for `stars`. Of a large table it reads only the rows near to those.
+
+        The names in a `previous` catalogue are tried last, unless it is damaged or not ours.
+        """
+        named = [_named(catalogue, stars)]
+        if previous is not None and previous.provenance:
+            with contextlib.suppress(SurveyScorerError):
+                named.append(_named(previous, stars))
         wanted = np.ones(sum(map(len, pages(["status"]))), dtype=bool)
         if len(wanted) > SPECTRA_PER_REGION:
             sources = [source for rows in named for source in rows["best_source"]]

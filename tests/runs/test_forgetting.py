@@ -5,6 +5,7 @@ from astropy.io import fits
 
 from survey_scorer import clean, forget, load_spectra, verify
 from survey_scorer.errors import UsageError
+from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES
 from tests.bundles import write_depth_bundle
 from tests.files import settle, write_star
 from tests.outputs import assert_same_tables, by_file, snapshot, stars
@@ -100,3 +101,11 @@ def test_a_star_is_forgotten_under_all_the_names_that_a_table_gives_it(
     (tmp_path / "stars.csv").write_text("star,aliases\nHD 10700,tau Cet\n")
     assert nightly(stars=tmp_path / "stars.csv").stars == 3
     assert len(load_spectra(out, "HD 10700")) == len(forget(out, "HD 10700").changed) == 2
+
+
+def test_a_damaged_copy_of_the_catalogue_before_does_not_stop_it(nightly, out):
+    nightly()
+    content = bytearray((out / CANDIDATES).read_bytes())
+    content[4:400] = bytes(396)  # its first pages, so that it still opens
+    (out / PREVIOUS_CANDIDATES).write_bytes(content)
+    assert forget(out, "HD 1000").stars == 3
