@@ -21,6 +21,8 @@ SURVEY_MOTION = 0.2
 _CATALOGUE_MJD = (51544.5, 57388.5)
 _CATALOGUE_YEARS = 16.0
 _UNDATED_YEARS = 25.0
+#: The furthest that a star can be from its match, if neither has a date, an error or a motion.
+PLAIN_REACH_ARCSEC = np.hypot(POINTING_ARCSEC, POINTING_ARCSEC) + USUAL_MOTION * _UNDATED_YEARS + 1
 _NEIGHBOURS = 8
 _STARS_AT_A_TIME = 200_000
 
@@ -99,10 +101,10 @@ class Sieve:
 
     def passes(self, stars: pd.DataFrame, keys: pd.DataFrame) -> NDArray[np.bool_]:
         """`stars` have `ra` and `dec`, and `keys` are their `key_rows`."""
-        reach = np.hypot(POINTING_ARCSEC, POINTING_ARCSEC) + USUAL_MOTION * _UNDATED_YEARS + 1
         position = sky_vectors(stars["ra"], stars["dec"])
         near = np.isfinite(position[:, 0])
-        near[near.copy()] = self._points.nearest(position[near], 1, reach)[1][:, 0] >= 0
+        nearest = self._points.nearest(position[near], 1, PLAIN_REACH_ARCSEC)[1]
+        near[near.copy()] = nearest[:, 0] >= 0
         named = is_in(keys["identity"], self._names) | is_in(keys["key"], self._names)
         near[keys["row"][named]] = True
         return near

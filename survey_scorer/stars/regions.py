@@ -26,6 +26,7 @@ from survey_scorer.stars.marks import (
     marks_of_entries,
     marks_of_titles,
 )
+from survey_scorer.stars.matching import PLAIN_REACH_ARCSEC
 
 #: A worker ranks a region of this size in about two seconds and half a gigabyte.
 SPECTRA_PER_REGION = 250_000
@@ -75,8 +76,7 @@ def find_clumps(
     own = own._replace(owner=_merged(own.owner, further.pairs))
     title_ids = _FIRST_ENTRY + np.arange(len(titles), dtype=np.uint64)
     marks = [further, marks_of_titles(pd.Series(titles), title_ids)]
-    # A star takes its position from `listed`, and from there may be matched far and wide.
-    tables = [(table, WIDE_ARCSEC) for table in matched]
+    tables = [(table, _reach_of_entries(table)) for table in matched]
     tables += [] if listed is None else [(listed, NARROW_ARCSEC)]
     for number, (table, arcsec) in enumerate(tables, start=2):
         ids = number * _FIRST_ENTRY + np.arange(len(table), dtype=np.uint64)
@@ -97,6 +97,16 @@ def find_clumps(
     of_clump = np.empty(len(clumps), np.float32)
     of_clump[clump] = height
     return Clumps(clump[name], of_titles, of_clump)
+
+
+def _reach_of_entries(table: pd.DataFrame) -> float:
+    """How far a row of this table can be from a match at a survey's position, or at a listed one.
+
+    A telescope's pointing has a wide disc of its own. Wide discs around the many stars that a model
+    has trained on would link a whole survey into one clump.
+    """
+    is_plain = {"max_motion", "pointing_arcsec"}.isdisjoint(table.columns)
+    return PLAIN_REACH_ARCSEC if is_plain else WIDE_ARCSEC
 
 
 def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Ids, Marks, Ids]:

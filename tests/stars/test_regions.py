@@ -50,6 +50,13 @@ def test_close_pointings_are_apart_if_their_names_cannot_be_one_stars(form, clum
     assert find_clumps([scores_of(spectra)]).of_spectra.max() + 1 == clumps
 
 
+def test_the_stars_that_a_model_trained_on_do_not_link_a_survey_into_one_clump():
+    dec = np.arange(50) / 6
+    spectra = [spectrum(f"DESI {n + 1}", ra=9.0, dec=dec[n], **FIBRE) for n in range(50)]
+    trained = pd.DataFrame({"star": [f"TIC {n + 1}" for n in range(50)], "ra": 9.0, "dec": dec})
+    assert find_clumps([scores_of(spectra)], matched=[trained]).of_spectra.max() + 1 == 50
+
+
 def test_discs_of_all_sizes_that_overlap_are_connected():
     from scipy.sparse.csgraph import connected_components
 
