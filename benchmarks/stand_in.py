@@ -25,7 +25,7 @@ PRIME = 15_485_863
 
 
 def dask_setup(_: object) -> None:
-    tasks.Task.carry_out = answer  # type: ignore[method-assign]
+    tasks.Task.carry_out = answer  # type: ignore[method-assign, assignment]
 
 
 def answer(task: tasks.Task, batch: Batch) -> tasks.Outcome:

@@ -239,7 +239,7 @@ def _gather_nameless(group: NDArray[np.intp], seen: _Sightings, groups: Groups) 
             centre[near], free[near] = place, False
     centres, number = np.unique(centre, return_inverse=True)
     group[rows] = groups.add(len(centres))[number]
-    group[group < 0] = groups.add(np.count_nonzero(group < 0))
+    group[group < 0] = groups.add(int(np.count_nonzero(group < 0)))
 
 
 def _as_written(keys: pd.DataFrame, spelling: NDArray[np.intp]) -> dict[str, str]:
