@@ -15,7 +15,7 @@ from survey_scorer import __version__
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.session import Device
 from survey_scorer.results.writing import LedgerWriter
-from survey_scorer.runs.agenda import Agenda, Entry
+from survey_scorer.runs.agenda import TRIES, Agenda, Entry
 from survey_scorer.runs.batches import ToScore
 from survey_scorer.runs.cluster import GPU
 from survey_scorer.runs.job import Job, check_version
@@ -72,6 +72,7 @@ class Runner:
         with self._watchdog:
             try:
                 self._await_workers()
+                self._send_job()
                 agenda = Agenda(plan.batches(workers=self._threads), downloads=self._downloads)
                 with Recorder(self._ledger, self._job.model_id, len(plan), self._progress) as done:
                     self._work_through(agenda, done)
@@ -101,7 +102,16 @@ class Runner:
             if not isinstance(version, OSError):  # that worker has just died
                 theirs = version if isinstance(version, str) else "nowhere"
                 check_version(theirs, __version__, worker)
-        self._client.register_plugin(JobPlugin(self._job), name=self._job.name)
+
+    def _send_job(self) -> None:
+        """The call fails if one worker dies during it, and others may then lack the job."""
+        for _ in range(TRIES):
+            with contextlib.suppress(OSError):
+                self._client.register_plugin(JobPlugin(self._job), name=self._job.name)
+                return
+            time.sleep(CENSUS_SECONDS / 4)  # for the scheduler to drop that worker
+            self._await_workers()
+        raise SurveyScorerError("workers die as they are given the job; see their memory and logs")
 
     def _work_through(self, agenda: Agenda, recorder: Recorder) -> None:
         recorder.begin()

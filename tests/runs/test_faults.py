@@ -40,10 +40,17 @@ PRELOAD = """
 import os, time
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.runs.job import Job
+from survey_scorer.runs.worker import JobPlugin
 from survey_scorer.spectra import reading
 
 def dask_setup(worker):
-    read, judge = reading.read_exposures, Scorer.judge
+    read, judge, setup = reading.read_exposures, Scorer.judge, JobPlugin.setup
+
+    def set_up_or_die(self, worker):
+        if os.path.exists("die once"):
+            os.remove("die once")
+            os._exit(1)
+        setup(self, worker)
 
     def read_or_die(content):
         if content == b"poison":
@@ -61,6 +68,7 @@ def dask_setup(worker):
         return judge(self, spectra)
 
     reading.read_exposures, Scorer.judge = read_or_die, judge_and_sign
+    JobPlugin.setup = set_up_or_die
     Job._open_scorer = lambda self, bundle, device: Scorer(bundle, "cpu")  # as if it were a GPU
 """
 
@@ -102,6 +110,13 @@ def test_a_file_that_kills_its_worker_is_rejected_after_three_tries(
     assert by_file(tmp_path / "out").loc["1.fits", "reason"].startswith("kills its worker: 3 died")
     assert on_cluster().read == 0
     assert len((cluster.folder / "deaths").read_text()) == 1 + 3  # once in its batch, then alone
+
+
+def test_a_run_outlives_a_worker_that_dies_as_it_is_given_the_job(on_cluster, cluster):
+    (cluster.folder / "die once").touch()
+    cluster.add_worker("--preload", "preload.py")
+    assert on_cluster().counts == {"scored": 4}
+    assert not (cluster.folder / "die once").exists()
 
 
 def test_spectra_whose_rescoring_kills_workers_fail_and_are_kept(
