@@ -54,7 +54,7 @@ class Header:
     def text(self, keyword: str) -> str | None:
         """The value as text, without the spaces around it. A truth value is `True` or `False`."""
         if keyword not in self._texts:
-            card = self._parse(keyword)
+            card = self._card(keyword)
             self._texts[keyword] = _text_of(card) if card else None
         return self._texts[keyword]
 
@@ -85,12 +85,14 @@ class Header:
         return "".join(parts)
 
     def _parse(self, keyword: str) -> re.Match[str] | None:
+        return _match(self._card(keyword) or b"")
+
+    def _card(self, keyword: str) -> bytes | None:
         word = _plain_word(keyword)
         place = self._find_hierarch(keyword) if word is None else self._places.get(word)
         if place is None:
-            return self._inherited._parse(keyword) if self._inherited else None
-        start = place * CARD_BYTES
-        return _VALUE.fullmatch(self._cards[start : start + CARD_BYTES].decode("latin-1"))
+            return self._inherited._card(keyword) if self._inherited else None
+        return self._cards[place * CARD_BYTES : (place + 1) * CARD_BYTES]
 
     def _find_hierarch(self, keyword: str) -> int | None:
         if len(self._places) == self._count:
@@ -113,8 +115,17 @@ def _plain_word(keyword: str) -> int | None:
     return as_word(name.ljust(8)) if len(name) <= 8 and b" " not in name else None
 
 
-def _text_of(card: re.Match[str]) -> str | None:
-    string, truth, number, _ = card.groups()
+def _match(card: bytes) -> re.Match[str] | None:
+    return _VALUE.fullmatch(card.decode("latin-1"))
+
+
+@lru_cache(maxsize=1024)
+def _text_of(card: bytes) -> str | None:
+    """A card's value as text. It is cached, since the files of one survey share most cards."""
+    parts = _match(card)
+    if not parts:
+        return None
+    string, truth, number, _ = parts.groups()
     if truth:
         return str(truth == "T")
     return number or string.replace("''", "'").strip() or None
