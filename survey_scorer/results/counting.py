@@ -12,7 +12,7 @@ from survey_scorer.results.record import RunRecord
 from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
 
 
-def count_rows(output: Output) -> tuple[dict[str, int], dict[str, dict[str, int]]]:
+def count_by_status(output: Output) -> tuple[dict[str, int], dict[str, dict[str, int]]]:
     """The rows of `scores.parquet` by status, and those with a cause by status and cause.
 
     The commonest come first.

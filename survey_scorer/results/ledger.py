@@ -6,6 +6,7 @@ rows that later ones have overruled, as far back as the last merge.
 
 import contextlib
 import glob
+import hashlib
 import tempfile
 import uuid
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
@@ -16,11 +17,12 @@ from typing import Any, Self
 import duckdb
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from survey_scorer.columns import schema_of
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.head import Head, IncompleteLedgerError, Parts
-from survey_scorer.results.output import LEDGER, Output, checksum_of
+from survey_scorer.results.output import LEDGER, Output
 from survey_scorer.results.rows import TABLES
 
 #: Beyond this, DuckDB spills to disk.
@@ -142,7 +144,7 @@ class Ledger(contextlib.AbstractContextManager):
         if not self.output.is_local:
             self._keep_copy(part, self.output.read(name))
         with self.output.explaining("read", name), self.path_of(part).open("rb") as stream:
-            found = checksum_of(stream)
+            found = hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
         if found != checksum:
             raise IncompleteLedgerError(self.output, f"{name} is damaged")
 

@@ -2,11 +2,11 @@
 
 import base64
 import contextlib
+import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -90,7 +90,7 @@ class Output:
 
     def checksum(self, name: str) -> str:
         with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
-            return checksum_of(stream)
+            return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
 
     def read_table(self, name: str) -> pa.Table:
         with self.explaining("read", name):
@@ -188,13 +188,6 @@ class Output:
 
     def explaining(self, verb: str, name: str) -> contextlib.AbstractContextManager[None]:
         return explaining(verb, self.url(name))
-
-
-def checksum_of(stream: BinaryIO) -> str:
-    digest = xxhash.xxh3_64()
-    while block := stream.read(2**20):
-        digest.update(block)
-    return digest.hexdigest()
 
 
 def to_parquet(table: pa.Table) -> bytes:

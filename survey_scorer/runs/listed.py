@@ -52,8 +52,9 @@ def hold_listing(ledger: Ledger, files: Iterable[SourceFile]) -> Result:
         groups = (group for _, group in groupby(rows, attrgetter("source")))
         once = ledger.hold(_pages(reduce(merged, group) for group in groups))
         sql = "FROM found ANTI JOIN once USING (source) UNION ALL FROM once"
-        found, *spent = ledger.select(sql, found=found, once=once), found, once
-        ledger.drop(*spent)
+        distinct = ledger.select(sql, found=found, once=once)
+        ledger.drop(found, once)
+        found = distinct
     ledger.drop(repeats)
     return found
 

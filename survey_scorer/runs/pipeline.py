@@ -12,7 +12,7 @@ from survey_scorer.archives.source import MISSING, Listing
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.session import Device, usable_gpus
-from survey_scorer.results.counting import count_damaged, count_rows
+from survey_scorer.results.counting import count_by_status, count_damaged
 from survey_scorer.results.lock import locked
 from survey_scorer.results.memory import Remembered, locations_of
 from survey_scorer.results.opening import mended_ledger
@@ -240,7 +240,7 @@ class _Night:
             weigher = Weigher(ledger.output, cluster, settings.task_timeout)
             record.stars, record.lost_rank = publish(ledger, self.bundle, references, weigher)
             record.weighed = weigher.weighed
-            record.counts, record.reasons = count_rows(ledger.output)
+            record.counts, record.reasons = count_by_status(ledger.output)
             record.checksums = published_checksums(ledger.output)
 
     def _note_unreachable(self, listed: Listed) -> None:

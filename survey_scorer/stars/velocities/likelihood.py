@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from survey_scorer.stars.velocities import populations
+from survey_scorer.stars.velocities import kernels, populations
 from survey_scorer.stars.velocities.populations import AMPLITUDES_MS, NOISES_MS, Floats
 
 #: The integral over period takes this many samples, half of them near the periodogram's peaks.
@@ -89,8 +89,6 @@ class Likelihood(NamedTuple):
 
 def likelihood(series: Series, jitter_ms: float, slope_ms_day: float = 0) -> Likelihood:
     """Integrate over period and phase. `jitter_ms` only guides the choice of periods."""
-    from survey_scorer.stars.velocities import kernels  # numba is slow to import
-
     periods, widths = sample_periods(series, jitter_ms, slope_ms_day)
     bins = populations.period_bin(periods)
     by_period = populations.period_shares()[:, bins] * widths
@@ -138,8 +136,6 @@ def sample_periods(series: Series, jitter_ms: float, slope_ms_day: float) -> tup
 
 def _periodogram(series: Series, jitter_ms: float, slope_ms_day: float) -> tuple[Floats, Floats]:
     """The edges of cells in log frequency, and a rough log likelihood of a sinusoid in each."""
-    from survey_scorer.stars.velocities import kernels  # numba is slow to import
-
     step = 1 / (_STEPS_IN_A_PEAK * np.clip(np.ptp(series.days), 100, _LONGEST_SCAN_DAYS))
     first = _FIRST_EVEN_STEP * step
     count = int((1 / populations.SHORTEST_DAYS - first) / step)
