@@ -27,15 +27,15 @@ from survey_scorer.settings import read_toml
 from survey_scorer.simulation import Population, draw_stars, observe
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.stored import to_stored
-from survey_scorer.training.learners import Job, train_voter
-from survey_scorer.training.networks.fitting import Course, Examples, History, Trainer
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.learners import TrainingJob, train_voter
+from survey_scorer.training.networks.fitting import Examples, FitState, History, Trainer
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 
 PER_STAR, UNSEEN_STARS = 6, 400
 
 
-def simulated_job(inputs: str, recipe: Recipe, stars: int) -> Job:
+def simulated_job(inputs: str, recipe: Recipe, stars: int) -> TrainingJob:
     """The paper's split of `stars`, followed by one test spectrum of each unseen star."""
     drawn = draw_stars(Population(stars=stars + UNSEEN_STARS, signal=0.9, feros_fraction=0.06))
     group = np.r_[np.arange(stars).repeat(PER_STAR), stars : len(drawn)]
@@ -49,10 +49,10 @@ def simulated_job(inputs: str, recipe: Recipe, stars: int) -> Job:
     splits = replace(
         splits, part=np.r_[splits.part, ["test"] * UNSEEN_STARS], weight=np.ones(len(rows))
     )
-    return Job(inputs, rows, splits, recipe, Targets(), seed=0)
+    return TrainingJob(inputs, rows, splits, recipe, Objective(), seed=0)
 
 
-def choose_voter(job: Job, index: int, share: float) -> dict[str, float]:
+def choose_voter(job: TrainingJob, index: int, share: float) -> dict[str, float]:
     """What the search cost, and the ROC AUC of its voter on the unseen stars."""
     voter = job.recipe.voter.model_copy(update={"search_share": share})
     job = replace(job, recipe=job.recipe.model_copy(update={"voter": voter}))
@@ -60,10 +60,10 @@ def choose_voter(job: Job, index: int, share: float) -> dict[str, float]:
 
     def counted(self: Trainer, examples: Examples, *given: Any, **options: Any) -> History:
         nonlocal searched
-        course: Course | None = options["course"]
-        before = len(course.history.get("loss", ())) if course else 0
+        state: FitState | None = options["state"]
+        before = len(state.history.get("loss", ())) if state else 0
         history = fit(self, examples, *given, **options)
-        searched += len(examples.x) * (len(history["loss"]) - before) if course else 0
+        searched += len(examples.x) * (len(history["loss"]) - before) if state else 0
         return history
 
     with mock.patch.object(Trainer, "fit", counted):

@@ -12,7 +12,7 @@ from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
 from survey_scorer.training.networks.architectures import Blueprint, with_averaging
 from survey_scorer.training.networks.ensemble import Ensemble
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 
 Reference = Literal["basic", "pretrained", "default"]
@@ -42,7 +42,7 @@ def untrained_ensemble(recipe: Recipe, *, seed: int = 0) -> Ensemble:
     keras.utils.set_random_seed(seed)
     rng = np.random.default_rng(seed)
     preprocessing, count = recipe.preprocessing, len(recipe.targets)
-    targets = Targets(True, recipe.targets, (0.0,) * count, (1.0,) * count)
+    objective = Objective(True, recipe.targets, (0.0,) * count, (1.0,) * count)
 
     def build(blueprint: Blueprint) -> keras.Model:
         network = blueprint.build()
@@ -50,13 +50,13 @@ def untrained_ensemble(recipe: Recipe, *, seed: int = 0) -> Ensemble:
         network.set_weights([w + rng.uniform(-0.01, 0.01, w.shape) for w in network.get_weights()])
         return network
 
-    voter = Blueprint(recipe.voter_design, recipe.voter_pixels, targets, recipe.autoencoder)
+    voter = Blueprint(recipe.voter_design, recipe.voter_pixels, objective, recipe.autoencoder)
     voters = {
         index: with_averaging(build(voter), preprocessing.bin_pixels, recipe.averaging)
         for index in range(preprocessing.bins)
     }
-    meta = build(Blueprint(recipe.meta, len(voters) * len(targets), targets))
-    return Ensemble(preprocessing, targets, voters, meta)
+    meta = build(Blueprint(recipe.meta, len(voters) * len(objective), objective))
+    return Ensemble(preprocessing, objective, voters, meta)
 
 
 def write_reference_bundle(
@@ -72,6 +72,6 @@ def write_reference_bundle(
         trained_on="nothing",
         preprocessing=ensemble.preprocessing,
         voters=tuple(ensemble.voters),
-        parameters=ensemble.targets.parameters,
+        parameters=ensemble.objective.parameters,
     )
     return seal_bundle(folder, manifest), ensemble.as_keras()

@@ -37,8 +37,8 @@ from survey_scorer.runs.inputs import CHUNK_ROWS
 from survey_scorer.simulation import Population, Star, draw_stars, observe, write_fits
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.stored import to_stored
-from survey_scorer.training.learners import Job, train_autoencoder, train_voter
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.learners import TrainingJob, train_autoencoder, train_voter
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 
 RECIPE = ROOT / "training/harps.toml"
@@ -164,7 +164,9 @@ def pretrain_one_bin(folder: Path, survey: list[Star], unlabelled: int) -> float
     noise = 0.005 * rng.standard_normal((count, preprocessing.bin_pixels), np.float32)
     matrix[:, pixels] = np.resize(some, noise.shape) + noise
     rows = pd.DataFrame([(s.name, s.host, s.feh) for s in survey], columns=["group", "host", "feh"])
-    job = Job(inputs, rows, make_splits(rows), recipe, Targets.of(rows, recipe.targets), 0)
+    job = TrainingJob(
+        inputs, rows, make_splits(rows), recipe, Objective.of(rows, recipe.targets), 0
+    )
     others = len(survey) + rng.permutation(unlabelled)
     validation, fit = np.split(others, [unlabelled // VALIDATION_FOLDS])
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from benchmarks.bench import ROOT, report
 from survey_scorer.runs.cluster import keep_freed_memory
-from survey_scorer.training.costs import Costing, Span
+from survey_scorer.training.costs import CostModel, Span
 from survey_scorer.training.designs import BasicVoter
 from survey_scorer.training.networks import architectures
 from survey_scorer.training.networks.fitting import Examples, Trainer
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 
 LABELLED, UNLABELLED, PIXELS = 5417, 25_000, 4174
@@ -50,7 +50,7 @@ def rate() -> None:
 
     for convolutions in (1, 2, 3):
         design = MIDDLE.with_values({"convolutions": convolutions})
-        blueprint = architectures.Blueprint(design, PIXELS, Targets())
+        blueprint = architectures.Blueprint(design, PIXELS, Objective())
         with mock.patch.object(architectures, "_pack", plain_pack):
             trainers = [Trainer(blueprint)]
         trainers.append(Trainer(blueprint))
@@ -61,17 +61,17 @@ def rate() -> None:
 
 def project(name: str, **changes: str) -> None:
     recipe = Recipe.load(ROOT / f"training/{name}.toml").model_copy(update=changes)
-    targets = Targets(parameters=("feh",) if recipe.targets else ())
-    costing = Costing(recipe, targets, LABELLED, UNLABELLED, time.process_time)
+    objective = Objective(parameters=("feh",) if recipe.targets else ())
+    costs = CostModel(recipe, objective, LABELLED, UNLABELLED, time.process_time)
     bins = recipe.preprocessing.bins
-    parts = {"voters": costing.voter() * bins, "meta-learner": costing.meta_learner()}
-    parts["controls"] = costing.controls() * Span(1, bins)
+    parts = {"voters": costs.voter() * bins, "meta-learner": costs.meta_learner()}
+    parts["controls"] = costs.controls() * Span(1, bins)
     if recipe.ensemble == "pretrained":
-        parts["autoencoders"] = costing.autoencoder() * bins
+        parts["autoencoders"] = costs.autoencoder() * bins
     parts["in all"] = sum(parts.values(), Span())
     if name == "paper-basic":
         whole = recipe.voter.model_copy(update={"search_share": 1})
-        unhalved = replace(costing, recipe=recipe.model_copy(update={"voter": whole}))
+        unhalved = replace(costs, recipe=recipe.model_copy(update={"voter": whole}))
         parts["voters without halving"] = unhalved.voter() * bins
     print(f"{name}, {recipe.ensemble}, in core-hours")
     for part, span in parts.items():

@@ -17,7 +17,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from scipy.stats import spearmanr
 
-from survey_scorer.evaluation.metrics import Ranking, interval, roc_auc
+from survey_scorer.evaluation.metrics import ScoreTally, percentile_interval, roc_auc
 from survey_scorer.model.bundle import load_bundle
 from survey_scorer.model.manifest import OccurrenceLaw
 from survey_scorer.stars.velocities import updating
@@ -77,13 +77,13 @@ def resampled(count: int, draws: int = DRAWS) -> Floats:
 
 
 def shown(values: Floats, form: str = ".2f") -> str:
-    low, high = interval(values[1:])
+    low, high = percentile_interval(values[1:])
     return f"{values[0]:{form}} ({low:{form}} to {high:{form}})"
 
 
 def report(title: str, stars: pd.DataFrame, p_giant: Floats) -> None:
     weights, host = resampled(len(stars)), stars["host"].to_numpy()
-    ours, plain = Ranking(host, p_giant, weights), Ranking(host, stars["prior"], weights)
+    ours, plain = ScoreTally(host, p_giant, weights), ScoreTally(host, stars["prior"], weights)
     print(
         f"{title}: AUC {shown(ours.roc_auc())}"
         f", gain {shown(ours.roc_auc() - plain.roc_auc(), '+.2f')}"
@@ -102,7 +102,7 @@ def skill(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
     }
     fitted_to = np.array([ratios[key] for key in ratios if key[0] in CALIBRATING_NIGHTS])
     fits = np.array([fit_calibration(stars, fitted_to, row) for row in resampled(len(stars), 400)])
-    weakest, strongest = np.transpose([interval(column) for column in fits[1:].T])
+    weakest, strongest = np.transpose([percentile_interval(column) for column in fits[1:].T])
     for name, fit in {"CALIBRATION": fits[0], "WEAKEST": weakest, "STRONGEST": strongest}.items():
         print(f"{name} = Calibration({fit[0]:.2f}, {fit[1]:.2f}); ships {getattr(updating, name)}")
 
@@ -123,7 +123,9 @@ def forecast(nights: pd.DataFrame, stars: pd.DataFrame, year: int) -> None:
     stars = with_enough(stars[~(stars["announced"] < year)], early, 3)
     p_giant = expit(logit(stars["prior"]) + log_ratios(first(early, stars, len(early)), stars))
     weights = resampled(len(stars))
-    ours, plain = (Ranking(stars["host"], p, weights).roc_auc() for p in (p_giant, stars["prior"]))
+    ours, plain = (
+        ScoreTally(stars["host"], p, weights).roc_auc() for p in (p_giant, stars["prior"])
+    )
     low = p_giant < 0.02
     print(
         f"Before {year}: {len(stars)} stars, {stars['host'].sum()} later hosts; AUC {shown(ours)} "

@@ -14,9 +14,9 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.evaluation.calibration import fit_calibration
 from survey_scorer.evaluation.metrics import (
     Floats,
-    Ranking,
+    ScoreTally,
     count_stars,
-    measure,
+    measure_skill,
     resample_stars,
     roc_auc,
     summarise_draws,
@@ -68,7 +68,7 @@ def assess(
     rivals |= {name: np.asarray(values, dtype=float) for name, values in (controls or {}).items()}
 
     def break_even(values: Floats) -> float:
-        return Ranking(host[fitted], values[fitted], weight[fitted]).break_even()
+        return ScoreTally(host[fitted], values[fitted], weight[fitted]).break_even()
 
     threshold = break_even(score)
     base_rate = float(np.average(host[fitted], weights=star_weights(rows[fitted])))
@@ -107,22 +107,22 @@ def measure_part(
 
     A control's `auc_difference` is the model's ROC AUC less its own, on the same stars.
     """
-    result = measure(rows, score, weight, threshold=threshold, seed=seed)
+    result = measure_skill(rows, score, weight, threshold=threshold, seed=seed)
     result["base_rate"] = float(np.average(rows["host"], weights=weight))
     stars = rows.assign(score=score).groupby("group")[["host", "score"]].mean()
     result["roc_auc_of_star_means"] = roc_auc(stars["host"], stars["score"])
     result["controls"] = {
-        name: measure(rows, values, weight, threshold=own, rival=score, seed=seed)
+        name: measure_skill(rows, values, weight, threshold=own, compared_with=score, seed=seed)
         for name, (values, own) in controls.items()
     }
     feh = published_feh(rows)
     if (known := np.isfinite(feh)).any():
-        result["controls"]["feh"] = measure(
+        result["controls"]["feh"] = measure_skill(
             rows[known],
             feh[known],
             weight[known],
             is_probability=False,
-            rival=score[known],
+            compared_with=score[known],
             seed=seed,
         )
     return result
@@ -170,11 +170,11 @@ def cross_validate(
     ]
 
     def of_fold(held: NDArray[np.intp], score: Floats, weights: Floats) -> dict[str, Floats]:
-        values = Ranking(host[held], score, weights[:, held]).ranking_measures()
+        values = ScoreTally(host[held], score, weights[:, held]).ranking_measures()
         if (known := np.isfinite(feh[held])).any():
             both = held[known]
-            values["feh_roc_auc"] = Ranking(host[both], feh[both], weights[:, both]).roc_auc()
-            own = Ranking(host[both], score[known], weights[:, both]).roc_auc()
+            values["feh_roc_auc"] = ScoreTally(host[both], feh[both], weights[:, both]).roc_auc()
+            own = ScoreTally(host[both], score[known], weights[:, both]).roc_auc()
             values["feh_auc_difference"] = own - values["feh_roc_auc"]
         return values
 

@@ -12,7 +12,7 @@ from survey_scorer.errors import UsageError
 from survey_scorer.evaluation.assessment import METRICS_VERSION, measure_part
 from survey_scorer.evaluation.metrics_text import summary_lines
 from survey_scorer.labels.reading import FEH_FROM, read_labels
-from survey_scorer.labels.sample import Sample, may_be_among, settle_labels
+from survey_scorer.labels.sample import Sample, make_sample, may_be_among
 from survey_scorer.labels.splits import check_enough, star_weights
 from survey_scorer.model.bundle import STARTER_NAME, Bundle, load_bundle
 from survey_scorer.results.published import read_scores
@@ -115,7 +115,7 @@ def evaluate_scores(
     seed: int = 0,
 ) -> Evaluation:
     """As `evaluate`, given the row of `scores.parquet` for each row of `labels`."""
-    manifest, sample = bundle.manifest, settle_labels(labels, scores)
+    manifest, sample = bundle.manifest, make_sample(labels, scores)
     trained = training_stars(manifest)
     seen = pd.Series(may_be_among(sample.stars, trained)[sample.rows["group"]], sample.rows.index)
     n_seen = sample.rows["group"][seen].nunique()

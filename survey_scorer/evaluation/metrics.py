@@ -17,7 +17,7 @@ TOP_SHARE = 0.1
 _BLOCK_VALUES = 2**20
 
 
-class Ranking:
+class ScoreTally:
     """The weight of hosts and of others at each distinct score, from the highest down.
 
     `weight` is (rows,) or (draws, rows), and each measure then has one value for each draw.
@@ -80,7 +80,7 @@ class Ranking:
 
 def roc_auc(host: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> float:
     weight = np.ones(np.shape(score)) if weight is None else weight
-    return float(Ranking(host, score, weight).roc_auc())
+    return float(ScoreTally(host, score, weight).roc_auc())
 
 
 def auc_interval(
@@ -88,8 +88,8 @@ def auc_interval(
 ) -> tuple[float, float, float]:
     """The ROC AUC with stars weighing equally, and its interval. `rows` has `host` and `group`."""
     blocks = resample_stars(rows, star_weights(rows), seed)
-    values = np.concatenate([Ranking(rows["host"], score, block).roc_auc() for block in blocks])
-    return float(values[0]), *interval(values[1:], level)
+    values = np.concatenate([ScoreTally(rows["host"], score, block).roc_auc() for block in blocks])
+    return float(values[0]), *percentile_interval(values[1:], level)
 
 
 def resample_stars(rows: pd.DataFrame, weight: Floats, seed: int) -> Iterator[Floats]:
@@ -103,7 +103,7 @@ def resample_stars(rows: pd.DataFrame, weight: Floats, seed: int) -> Iterator[Fl
         yield rng.multinomial(len(stars), chances, min(size, DRAWS - start))[:, star] * weight
 
 
-def interval(draws: Floats, level: float = 0.95) -> tuple[float, float]:
+def percentile_interval(draws: Floats, level: float = 0.95) -> tuple[float, float]:
     draws = draws[np.isfinite(draws)]
     if not draws.size:
         return np.nan, np.nan
@@ -111,14 +111,14 @@ def interval(draws: Floats, level: float = 0.95) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def measure(
+def measure_skill(
     rows: pd.DataFrame,
     score: ArrayLike,
     weight: Floats,
     *,
     threshold: float | None = None,
     is_probability: bool = True,
-    rival: ArrayLike | None = None,
+    compared_with: ArrayLike | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Every measure that applies to `score`, with 95% `intervals`, as it goes into metrics.json.
@@ -128,20 +128,22 @@ def measure(
     host = rows["host"].to_numpy(bool)
     blocks = []
     for block in resample_stars(rows, weight, seed):
-        ranking = Ranking(host, score, block)
-        values = ranking.ranking_measures()
+        tally = ScoreTally(host, score, block)
+        values = tally.ranking_measures()
         if is_probability:
-            values["brier"] = ranking.brier()
+            values["brier"] = tally.brier()
         if threshold is not None:
-            values |= ranking.threshold_measures(threshold)
-        if rival is not None:
-            values["auc_difference"] = Ranking(host, rival, block).roc_auc() - values["roc_auc"]
+            values |= tally.threshold_measures(threshold)
+        if compared_with is not None:
+            values["auc_difference"] = (
+                ScoreTally(host, compared_with, block).roc_auc() - values["roc_auc"]
+            )
         blocks.append(values)
     result = count_stars(rows) | summarise_draws(blocks)
     if threshold is not None:
         result["threshold"] = threshold
         for name, weights in (("stars", _star_shares(rows)), ("spectra", np.ones(len(rows)))):
-            cells = Ranking(host, score, weights).confusion(threshold)
+            cells = ScoreTally(host, score, weights).confusion(threshold)
             result[f"confusion_{name}"] = {cell: round(float(n), 2) for cell, n in cells.items()}
     return result
 
@@ -156,7 +158,9 @@ def summarise_draws(blocks: list[dict[str, Floats]]) -> dict[str, Any]:
     draws = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     return {
         **{name: _finite(values[0]) for name, values in draws.items()},
-        "intervals": {name: [*map(_finite, interval(v[1:]))] for name, v in draws.items()},
+        "intervals": {
+            name: [*map(_finite, percentile_interval(v[1:]))] for name, v in draws.items()
+        },
     }
 
 

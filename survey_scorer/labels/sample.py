@@ -86,7 +86,7 @@ class Sample:
         return lines
 
 
-def settle_labels(labels: pd.DataFrame, inputs: pd.DataFrame | None = None) -> Sample:
+def make_sample(labels: pd.DataFrame, inputs: pd.DataFrame | None = None) -> Sample:
     """Merge each star's names, then drop what cannot be trusted to have one star and one label.
 
     `labels` is from `read_labels`. `inputs` has a row for each, with what the files hold, as

@@ -10,14 +10,14 @@ from survey_scorer.evaluation.assessment import cross_validate
 from survey_scorer.evaluation.metrics import Floats
 from survey_scorer.labels.splits import Rows, Splits, star_folds, star_weights
 from survey_scorer.training.controls import control_votes, stack_controls
-from survey_scorer.training.learners import Job, read_bin
+from survey_scorer.training.learners import TrainingJob, read_bin
 from survey_scorer.training.stacking import Stack
 from survey_scorer.training.tasks import BinTasks
 
 OUTER_FOLDS = 5
 
 
-def paper_controls(job: Job, bins: list[int], tasks: BinTasks) -> dict[str, Floats]:
+def paper_controls(job: TrainingJob, bins: list[int], tasks: BinTasks) -> dict[str, Floats]:
     """The SVM and random-forest stacks of section 4.1.3, on the ensemble's own bins."""
     votes = dict(tasks.each("control voters", _control_voters, {i: (job, i) for i in bins}))
     return stack_controls([votes[index] for index in bins], job.rows, job.splits, seed=job.seed)
@@ -51,6 +51,6 @@ def split_for(rows: pd.DataFrame, fitted: Rows, folds: int, seed: int) -> Splits
     return Splits("star", part, inner, star_weights(rows))
 
 
-def _control_voters(job: Job, index: int) -> dict[str, Floats]:
+def _control_voters(job: TrainingJob, index: int) -> dict[str, Floats]:
     flux = read_bin(job.inputs, job.rows.index, job.recipe, index)
     return control_votes(flux, job.rows, job.splits, seed=job.seed)

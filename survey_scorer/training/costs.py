@@ -16,12 +16,12 @@ from survey_scorer.training.learners import STOPPING_FOLDS, augmenter
 from survey_scorer.training.networks.architectures import Blueprint
 from survey_scorer.training.networks.fitting import (
     Augment,
-    Course,
     DivergedError,
     Examples,
+    FitState,
     trainer_for,
 )
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.search import SEARCH_FOLDS, draw_candidates, rounds
 
@@ -47,11 +47,11 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Costing:
+class CostModel:
     """A training that is planned. Each method gives the seconds that one core or GPU needs."""
 
     recipe: Recipe
-    targets: Targets
+    objective: Objective
     labelled: int
     unlabelled: int = 0
     clock: Callable[[], float] = time.perf_counter
@@ -59,21 +59,21 @@ class Costing:
     def autoencoder(self) -> Span:
         """Of one bin."""
         rows = self.unlabelled * (1 - 1 / VALIDATION_FOLDS)
-        blueprint = Blueprint(self.recipe.autoencoder, self.recipe.voter_pixels, Targets())
+        blueprint = Blueprint(self.recipe.autoencoder, self.recipe.voter_pixels, Objective())
         return self._network(blueprint, rows, fitted=rows, searched=rows)
 
     def voter(self) -> Span:
         """Of one bin."""
         recipe, (_, splits) = self.recipe, self._stars()
         blueprint = Blueprint(
-            recipe.voter_design, recipe.voter_pixels, self.targets, recipe.autoencoder
+            recipe.voter_design, recipe.voter_pixels, self.objective, recipe.autoencoder
         )
         rows = np.isin(splits.part, ("voters", "out_of_fold")).sum()
         return self._learner(blueprint, rows, augmenter(recipe, 0))
 
     def meta_learner(self) -> Span:
-        inputs = self.recipe.preprocessing.bins * self.targets.outputs
-        blueprint = Blueprint(self.recipe.meta, inputs, self.targets)
+        inputs = self.recipe.preprocessing.bins * self.objective.outputs
+        blueprint = Blueprint(self.recipe.meta, inputs, self.objective)
         return self._learner(blueprint, self._stars()[1].meta.sum())
 
     def controls(self) -> Span:
@@ -132,15 +132,15 @@ class Costing:
 
         def epoch(count: int) -> float:
             x = rng.random((count, blueprint.inputs), np.float32)
-            labels = rng.integers(2, size=(count, len(blueprint.targets))).astype(np.float32)
+            labels = rng.integers(2, size=(count, len(blueprint.objective))).astype(np.float32)
             truth = x if isinstance(design, Autoencoder) else labels
             examples = Examples(x, truth, np.ones(count, np.float32))
             validation = examples[np.arange(0, count, STOPPING_FOLDS)] if design.patience else None
-            course = Course(until=0)
-            trainer.fit(examples, validation, rng, course=course)  # new weights are not timed
-            course.until, begun = 1, self.clock()
+            state = FitState(until=0)
+            trainer.fit(examples, validation, rng, state=state)  # new weights are not timed
+            state.until, begun = 1, self.clock()
             with contextlib.suppress(DivergedError):
-                trainer.fit(examples, validation, rng, augment=augment, course=course)
+                trainer.fit(examples, validation, rng, augment=augment, state=state)
             return self.clock() - begun
 
         count = max(min(design.batch, design.batch_part, most), 2)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import keras
 
 from survey_scorer.training.comparisons import OUTER_FOLDS
-from survey_scorer.training.costs import Costing, Span
+from survey_scorer.training.costs import CostModel, Span
 from survey_scorer.training.devices import Devices
 from survey_scorer.training.gathering import LABELLED
 from survey_scorer.training.tasks import BinTasks, no_progress
@@ -37,31 +37,31 @@ class Forecast:
     _announced: bool = False
 
     @classmethod
-    def of(cls, costing: Costing, tasks: BinTasks, devices: Devices, *, repeats: int = 0) -> Self:
+    def of(cls, costs: CostModel, tasks: BinTasks, devices: Devices, *, repeats: int = 0) -> Self:
         """Time each kind of network where it will be trained."""
-        recipe, quiet = costing.recipe, replace(tasks, progress=no_progress)
+        recipe, quiet = costs.recipe, replace(tasks, progress=no_progress)
         bins, workers = recipe.preprocessing.bins, max(len(devices.seen), 1)
         turns = math.ceil(bins / devices.trainers)
 
-        def timed(part: Callable[[Costing], Span], **placement: Any) -> Span:
-            return dict(quiet.each("a trial network", part, {0: (costing,)}, **placement))[0]
+        def timed(part: Callable[[CostModel], Span], **placement: Any) -> Span:
+            return dict(quiet.each("a trial network", part, {0: (costs,)}, **placement))[0]
 
-        def each_bin(stage: str, part: Callable[[Costing], Span]) -> Span:
+        def each_bin(stage: str, part: Callable[[CostModel], Span]) -> Span:
             # A checkpoint may be of other settings, so it only lowers the least time.
             left = math.ceil(max(bins - tasks.count_finished(stage), 0) / devices.trainers)
             return timed(part, **devices.placement) * Span(left, turns)
 
         with keras.device("cpu"):
-            stack = costing.meta_learner()
-        stack += each_bin("voters", Costing.voter)
+            stack = costs.meta_learner()
+        stack += each_bin("voters", CostModel.voter)
         steps = stack * (1 + repeats * OUTER_FOLDS)
         if recipe.ensemble == "pretrained":
-            steps += each_bin("autoencoders", Costing.autoencoder)
+            steps += each_bin("autoencoders", CostModel.autoencoder)
         if recipe.controls:  # on the bins that respond, which may be one or all
-            steps += timed(Costing.controls) * Span(1, math.ceil(bins / workers))
-        normalising = NORMALISING * ((costing.labelled + costing.unlabelled) / workers)
+            steps += timed(CostModel.controls) * Span(1, math.ceil(bins / workers))
+        normalising = NORMALISING * ((costs.labelled + costs.unlabelled) / workers)
         small = normalising + EXPORTING * Span(1, bins) + FINISHING
-        return cls(steps * STEP_MARGIN + small, costing.unlabelled)
+        return cls(steps * STEP_MARGIN + small, costs.unlabelled)
 
     def watch(self, stage: str, done: int, total: int) -> None:
         """Take note of how many files have been read."""

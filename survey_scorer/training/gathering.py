@@ -11,12 +11,12 @@ from distributed import Client
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.labels.labelling import label_stars
 from survey_scorer.labels.reading import FEH_FROM
-from survey_scorer.labels.sample import Sample, settle_labels
+from survey_scorer.labels.sample import Sample, make_sample
 from survey_scorer.labels.unlabelled import Unlabelled, choose_unlabelled
 from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.training.metallicity import lacks_feh, stand_in_note, starter_feh
-from survey_scorer.training.tasks import Progress
+from survey_scorer.training.tasks import StageProgress
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Gatherer:
     work: Path
     store: str | Path
     client: Client
-    progress: Progress
+    progress: StageProgress
     notes: list[str] = field(default_factory=list)
     """What was used and left out, as logged, for the card."""
     simulated: bool = False
@@ -51,7 +51,7 @@ class Gatherer:
         """Settle the labels, or renew them from the `hosts` of `read_planets` if given."""
         inputs = self._prepare(table, self.matrix, LABELLED, expand=False)
         if hosts is None:
-            sample = settle_labels(table, inputs)
+            sample = make_sample(table, inputs)
             self._note(*sample.summary())
         else:
             labelling = label_stars(table, inputs, hosts)

@@ -20,14 +20,14 @@ from survey_scorer.training.networks.architectures import Blueprint, encoder_bas
 from survey_scorer.training.networks.fitting import (
     Array,
     Augment,
-    Course,
     DivergedError,
     Examples,
+    FitState,
     History,
     Trainer,
     trainer_for,
 )
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.search import SEARCH_FOLDS, Trial, search
 
@@ -35,21 +35,21 @@ STOPPING_FOLDS = 5  # one of them is set aside to stop on
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """What a task is sent. The spectra stay in `inputs`, a Zarr matrix that `rows` indexes."""
 
     inputs: str
     rows: pd.DataFrame
     splits: Splits
     recipe: Recipe
-    targets: Targets
+    objective: Objective
     seed: int
 
     def voter_blueprint(self, design: Design) -> Blueprint:
-        return Blueprint(design, self.recipe.voter_pixels, self.targets, self.recipe.autoencoder)
+        return Blueprint(design, self.recipe.voter_pixels, self.objective, self.recipe.autoencoder)
 
     def examples(self, x: Array) -> Examples:
-        return Examples(x, self.targets.encode(self.rows), self.splits.weight.astype(np.float32))
+        return Examples(x, self.objective.encode(self.rows), self.splits.weight.astype(np.float32))
 
 
 def read_bin(inputs: str, rows: Any, recipe: Recipe, index: int) -> Array:
@@ -79,12 +79,12 @@ def train_autoencoder(unlabelled: Unlabelled, recipe: Recipe, seed: int, index: 
         flux = read_bin(unlabelled.inputs, rows, recipe, index)
         return Examples(flux, flux, np.ones(len(flux), np.float32))
 
-    def fit(design: Design, course: Course | None = None) -> tuple[Trainer, History]:
-        trainer = trainer_for(Blueprint(design, recipe.voter_pixels, Targets()))
-        return trainer, trainer.fit(examples, validation, rng, course=course)
+    def fit(design: Design, state: FitState | None = None) -> tuple[Trainer, History]:
+        trainer = trainer_for(Blueprint(design, recipe.voter_pixels, Objective()))
+        return trainer, trainer.fit(examples, validation, rng, state=state)
 
     def begin(design: Design, *_: Rows) -> Trial:
-        return _trial(lambda course: fit(design, course)[0].loss(validation))
+        return _trial(lambda state: fit(design, state)[0].loss(validation))
 
     rng = np.random.default_rng([seed, index])
     examples, validation = read(unlabelled.fit), read(unlabelled.validation)
@@ -96,7 +96,7 @@ def train_autoencoder(unlabelled: Unlabelled, recipe: Recipe, seed: int, index: 
     return Fitted(design.model_dump(), weights, history, np.empty(0, np.float32))
 
 
-def train_voter(job: Job, index: int, base: list[Array] | None = None) -> Fitted:
+def train_voter(job: TrainingJob, index: int, base: list[Array] | None = None) -> Fitted:
     """The voter of one bin, on the weights `base` if it is pretrained."""
     learner = _Learner(
         job,
@@ -109,16 +109,16 @@ def train_voter(job: Job, index: int, base: list[Array] | None = None) -> Fitted
     return learner.train(job.splits.folds[0][0] if job.splits.kind == "paper" else ~job.splits.test)
 
 
-def train_meta_learner(job: Job, opinions: Array) -> Fitted:
+def train_meta_learner(job: TrainingJob, opinions: Array) -> Fitted:
     """The meta-learner, on what the voters said of rows that they had not been fitted on."""
-    blueprint = Blueprint(job.recipe.meta, opinions.shape[1], job.targets)
+    blueprint = Blueprint(job.recipe.meta, opinions.shape[1], job.objective)
     learner = _Learner(job, blueprint, job.examples(opinions), np.random.default_rng(job.seed))
     return learner.train(job.splits.meta)
 
 
 @dataclass
 class _Learner:
-    job: Job
+    job: TrainingJob
     blueprint: Blueprint
     examples: Examples
     rng: np.random.Generator
@@ -161,7 +161,7 @@ class _Learner:
         watched: Rows | None = None,
         *,
         may_stop: bool = False,
-        course: Course | None = None,
+        state: FitState | None = None,
     ) -> tuple[Trainer, History]:
         if design.patience and not may_stop:
             # Stopping on the rows that the network is then judged by would flatter it.
@@ -174,13 +174,13 @@ class _Learner:
             self.rng,
             augment=self.augment,
             base=self.base,
-            course=course,
+            state=state,
         )
         return trainer, history
 
     def _begin(self, design: Design, rows: Rows, held: Rows) -> Trial:
         return _trial(
-            lambda course: self._fit(design, rows, course=course)[0].loss(self.examples[held])
+            lambda state: self._fit(design, rows, state=state)[0].loss(self.examples[held])
         )
 
     def _star_folds(self, rows: Rows, count: int) -> list[tuple[Rows, Rows]]:
@@ -188,21 +188,21 @@ class _Learner:
         return [(rows[fitted], rows[held]) for fitted, held in folds]
 
 
-def _trial(held_out_loss: Callable[[Course], float]) -> Trial:
+def _trial(held_out_loss: Callable[[FitState], float]) -> Trial:
     """A fit for the search to carry on. Once it has ended or diverged, its loss stands."""
-    course: Course | None = Course()
+    state: FitState | None = FitState()
     loss = math.nan
 
     def carry_on(until: int | None) -> float:
-        nonlocal course, loss
-        if course:
-            course.until = until
+        nonlocal state, loss
+        if state:
+            state.until = until
             try:
-                loss = held_out_loss(course)
+                loss = held_out_loss(state)
             except DivergedError:
                 loss = math.nan
-            if not course.paused:
-                course = None  # which frees its best weights
+            if not state.paused:
+                state = None  # which frees its best weights
         return loss
 
     return carry_on

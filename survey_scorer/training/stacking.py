@@ -16,15 +16,15 @@ from survey_scorer.labels.splits import Splits
 from survey_scorer.labels.unlabelled import Unlabelled
 from survey_scorer.training.checkpoints import CHECKPOINT_VERSION, Fitted
 from survey_scorer.training.learners import (
-    Job,
+    TrainingJob,
     train_autoencoder,
     train_meta_learner,
     train_voter,
 )
-from survey_scorer.training.networks.abstaining import Pool
+from survey_scorer.training.networks.abstaining import WeightedMeans
 from survey_scorer.training.networks.architectures import Blueprint, with_averaging
 from survey_scorer.training.networks.ensemble import Ensemble
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import response_p_values
 from survey_scorer.training.tasks import BinTasks
@@ -51,13 +51,13 @@ class Stack:
 
         Of voters that may abstain, it is the factor on the weight that their errors give them.
         """
-        if self.ensemble.targets.errors:
-            (pool,) = (x for x in self.ensemble.meta.layers if isinstance(x, Pool))
+        if self.ensemble.objective.errors:
+            (pool,) = (x for x in self.ensemble.meta.layers if isinstance(x, WeightedMeans))
             factors = np.exp(pool.bias.numpy()[:, 0, pool.channels :]).mean(axis=1)
             return dict(zip(self.ensemble.voters, factors.tolist(), strict=True))
         layers = [x for x in self.ensemble.meta.layers if isinstance(x, keras.layers.Dense)]
         kernel = np.abs(layers[0].kernel.numpy())
-        if len(layers) == 1 and self.ensemble.targets.host:
+        if len(layers) == 1 and self.ensemble.objective.host:
             kernel = kernel[:, 0]  # the other units give parameters, not the score
         sizes = kernel.reshape(len(self.ensemble.voters), -1).mean(axis=1)
         return dict(zip(self.ensemble.voters, sizes.tolist(), strict=True))
@@ -80,12 +80,12 @@ def fit_stack(
     A call with the same arguments resumes, and knows the spectra by `rows["flux_digest"]`, if
     that is there, and the path of `inputs`.
     """
-    targets = Targets.of(rows[~splits.test], recipe.targets, errors=recipe.abstain)
-    if not targets.host and "feh" not in targets.parameters:
+    objective = Objective.of(rows[~splits.test], recipe.targets, errors=recipe.abstain)
+    if not objective.host and "feh" not in objective.parameters:
         raise UsageError("without a `host` column, `feh` must be in the table and the targets")
-    if targets.errors and not targets.parameters:
+    if objective.errors and not objective.parameters:
         raise UsageError("`abstain` needs a column of `teff`, `logg` or `feh` in the table")
-    job = Job(str(inputs), rows, splits, recipe, targets, seed)
+    job = TrainingJob(str(inputs), rows, splits, recipe, objective, seed)
     bins = range(recipe.preprocessing.bins)
 
     autoencoders: list[Fitted] = []
@@ -97,15 +97,22 @@ def fit_stack(
         arguments = [(unlabelled, recipe, seed, index) for index in bins]
         autoencoders = tasks.run("autoencoders", key, train_autoencoder, arguments)
     key = _digest(
-        *(key, job.inputs, recipe.voter_design, recipe.augmentation, targets, targets.encode(rows)),
+        *(
+            key,
+            job.inputs,
+            recipe.voter_design,
+            recipe.augmentation,
+            objective,
+            objective.encode(rows),
+        ),
         *(rows.index, rows["group"], splits.part, splits.weight, *(s[1] for s in splits.folds)),
     )
     key = _digest(key, rows.get("flux_digest"))
     bases = [autoencoder.weights for autoencoder in autoencoders] or [[] for _ in bins]
     voters = tasks.run("voters", key, train_voter, [(job, i, bases[i]) for i in bins])
 
-    said = np.asarray(targets.opinions(np.stack([voter.outputs for voter in voters], axis=1)))
-    judged = said[splits.calibration, :, 0 if targets.host else targets.parameters.index("feh")]
+    said = np.asarray(objective.opinions(np.stack([voter.outputs for voter in voters], axis=1)))
+    judged = said[splits.calibration, :, 0 if objective.host else objective.parameters.index("feh")]
     p_values = response_p_values(rows[splits.calibration], judged)
     responsive = np.flatnonzero(p_values <= recipe.false_discovery_rate).tolist()
     kept = responsive or [int(p_values.argmin())]
@@ -113,12 +120,14 @@ def fit_stack(
     opinions = said[:, kept].reshape(len(rows), -1)
     with keras.device("cpu"):  # the GPUs are the workers'
         meta = train_meta_learner(job, opinions)
-    held_out = pd.DataFrame(targets.physical(meta.outputs), rows.index, list(targets.parameters))
-    if targets.errors:
-        errors = [f"{name}_error" for name in targets.parameters]
-        held_out[errors] = np.asarray(targets.physical_errors(meta.outputs))
-    if targets.host:
-        held_out["probability"] = np.asarray(targets.opinions(meta.outputs))[:, 0]
+    held_out = pd.DataFrame(
+        objective.physical(meta.outputs), rows.index, list(objective.parameters)
+    )
+    if objective.errors:
+        errors = [f"{name}_error" for name in objective.parameters]
+        held_out[errors] = np.asarray(objective.physical_errors(meta.outputs))
+    if objective.host:
+        held_out["probability"] = np.asarray(objective.opinions(meta.outputs))[:, 0]
 
     def build_voter(voter: Fitted) -> keras.Model:
         network = job.voter_blueprint(recipe.voter_design.parse(voter.design)).build(voter.weights)
@@ -126,9 +135,9 @@ def fit_stack(
 
     ensemble = Ensemble(
         recipe.preprocessing,
-        targets,
+        objective,
         {index: build_voter(voters[index]) for index in kept},
-        Blueprint(recipe.meta.parse(meta.design), opinions.shape[1], targets).build(meta.weights),
+        Blueprint(recipe.meta.parse(meta.design), opinions.shape[1], objective).build(meta.weights),
     )
     return Stack(ensemble, bool(responsive), held_out, p_values, autoencoders, voters, meta)
 

@@ -15,7 +15,7 @@ from survey_scorer.training.devices import Devices, import_on_workers
 
 logger = logging.getLogger(__name__)
 
-Progress = Callable[[str, int, int], None]
+StageProgress = Callable[[str, int, int], None]
 """Called with what is being made, the number done and the number to do."""
 
 
@@ -27,7 +27,7 @@ def no_progress(stage: str, done: int, total: int) -> None:
 class BinTasks:
     client: Client
     work: Path
-    progress: Progress = no_progress
+    progress: StageProgress = no_progress
 
     def run(
         self, stage: str, key: str, train: Callable[..., Fitted], arguments: list[Any]

@@ -14,7 +14,7 @@ from distributed import Client
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.evaluation.assessment import Assessment, assess
 from survey_scorer.labels.reading import read_labels, read_spectrum_list
-from survey_scorer.labels.sample import settle_labels
+from survey_scorer.labels.sample import make_sample
 from survey_scorer.labels.splits import make_splits
 from survey_scorer.labels.unlabelled import list_unlabelled
 from survey_scorer.locations import local_path
@@ -25,15 +25,15 @@ from survey_scorer.runs.cluster import connect
 from survey_scorer.stars.planets import read_planets
 from survey_scorer.training.bundling.assembly import assemble_bundle
 from survey_scorer.training.comparisons import cross_validated, instrument_control, paper_controls
-from survey_scorer.training.costs import Costing
+from survey_scorer.training.costs import CostModel
 from survey_scorer.training.devices import Devices, claim_gpus_for_workers
 from survey_scorer.training.forecast import Forecast
 from survey_scorer.training.gathering import Gatherer
-from survey_scorer.training.learners import Job
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.learners import TrainingJob
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.stacking import fit_stack
-from survey_scorer.training.tasks import BinTasks, Progress, no_progress
+from survey_scorer.training.tasks import BinTasks, StageProgress, no_progress
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def train(
     workers: int | None = None,
     scheduler: str | None = None,
     client: Client | None = None,
-    progress: Progress = no_progress,
+    progress: StageProgress = no_progress,
 ) -> Trained:
     """Train an ensemble on the table `labels`, test it, and write it as the bundle `out`.
 
@@ -85,7 +85,7 @@ def train(
         make_splits, kind=recipe.split, seed=seed, folds=recipe.folds, test_share=recipe.test_share
     )
     if not planets and table["star"].notna().all():  # too few are found before a file is read
-        divide(settle_labels(table).rows)
+        divide(make_sample(table).rows)
     others = list_unlabelled(str(unlabelled), spectra) if unlabelled else None
 
     gpus = 0 if client else claim_gpus_for_workers(warn=not scheduler)
@@ -106,8 +106,8 @@ def train(
         splits = divide(sample.rows)
         sample = gatherer.with_feh(sample)
         if gatherer.feh_is_scarce:  # the bundle would give every star an [Fe/H] learnt from a few
-            targets = tuple(name for name in recipe.targets if name != "feh")
-            recipe = recipe.model_copy(update={"targets": targets})
+            objective = tuple(name for name in recipe.targets if name != "feh")
+            recipe = recipe.model_copy(update={"targets": objective})
         pretraining = None if others is None else gatherer.unlabelled(others, sample, seed)
         forecast.announce()
 
@@ -116,7 +116,7 @@ def train(
         stack = fit(splits, recipe)
         controls = instrument_control(rows, splits)
         if recipe.controls:
-            job = Job(str(matrix), rows, splits, recipe, stack.ensemble.targets, seed)
+            job = TrainingJob(str(matrix), rows, splits, recipe, stack.ensemble.objective, seed)
             controls |= paper_controls(job, list(stack.ensemble.voters), tasks)
         assessment = assess(
             rows, splits, stack.held_out["probability"], controls=controls, seed=seed
@@ -136,11 +136,11 @@ def train(
     return Trained(bundle, assessment)
 
 
-def _costing(recipe: Recipe, table: pd.DataFrame, others: pd.DataFrame | None) -> Costing:
+def _costing(recipe: Recipe, table: pd.DataFrame, others: pd.DataFrame | None) -> CostModel:
     """The training as it looks before any file is read. The starter will supply any [Fe/H]."""
     given = tuple(name for name in recipe.targets if name == "feh" or table[name].nunique() > 1)
-    targets = Targets(parameters=given, errors=recipe.abstain and bool(given))
-    return Costing(recipe, targets, len(table), 0 if others is None else len(others))
+    objective = Objective(parameters=given, errors=recipe.abstain and bool(given))
+    return CostModel(recipe, objective, len(table), 0 if others is None else len(others))
 
 
 def _check_arguments(

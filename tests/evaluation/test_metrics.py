@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 from sklearn import metrics as reference
 
-from survey_scorer.evaluation.metrics import Ranking, auc_interval, measure
+from survey_scorer.evaluation.metrics import ScoreTally, auc_interval, measure_skill
 from survey_scorer.labels.splits import star_weights
 from tests.samples import labelled_rows
 
@@ -13,7 +13,7 @@ from tests.samples import labelled_rows
 def test_every_measure_agrees_with_scikit_learn(decimals):
     rows = labelled_rows()
     host, score, weight = rows["host"], rows["probability"].round(decimals), star_weights(rows)
-    found = measure(rows, score, weight, threshold=0.6)
+    found = measure_skill(rows, score, weight, threshold=0.6)
     for name, function, values in [
         ("roc_auc", reference.roc_auc_score, score),
         ("average_precision", reference.average_precision_score, score),
@@ -33,15 +33,15 @@ def test_every_measure_agrees_with_scikit_learn(decimals):
 
 def test_the_yield_is_the_share_of_hosts_in_the_top_tenth_and_ties_share_their_places():
     host, ones = np.arange(40) % 4 == 0, np.ones(40)
-    assert Ranking(host, -np.arange(40), ones).ranking_measures()["top_tenth_yield"] == 0.25
-    assert Ranking(host, host, ones).ranking_measures()["top_tenth_yield"] == 1
-    assert Ranking(host, ones, ones).ranking_measures()["top_tenth_yield"] == 0.25
+    assert ScoreTally(host, -np.arange(40), ones).ranking_measures()["top_tenth_yield"] == 0.25
+    assert ScoreTally(host, host, ones).ranking_measures()["top_tenth_yield"] == 1
+    assert ScoreTally(host, ones, ones).ranking_measures()["top_tenth_yield"] == 0.25
 
 
 def test_precision_equals_recall_at_the_break_even_threshold():
     rows = labelled_rows(most_spectra=1)
-    ranking = Ranking(rows["host"], rows["probability"], np.ones(len(rows)))
-    found = ranking.threshold_measures(ranking.break_even())
+    tally = ScoreTally(rows["host"], rows["probability"], np.ones(len(rows)))
+    found = tally.threshold_measures(tally.break_even())
     assert 0 < found["precision"] == found["recall"] < 1
 
 
@@ -65,10 +65,15 @@ def test_the_interval_holds_the_true_auc_about_as_often_as_it_says():
 def test_a_difference_is_paired_on_the_same_stars():
     rows = labelled_rows()
     blurred = rows["probability"] + np.random.default_rng(0).normal(0, 0.02, len(rows))
-    found = measure(rows, blurred, star_weights(rows), rival=rows["probability"])["intervals"]
+    found = measure_skill(rows, blurred, star_weights(rows), compared_with=rows["probability"])[
+        "intervals"
+    ]
     assert np.ptp(found["auc_difference"]) < np.ptp(found["roc_auc"]) / 5
 
 
 def test_a_measure_that_is_undefined_is_null():
     rows = labelled_rows()
-    assert measure(rows, rows["probability"], star_weights(rows), threshold=2)["precision"] is None
+    assert (
+        measure_skill(rows, rows["probability"], star_weights(rows), threshold=2)["precision"]
+        is None
+    )

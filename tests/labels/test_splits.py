@@ -8,7 +8,7 @@ from survey_scorer.errors import UsageError
 from survey_scorer.evaluation.assessment import name_lookup
 from survey_scorer.evaluation.metrics import roc_auc
 from survey_scorer.labels.reading import read_labels
-from survey_scorer.labels.sample import settle_labels
+from survey_scorer.labels.sample import make_sample
 from survey_scorer.labels.splits import make_splits, star_folds
 from tests.samples import labelled_rows
 
@@ -67,7 +67,7 @@ def test_the_papers_split_survives_an_instrument_with_one_spectrum():
 
 
 def test_the_papers_list_splits_as_published_and_names_alone_pass_its_test(test_data):
-    rows = settle_labels(read_labels(test_data / "paper/Labelled_Dataset.csv")).rows
+    rows = make_sample(read_labels(test_data / "paper/Labelled_Dataset.csv")).rows
     splits = make_splits(rows, "paper")
     sizes = pd.Series(splits.part).value_counts().to_dict()
     assert sizes == {"voters": 3046, "meta": 1016, "validation": 475, "test": 880}

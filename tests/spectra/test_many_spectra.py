@@ -16,7 +16,7 @@ from survey_scorer.archives.fetching import Fetcher
 from survey_scorer.archives.listing import locate
 from survey_scorer.errors import FetchError, UsageError
 from survey_scorer.labels.reading import read_labels
-from survey_scorer.labels.sample import settle_labels
+from survey_scorer.labels.sample import make_sample
 from survey_scorer.labels.unlabelled import choose_unlabelled, list_unlabelled
 from survey_scorer.runs import file_reading, plan, tasks
 from survey_scorer.runs.inputs import prepare_inputs
@@ -160,14 +160,14 @@ def test_labels_of_a_survey_have_members_that_training_follows(coadd, tmp_path, 
     labels = labels[::-1].reset_index(drop=True)
     sources, matrix = labels["source"].tolist(), tmp_path / "inputs.zarr"
     inputs = prepare_inputs(sources, COARSE, matrix, client, members=labels["member"])
-    assert settle_labels(labels, inputs).rows["star"].tolist() == NAMES[4:0:-1]
+    assert make_sample(labels, inputs).rows["star"].tolist() == NAMES[4:0:-1]
     expected = normalise(to_stored(read_spectrum(coadd, 4)), COARSE).flux
     np.testing.assert_array_equal(zarr.open_array(matrix)[0], expected)
 
     (tmp_path / "others.fits").write_bytes(files.desi(30, first_seed=100))
     listed = list_unlabelled(str(settle(tmp_path / "others.fits")), None)
     found = prepare_inputs(listed["source"].tolist(), COARSE, matrix, client, expand=True)
-    chosen = choose_unlabelled(matrix, listed, found, settle_labels(labels, inputs), seed=0)
+    chosen = choose_unlabelled(matrix, listed, found, make_sample(labels, inputs), seed=0)
     assert sorted([*chosen.fit, *chosen.validation]) == [0, *range(5, 30)]
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from survey_scorer.labels.splits import make_splits
 from survey_scorer.training import forecast, learners
-from survey_scorer.training.costs import Costing, Span
+from survey_scorer.training.costs import CostModel, Span
 from survey_scorer.training.forecast import Forecast, in_words
 from survey_scorer.training.gathering import LABELLED
 from survey_scorer.training.networks.fitting import Trainer
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 
 SEARCH = {"search": {"l2": [0.1, 0.2]}, "patience": 9}
@@ -23,17 +23,17 @@ def test_the_projected_cost_is_that_of_the_fits_which_are_then_made(monkeypatch,
     """On a clock that counts each row of each epoch as a second."""
     spent, fit = [0], Trainer.fit
 
-    def counted(self, examples, *arguments, course=None, **options):
-        before = len(course.history.get("loss", ())) if course else 0
-        history = fit(self, examples, *arguments, course=course, **options)
+    def counted(self, examples, *arguments, state=None, **options):
+        before = len(state.history.get("loss", ())) if state else 0
+        history = fit(self, examples, *arguments, state=state, **options)
         spent[0] += len(examples.x) * (len(history["loss"]) - before)
         return history
 
     monkeypatch.setattr(Trainer, "fit", counted)
     recipe = Recipe.parse({"split": split, "meta": {"epochs": 10} | meta})
-    cost = Costing(recipe, Targets(), 1200, clock=lambda: spent[0]).meta_learner()
+    cost = CostModel(recipe, Objective(), 1200, clock=lambda: spent[0]).meta_learner()
     rows = pd.DataFrame({"group": np.arange(1200) // 2, "host": np.arange(1200) < 400})
-    job = learners.Job("", rows, make_splits(rows, split), recipe, Targets(), 0)
+    job = learners.TrainingJob("", rows, make_splits(rows, split), recipe, Objective(), 0)
     spent[0] = 0
     learners.train_meta_learner(job, np.zeros((1200, 25), np.float32))
     assert (cost.low, cost.high) == pytest.approx((spent[0], spent[0]), rel=0.03)

@@ -15,7 +15,7 @@ from survey_scorer.runs.cluster import connect
 from survey_scorer.training import learners
 from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.networks.fitting import Trainer
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.responsive import response_p_values
 from survey_scorer.training.stacking import fit_stack
@@ -184,7 +184,7 @@ def fits(monkeypatch):
 def meta_learner_of(rows, split, **meta):
     splits = make_splits(rows, split)
     recipe = Recipe.parse({"meta": {"epochs": 5, "patience": 3} | meta})
-    job = learners.Job("", rows, splits, recipe, Targets(), 0)
+    job = learners.TrainingJob("", rows, splits, recipe, Objective(), 0)
     opinions = np.column_stack([rows.index, rows["feh"]]).astype(np.float32)
     return splits, learners.train_meta_learner(job, opinions)
 
@@ -219,7 +219,9 @@ def test_under_the_papers_split_the_meta_learner_has_a_training_set_of_its_own(s
 def test_under_the_papers_split_voters_see_only_the_first_training_set(survey, fits, tmp_path):
     rows, splits = survey[1], make_splits(survey[1], "paper")
     zarr.create_array(tmp_path, data=np.tile(np.float32(rows.index)[:, None], 96))
-    job = learners.Job(str(tmp_path), rows, splits, RECIPE, Targets.of(rows, RECIPE.targets), 0)
+    job = learners.TrainingJob(
+        str(tmp_path), rows, splits, RECIPE, Objective.of(rows, RECIPE.targets), 0
+    )
     learners.train_voter(replace(job, seed=1), 0)
     ((learnt, _),) = fits
     assert set(splits.part[learnt]) == {"voters"}

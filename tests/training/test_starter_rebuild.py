@@ -12,11 +12,18 @@ from survey_scorer.spectra.stored import to_stored
 from survey_scorer.tables import read_table
 from survey_scorer.training.recipe import Recipe
 from training.starter import assessment, exposures, real_spectra, rebuild
-from training.starter.labels import PARAMETERS, make_labels
+from training.starter.labels import PARAMETERS, derive_labels
 from training.starter.miles import MILES_PREPROCESSING
 from training.starter.occurrence import measure_occurrence, read_occurrence
-from training.starter.sample import BLENDED, OWN, SIMULATED, TRIALS, find_neighbours, make_sample
-from training.starter.stars import EXAMPLES, give_parts, split_rows, with_folds
+from training.starter.sample import (
+    BLENDED,
+    OWN,
+    SIMULATED,
+    SINGLE_FAULTS,
+    find_neighbours,
+    make_training_set,
+)
+from training.starter.stars import EXAMPLES, assign_roles, split_rows, with_folds
 
 EXAMPLE = Path(__file__).parents[2] / "examples/HD_217014.fits"
 
@@ -37,7 +44,7 @@ def stars():
             "host": feh > 0.3,
         }
     )
-    return with_folds(give_parts(table), 5, 0)
+    return with_folds(assign_roles(table), 5, 0)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +77,7 @@ def labelled(stars):
 
 
 def test_labels_lose_the_noise_of_the_published_values_and_take_the_reference_scale(stars):
-    labels, scale = make_labels(*labelled(stars))
+    labels, scale = derive_labels(*labelled(stars))
     error = (labels["feh"] - stars["feh"])[stars["dwarf"] & ~stars["example"]]
     assert (abs(error.mean()) < 0.01, error.std() < 0.04) == (True, True)
     assert (scale.offset, scale.per_1000_k) == pytest.approx((0.1, 0.05), abs=0.03)
@@ -83,7 +90,9 @@ def test_no_label_depends_on_an_example_or_on_a_reference_that_is_left_for_the_t
     changed = published.copy()
     changed.loc[stars["example"], "feh"] += 1
     changed.loc[~stars["sets_scale"], "reference_feh"] += 1
-    first, second = (make_labels(each, flux)[0][~stars["example"]] for each in (published, changed))
+    first, second = (
+        derive_labels(each, flux)[0][~stars["example"]] for each in (published, changed)
+    )
     pd.testing.assert_frame_equal(first, second)
 
 
@@ -97,9 +106,9 @@ def test_noise_is_added_at_the_stated_snr_in_an_angstrom(spectrum):
 def test_the_sample_has_good_and_poor_exposures_of_the_star_and_trials_of_no_weight(
     stars, spectrum
 ):
-    rows, flux = make_sample(stars[:1], stars[:1], [spectrum], MILES_PREPROCESSING, 0)
+    rows, flux = make_training_set(stars[:1], stars[:1], [spectrum], MILES_PREPROCESSING, 0)
     assert not {"host", "reference_feh"} & set(rows)
-    assert set(rows["kind"][rows["weight"] == 0]) == set(TRIALS)
+    assert set(rows["kind"][rows["weight"] == 0]) == set(SINGLE_FAULTS)
     own = normalise(spectrum, MILES_PREPROCESSING).flux
     assert (flux[rows["kind"] == OWN] == own).all()
     simulated = flux[rows["kind"] == SIMULATED]
@@ -120,10 +129,10 @@ def test_a_star_is_blended_only_with_similar_stars_of_its_own_fold(stars):
 
 
 def test_a_blends_label_follows_the_depth_of_its_lines(stars, spectrum):
-    flat = exposures.flatten(spectrum)
+    flat = exposures.remove_shape(spectrum)
     weak = replace(flat, flux=(1 + flat.flux) / 2)
     pair = stars[:2].assign(teff=5800.0, feh=[0.0, -0.5])
-    rows, flux = make_sample(pair, pair, [flat, weak], MILES_PREPROCESSING, 0)
+    rows, flux = make_training_set(pair, pair, [flat, weak], MILES_PREPROCESSING, 0)
     depth, blended = 1 - flux[0], (rows["kind"] == BLENDED).to_numpy()
     strength = (1 - flux[blended]) @ depth / ((flux[blended] != 1) @ depth**2)
     slope, solar = np.polyfit(rows["feh"][blended], strength, 1)
@@ -137,8 +146,8 @@ def test_the_figures_are_those_of_known_errors_on_the_dwarfs_alone(stars):
     noisy[400:] = 0
     own = noisy.assign(group=stars["group"], kind=OWN, feh_error=0.06, outside=stars.index >= 390)
     simulated = own.assign(kind=SIMULATED, feh=own["feh"] - 0.02)
-    said = pd.concat([own, simulated], ignore_index=True)
-    metrics = assessment.assess(stars, said, truth + 0.25)
+    predicted = pd.concat([own, simulated], ignore_index=True)
+    metrics = assessment.measure_starter(stars, predicted, truth + 0.25)
     assert metrics["n_stars"] == 400
     assert metrics["n_reference"]["brewer_feh"] == 12 + 63  # examples, and a third of the others
     for key, expected in (("teff_scatter", 80), ("feh_scatter", 0.1), ("brewer_feh_scatter", 0.1)):
@@ -154,8 +163,8 @@ def test_the_figures_are_those_of_known_errors_on_the_dwarfs_alone(stars):
 def test_the_lamost_figures_are_those_of_known_errors(stars):
     rng = np.random.default_rng(2)
     snr = rng.choice([10, 35, 100], 500)
-    said = stars["feh"] + 0.2 + rng.normal(0, 1 / snr)
-    table = stars.assign(snr_g=snr, feh_starter=said, feh_error=1.0, ranked=stars["dwarf"])
+    predicted = stars["feh"] + 0.2 + rng.normal(0, 1 / snr)
+    table = stars.assign(snr_g=snr, feh_starter=predicted, feh_error=1.0, ranked=stars["dwarf"])
     figures = real_spectra.compare_lamost(table)
     assert (figures["ranked"], figures["giants_ranked"], figures["within_range"]) == (1, 0, 1)
     assert figures["offset"] == pytest.approx(0.2, abs=0.005)

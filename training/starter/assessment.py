@@ -32,9 +32,9 @@ def fit_ridge(flux: Flux, stars: pd.DataFrame) -> RidgeCV:
     return ridge.fit(flux.astype(float), stars[PARAMETERS].to_numpy())
 
 
-def own_spectra(said: pd.DataFrame, stars: pd.DataFrame) -> pd.DataFrame:
+def own_spectra(predicted: pd.DataFrame, stars: pd.DataFrame) -> pd.DataFrame:
     """What was said of each star's MILES spectrum, indexed as `stars` is."""
-    own = said[said["kind"] == OWN].set_index("group")
+    own = predicted[predicted["kind"] == OWN].set_index("group")
     return own.loc[stars["group"]].set_axis(stars.index)
 
 
@@ -46,9 +46,11 @@ def shared_error(stars: pd.DataFrame, labels: pd.DataFrame) -> float:
     return float(scatter((labels["feh"] - stars["reference_feh"])[stars["sets_scale"]]))
 
 
-def assess(stars: pd.DataFrame, said: pd.DataFrame, ridge: pd.DataFrame) -> dict[str, Any]:
+def measure_starter(
+    stars: pd.DataFrame, predicted: pd.DataFrame, ridge: pd.DataFrame
+) -> dict[str, Any]:
     """The figures of the card. `ridge` has the baseline's held-out parameters for each star."""
-    dwarf, teff, own = stars["dwarf"], stars["teff"], own_spectra(said, stars)
+    dwarf, teff, own = stars["dwarf"], stars["teff"], own_spectra(predicted, stars)
     dwarfs = stars[dwarf]
     kinds = {
         "FGK dwarfs": dwarf,
@@ -56,7 +58,7 @@ def assess(stars: pd.DataFrame, said: pd.DataFrame, ridge: pd.DataFrame) -> dict
         "Cool stars: under 4000 K": teff < 4000,
         "Hot stars: over 7500 K": teff > 7500,
     }
-    simulated = said[said["kind"] == SIMULATED]
+    simulated = predicted[predicted["kind"] == SIMULATED]
     return {
         "format_version": 2,
         "split": "star",
@@ -66,7 +68,7 @@ def assess(stars: pd.DataFrame, said: pd.DataFrame, ridge: pd.DataFrame) -> dict
         "test": _measure(dwarfs, own[dwarf]) | _scatters(dwarfs, own[dwarf]),
         "ridge": _measure(dwarfs, ridge[dwarf]) | _scatters(dwarfs, ridge[dwarf]),
         "published": _measure(dwarfs, dwarfs),
-        "trials": _trials(dwarfs, said),
+        "trials": _trials(dwarfs, predicted),
         "out_of_domain": {
             kind: {
                 "stars": int(rows.sum()),
@@ -85,33 +87,33 @@ def _unused(dwarfs: pd.DataFrame, reference: str) -> pd.Series:
     return dwarfs[reference].mask(dwarfs["sets_scale"])
 
 
-def _measure(dwarfs: pd.DataFrame, said: pd.DataFrame) -> dict[str, Any]:
+def _measure(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, Any]:
     """Against what no model was trained on: unused reference values, and the known giants."""
-    auc, *interval = auc_interval(dwarfs, said["feh"])
+    auc, *interval = auc_interval(dwarfs, predicted["feh"])
     figures = {"roc_auc": auc, "roc_auc_interval": interval}
     for name in REFERENCES:
-        error = (said["feh"] - _unused(dwarfs, name)).dropna()
+        error = (predicted["feh"] - _unused(dwarfs, name)).dropna()
         figures |= {f"{name}_offset": error.median(), f"{name}_scatter": scatter(error)}
     return figures
 
 
-def _scatters(dwarfs: pd.DataFrame, said: pd.DataFrame) -> dict[str, Any]:
+def _scatters(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, Any]:
     """The scatter about the published values, and its interval."""
     figures: dict[str, Any] = {}
     for name in PARAMETERS:
-        error = (said[name] - dwarfs[name]).to_numpy(float)
+        error = (predicted[name] - dwarfs[name]).to_numpy(float)
         draws = bootstrap([error], scatter, n_resamples=1000, method="percentile", rng=0)
         figures[f"{name}_scatter"] = float(scatter(error))
         figures[f"{name}_scatter_interval"] = [float(end) for end in draws.confidence_interval]
     return figures
 
 
-def _trials(dwarfs: pd.DataFrame, said: pd.DataFrame) -> dict[str, dict[str, float]]:
+def _trials(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, dict[str, float]]:
     """What each fault does to the dwarfs' [Fe/H], against that of their own spectra."""
     by_group = dwarfs["group"].to_numpy()
-    own = own_spectra(said, dwarfs)["feh"].set_axis(by_group)
+    own = own_spectra(predicted, dwarfs)["feh"].set_axis(by_group)
     reference = _unused(dwarfs, "reference_feh").set_axis(by_group)
-    of_dwarfs = said[said["group"].isin(by_group) & (said["kind"] != BLENDED)]
+    of_dwarfs = predicted[predicted["group"].isin(by_group) & (predicted["kind"] != BLENDED)]
     figures = {}
     for kind, rows in of_dwarfs.groupby("kind", sort=False):
         before = rows["group"].map(own)

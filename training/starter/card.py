@@ -52,7 +52,7 @@ an `snr_g` of 30 or more. The figures for [Fe/H] include the dwarfs that are fla
 No weight, scale or error was fitted to these files. Their results were seen while the design was
 settled, and the limit for `broad_lines` was set knowing the widths of their lines. The rule that a
 spectrum must tell a dwarf from a giant was added after noisy halves of their giants took a rank.
-"""  # noqa: E501
+"""
 MILES = """
 ## On MILES stars that it has not seen
 
@@ -103,7 +103,7 @@ known planets. Fitted on one survey alone, the law predicts the other's hosts as
 The law of Fischer & Valenti (2005) counts only periods under 4 years.
 
 {surveys}
-"""  # noqa: E501
+"""
 ECHELLE = """
 ## On echelle spectra
 
@@ -117,7 +117,7 @@ SWEETCAT = """
 The reference is SWEET-Cat (Sousa et al. 2021). For Procyon and alpha Cen B it is the Gaia benchmark
 stars (Soubiran et al. 2023), and for the Sun it is 0. Over the {stars} unflagged stars that have one,
 the starter's [Fe/H] differs by {offset:+.3f} on average, with a standard deviation of {scatter:.3f}.
-"""  # noqa: E501
+"""
 PREVIOUS = """
 An earlier bundle, {model_id}, leaves {files} of the files with a reference unflagged.
 They are of {stars} stars. So few cannot show that either model has the smaller scatter.
@@ -126,12 +126,12 @@ They are of {stars} stars. So few cannot show that either model has the smaller 
 """
 
 
-def write_card(
+def write_starter_card(
     folder: Path,
     bundle: Bundle,
     metrics: dict[str, Any],
     dwarfs: pd.DataFrame,
-    said: pd.DataFrame,
+    predicted: pd.DataFrame,
     lamost: pd.DataFrame | None = None,
     echelle: pd.DataFrame | None = None,
     previous: tuple[str, pd.DataFrame] | None = None,
@@ -165,7 +165,7 @@ def write_card(
         metrics["echelle_against_reference"] = compared if comparison else None
     (folder / "README.md").write_text(text, encoding="utf-8")
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")
-    held_out_figure(dwarfs, said).savefig(folder / "held_out.png", dpi=80)
+    held_out_figure(dwarfs, predicted).savefig(folder / "held_out.png", dpi=80)
 
 
 def _on_miles(bundle: Bundle, metrics: dict[str, Any]) -> str:

@@ -7,15 +7,17 @@ from matplotlib.figure import Figure
 from training.starter.miles import is_fgk_dwarf
 
 
-def held_out_figure(dwarfs: pd.DataFrame, said: pd.DataFrame) -> Figure:
+def held_out_figure(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> Figure:
     """The held-out parameters of the MILES dwarfs against the published ones."""
     figure = Figure(figsize=(12, 4), layout="constrained")
     labels = {"feh": "[Fe/H]", "teff": "Teff (K)", "logg": "log g"}
     host = dwarfs["host"]
     for axes, (name, label) in zip(figure.subplots(1, 3), labels.items(), strict=True):
         axes.axline((dwarfs[name].mean(),) * 2, slope=1, color="0.7", zorder=0)
-        axes.scatter(dwarfs[name][~host], said[name][~host], s=9, label="no giant detected")
-        axes.scatter(dwarfs[name][host], said[name][host], s=24, marker="^", label="giant host")
+        axes.scatter(dwarfs[name][~host], predicted[name][~host], s=9, label="no giant detected")
+        axes.scatter(
+            dwarfs[name][host], predicted[name][host], s=24, marker="^", label="giant host"
+        )
         axes.set(xlabel=f"Published {label}", ylabel=f"Held-out {label}")
     figure.axes[0].legend()
     return figure

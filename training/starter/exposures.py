@@ -35,7 +35,7 @@ CUT_SHARE, LEAST_RANGE = 0.25, 1000.0
 RANGE = (4000.0, 6800.0)
 
 
-def flatten(spectrum: StoredSpectrum) -> StoredSpectrum:
+def remove_shape(spectrum: StoredSpectrum) -> StoredSpectrum:
     """The spectrum without its broad shape, so that its flux is near 1 throughout."""
     return replace(spectrum, flux=(spectrum.flux / _level(spectrum)).astype(np.float32))
 

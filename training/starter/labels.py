@@ -44,7 +44,7 @@ class Scale:
         return self.offset + self.per_1000_k * (teff.clip(*DWARF_TEFF) - SOLAR_TEFF) / 1000
 
 
-def make_labels(stars: pd.DataFrame, flux: Flux) -> tuple[pd.DataFrame, Scale]:
+def derive_labels(stars: pd.DataFrame, flux: Flux) -> tuple[pd.DataFrame, Scale]:
     """Each star's `PARAMETERS`, from the table of `give_parts` and the stars' model inputs.
 
     The examples have no part in any other star's label.

@@ -21,7 +21,7 @@ from training.starter.miles import is_fgk_dwarf
 PIPELINE_ERROR = 0.05
 #: [Fe/H] of stars that SWEET-Cat lacks, from the Gaia benchmark stars (Soubiran et al. 2023).
 BENCHMARKS = {"Sun": 0.0, "Procyon": -0.02, "alpha Cen B": 0.24}
-_SAID = [*PARAMETERS, "feh_error", "coverage", "quality_flags"]
+_PREDICTED = [*PARAMETERS, "feh_error", "coverage", "quality_flags"]
 
 
 def score_listed(listed: pd.DataFrame, folder: Path, bundle: Path, client: Client) -> pd.DataFrame:
@@ -32,16 +32,18 @@ def score_listed(listed: pd.DataFrame, folder: Path, bundle: Path, client: Clien
         pd.DataFrame({"path": paths}).to_csv(manifest, index=False)
         run(manifest, out, model=bundle, client=client)
         scores, candidates = read_scores(out), read_candidates(out)
-    said = scores.set_index("source")[_SAID].reindex(paths)
-    said["ranked"] = said.index.isin(candidates["best_source"][candidates["rank"].notna()])
-    return said.set_axis(listed.index)
+    predicted = scores.set_index("source")[_PREDICTED].reindex(paths)
+    predicted["ranked"] = predicted.index.isin(
+        candidates["best_source"][candidates["rank"].notna()]
+    )
+    return predicted.set_axis(listed.index)
 
 
 def score_lamost(table: Path, bundle: Path, client: Client) -> pd.DataFrame:
     """A table's rows that have the pipeline's parameters, with the starter's as `*_starter`."""
     listed = read_table(table, ["path"])[["path", *PARAMETERS, "snr_g"]].dropna()
-    said = score_listed(listed, table.parent, bundle, client)
-    return listed.join(said.rename(columns={name: f"{name}_starter" for name in PARAMETERS}))
+    predicted = score_listed(listed, table.parent, bundle, client)
+    return listed.join(predicted.rename(columns={name: f"{name}_starter" for name in PARAMETERS}))
 
 
 def compare_lamost(stars: pd.DataFrame) -> dict[str, Any]:
@@ -74,13 +76,19 @@ def score_echelle(table: Path, sweetcat: Path | None, bundle: Path, client: Clie
     The stars of `BENCHMARKS` take their value from there.
     """
     listed = read_table(table, ["path"]).dropna(subset="star")[["star", "path"]]
-    said = listed.join(score_listed(listed, table.parent, bundle, client)).dropna(subset="feh")
-    said["reference_feh"] = look_up(said, read_sweetcat(sweetcat))["fe_h"] if sweetcat else np.nan
-    said["reference_feh"] = said["star"].map(BENCHMARKS).fillna(said["reference_feh"])
-    said["file"] = [Path(path).name for path in said.pop("path")]
-    said["quality_flags"] = [sorted(set(flags) - {SUN}) for flags in said["quality_flags"]]
-    said["flagged"] = said["quality_flags"].map(bool)
-    return said.drop(columns="ranked").sort_values(["flagged", "star", "file"])
+    predicted = listed.join(score_listed(listed, table.parent, bundle, client)).dropna(subset="feh")
+    predicted["reference_feh"] = (
+        look_up(predicted, read_sweetcat(sweetcat))["fe_h"] if sweetcat else np.nan
+    )
+    predicted["reference_feh"] = (
+        predicted["star"].map(BENCHMARKS).fillna(predicted["reference_feh"])
+    )
+    predicted["file"] = [Path(path).name for path in predicted.pop("path")]
+    predicted["quality_flags"] = [
+        sorted(set(flags) - {SUN}) for flags in predicted["quality_flags"]
+    ]
+    predicted["flagged"] = predicted["quality_flags"].map(bool)
+    return predicted.drop(columns="ranked").sort_values(["flagged", "star", "file"])
 
 
 def compare_echelle(spectra: pd.DataFrame) -> dict[str, Any]:

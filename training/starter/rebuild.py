@@ -38,11 +38,11 @@ from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks
 from training.starter import assessment, miles, real_spectra
-from training.starter.card import write_card
-from training.starter.labels import PARAMETERS, make_labels
+from training.starter.card import write_starter_card
+from training.starter.labels import PARAMETERS, derive_labels
 from training.starter.occurrence import read_occurrence
-from training.starter.sample import OWN, SIMULATED, make_sample, write_matrix
-from training.starter.stars import WORK, read_stars, split_rows, with_folds
+from training.starter.sample import OWN, SIMULATED, make_training_set, write_matrix
+from training.starter.stars import WORK, read_miles_stars, split_rows, with_folds
 
 RECIPE = Path(__file__).with_name("recipe.toml")
 SEED = 0
@@ -86,13 +86,13 @@ def rebuild(
     preprocessing = miles.MILES_PREPROCESSING
     recipe = Recipe.load(RECIPE).model_copy(update={"preprocessing": preprocessing})
     wheel = miles.download_miles(work)
-    stars = with_folds(read_stars(wheel), recipe.folds, SEED)
+    stars = with_folds(read_miles_stars(wheel), recipe.folds, SEED)
     paths = miles.write_spectra(wheel, stars, work / "spectra")
     spectra = [to_stored(read_spectrum(path)) for path in paths]
     own_flux = np.array([normalise(spectrum, preprocessing).flux for spectrum in spectra])
-    labels, scale = make_labels(stars, own_flux)
+    labels, scale = derive_labels(stars, own_flux)
     logger.info("Simulating exposures of %d stars", len(stars))
-    rows, flux = make_sample(stars, labels, spectra, preprocessing, SEED)
+    rows, flux = make_training_set(stars, labels, spectra, preprocessing, SEED)
     splits = split_rows(rows, stars)
     matrix = work.resolve() / "inputs.zarr"
     write_matrix(flux, preprocessing, matrix)
@@ -100,8 +100,8 @@ def rebuild(
     with connect(workers) as client:
         tasks = BinTasks(client, work, lambda *progress: logger.info("%s: %d of %d", *progress))
         stack = fit_stack(matrix, rows, splits, recipe, tasks=tasks, seed=SEED)
-        said = rows[["group", "kind"]].join(stack.held_out)
-        said["dwarf"] = stars["dwarf"].to_numpy()[said["group"]]
+        predicted = rows[["group", "kind"]].join(stack.held_out)
+        predicted["dwarf"] = stars["dwarf"].to_numpy()[predicted["group"]]
         voting = np.mean([voter.outputs[:, -1] for voter in stack.voters], axis=0)
         occurrence = read_occurrence()
         law = OccurrenceLaw(
@@ -109,14 +109,14 @@ def rebuild(
             logistic=Logistic(**occurrence["law"]),
             population=occurrence["population"],
         )
-        said["feh_error"] = law.whole_error(said["feh_error"], voting)
-        domain = _fit_domain(flux, said[~splits.test])
-        manifest = _describe(stack.ensemble, stars, law, _noise_limit(domain, flux, said))
+        predicted["feh_error"] = law.whole_error(predicted["feh_error"], voting)
+        domain = _fit_domain(flux, predicted[~splits.test])
+        manifest = _describe(stack.ensemble, stars, law, _noise_limit(domain, flux, predicted))
         ensemble = replace(stack.ensemble, logistic=law.logistic)
         bundle = _write_bundle(out, ensemble, domain, manifest, flux[splits.test])
 
-        said["outside"], ridge = _cross_validate(stars, said, flux, splits, manifest)
-        metrics = assessment.assess(stars, said, ridge)
+        predicted["outside"], ridge = _cross_validate(stars, predicted, flux, splits, manifest)
+        metrics = assessment.measure_starter(stars, predicted, ridge)
         metrics |= {"scale": asdict(scale), "occurrence": occurrence}
         metrics["n_scale"] = int(stars["sets_scale"].sum())
         survey = real_spectra.score_lamost(lamost, out, client) if lamost else None
@@ -126,8 +126,15 @@ def rebuild(
             theirs = real_spectra.score_echelle(echelle, sweetcat, previous, client)
             before = load_bundle(previous).model_id, theirs
     dwarfs = stars[stars["dwarf"]]
-    write_card(
-        out, bundle, metrics, dwarfs, assessment.own_spectra(said, dwarfs), survey, others, before
+    write_starter_card(
+        out,
+        bundle,
+        metrics,
+        dwarfs,
+        assessment.own_spectra(predicted, dwarfs),
+        survey,
+        others,
+        before,
     )
     miles.write_spectra(wheel, stars[stars["example"]], examples)
     logger.info("Wrote %s; its model card is %s", bundle.model_id, out / "README.md")
@@ -155,7 +162,7 @@ def _describe(
         trained_on="real",
         preprocessing=ensemble.preprocessing,
         voters=tuple(ensemble.voters),
-        parameters=ensemble.targets.parameters,
+        parameters=ensemble.objective.parameters,
         score=law,
         parameter_limits=PARAMETER_LIMITS,
         flag_limits=FLAG_LIMITS.model_copy(update={"noise": noise}),
@@ -176,18 +183,18 @@ def _write_bundle(
 
 
 def _cross_validate(
-    stars: pd.DataFrame, said: pd.DataFrame, flux: Flux, splits: Splits, manifest: Manifest
+    stars: pd.DataFrame, predicted: pd.DataFrame, flux: Flux, splits: Splits, manifest: Manifest
 ) -> tuple[pd.Series, pd.DataFrame]:
     """Whether each row is outside a domain fitted without its star, and the baseline's parameters
     for each star, fitted likewise."""
-    outside = pd.Series(False, said.index)
+    outside = pd.Series(False, predicted.index)
     ridge = pd.DataFrame(np.nan, stars.index, PARAMETERS)
     examples = np.flatnonzero(~splits.test), np.flatnonzero(splits.test)
-    own = said[said["kind"] == OWN]
+    own = predicted[predicted["kind"] == OWN]
     for fitted, held in [*splits.folds, examples]:
-        domain = _fit_domain(flux, said.iloc[fitted])
+        domain = _fit_domain(flux, predicted.iloc[fitted])
         for part in np.array_split(held, -(-len(held) // 512)):
-            parameters = {name: said[name].to_numpy()[part] for name in PARAMETERS}
+            parameters = {name: predicted[name].to_numpy()[part] for name in PARAMETERS}
             outside.iloc[part] = check_domain(flux[part], parameters, domain, manifest)[0]
         known, new = own[own.index.isin(fitted) & own["dwarf"]], own[own.index.isin(held)]
         baseline = assessment.fit_ridge(flux[known.index], stars.iloc[known["group"]])

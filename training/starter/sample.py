@@ -17,14 +17,14 @@ from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.stored import StoredSpectrum
-from training.starter.exposures import cut_to, flatten, observe_again, with_noise
+from training.starter.exposures import cut_to, observe_again, remove_shape, with_noise
 from training.starter.labels import FEH_TEFF_RANGE, PARAMETERS
 
 #: The simulated exposures of an FGK dwarf, of another star with a [Fe/H], and of any other.
 EXPOSURES = (128, 40, 12)
 OWN, SIMULATED, BLENDED = "MILES itself", "Simulated exposures", "Exposures of blends"
 #: One fault at a time. These measure the model, and have no weight in its training.
-TRIALS: dict[str, Callable[[StoredSpectrum, np.random.Generator], StoredSpectrum]] = {
+SINGLE_FAULTS: dict[str, Callable[[StoredSpectrum, np.random.Generator], StoredSpectrum]] = {
     "S/N 30": lambda spectrum, rng: with_noise(spectrum, 30, rng),
     "S/N 15": lambda spectrum, rng: with_noise(spectrum, 15, rng),
     "S/N 10": lambda spectrum, rng: with_noise(spectrum, 10, rng),
@@ -43,7 +43,7 @@ _CHUNK_ROWS = 8192
 Label = NDArray[np.float64]
 
 
-def make_sample(
+def make_training_set(
     stars: pd.DataFrame,
     labels: pd.DataFrame,
     spectra: Sequence[StoredSpectrum],
@@ -57,7 +57,7 @@ def make_sample(
     counts = np.select(
         [stars["dwarf"], stars["teff"].between(*FEH_TEFF_RANGE)], EXPOSURES[:2], EXPOSURES[2]
     )
-    values, flat = labels[PARAMETERS].to_numpy(), [flatten(spectrum) for spectrum in spectra]
+    values, flat = labels[PARAMETERS].to_numpy(), [remove_shape(spectrum) for spectrum in spectra]
     rows, inputs = [], []
     for star, near in enumerate(find_neighbours(values, stars["fold"].to_numpy())):
         group, others = stars["group"].iloc[star], [(flat[i], values[i]) for i in near]
@@ -67,7 +67,7 @@ def make_sample(
         ):
             with contextlib.suppress(UnusableSpectrumError):  # its gaps left too little
                 inputs.append(normalise(spectrum, preprocessing).flux)
-                weight = float(kind not in TRIALS)
+                weight = float(kind not in SINGLE_FAULTS)
                 rows.append((group, kind, weight, flux_digest(inputs[-1]), *label))
     columns = ["group", "kind", "weight", "flux_digest", *PARAMETERS]
     return pd.DataFrame(rows, columns=columns), np.array(inputs)
@@ -95,9 +95,9 @@ def _versions(
     rng: np.random.Generator,
 ) -> Iterator[tuple[str, StoredSpectrum, Label]]:
     yield OWN, spectrum, label
-    for kind, trial in TRIALS.items():
+    for kind, trial in SINGLE_FAULTS.items():
         yield kind, trial(spectrum, rng), label
-    flat = flatten(spectrum)
+    flat = remove_shape(spectrum)
     for number in range(count):
         if number % UNBLENDED_EVERY == 0 or not neighbours:
             yield SIMULATED, observe_again(flat, rng), label

@@ -25,14 +25,14 @@ EXAMPLES = tuple(
 )
 
 
-def read_stars(wheel: Path) -> pd.DataFrame:
+def read_miles_stars(wheel: Path) -> pd.DataFrame:
     """The stars with a published temperature, and the columns of `catalogued.csv`."""
     stars = read_parameters(wheel).dropna(subset="teff")
     stars = stars.merge(pd.read_csv(CATALOGUED, comment="#"), on="star", how="left")
-    return give_parts(stars.assign(host=stars["host"] == 1))
+    return assign_roles(stars.assign(host=stars["host"] == 1))
 
 
-def give_parts(stars: pd.DataFrame) -> pd.DataFrame:
+def assign_roles(stars: pd.DataFrame) -> pd.DataFrame:
     """Add `group`, `dwarf`, `example`, `reference_feh` and `sets_scale`.
 
     Of the dwarfs with a reference [Fe/H], two in three set the starter's scale, taken in order of

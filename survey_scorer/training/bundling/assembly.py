@@ -43,7 +43,7 @@ def assemble_bundle(
 ) -> Bundle:
     """The ONNX files, the domain, the manifest, the card, and the record of the training."""
     used = ~assessment.splits.test
-    rows, targets = sample.rows[used], stack.ensemble.targets
+    rows, objective = sample.rows[used], stack.ensemble.objective
     some = rows.index[:: max(len(rows) // max(BATCH_SIZES), 1)]
     inputs = zarr.open_array(matrix, mode="r")
     error = export_ensemble(stack.ensemble, folder, np.asarray(inputs.oindex[some.to_numpy()]))
@@ -55,7 +55,7 @@ def assemble_bundle(
         trained_on="simulated" if simulated else "real",
         preprocessing=recipe.preprocessing,
         voters=tuple(stack.ensemble.voters),
-        parameters=targets.parameters,
+        parameters=objective.parameters,
         score=assessment.calibration,
         has_skill=stack.has_skill,
         shortfall=find_shortfall(assessment.metrics),
@@ -63,7 +63,7 @@ def assemble_bundle(
         base_rate=assessment.base_rate,
         parameter_limits={
             parameter: (rows[parameter].min() - scale / 2, rows[parameter].max() + scale / 2)
-            for parameter, scale in zip(targets.parameters, targets.scale, strict=True)
+            for parameter, scale in zip(objective.parameters, objective.scale, strict=True)
         },
         training_stars=sample.training_stars(used),
     )

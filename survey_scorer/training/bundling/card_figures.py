@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import beta
 
 from survey_scorer.evaluation.assessment import Assessment, published_feh
-from survey_scorer.evaluation.metrics import Floats, Ranking
+from survey_scorer.evaluation.metrics import Floats, ScoreTally
 from survey_scorer.evaluation.metrics_text import control_title
 from survey_scorer.spectra.preprocessing import Preprocessing
 
@@ -105,8 +105,8 @@ def draw_curves(
     return figure
 
 
-def _ranking(assessment: Assessment, score: Floats, these: np.ndarray) -> Ranking:
-    return Ranking(assessment.rows["host"][these], score[these], assessment.splits.weight[these])
+def _ranking(assessment: Assessment, score: Floats, these: np.ndarray) -> ScoreTally:
+    return ScoreTally(assessment.rows["host"][these], score[these], assessment.splits.weight[these])
 
 
 def _draw_roc(axes: Axes, assessment: Assessment) -> None:
@@ -119,9 +119,9 @@ def _draw_roc(axes: Axes, assessment: Assessment) -> None:
     for title, score, colour, width in curves:
         known = test & np.isfinite(score)
         if assessment.rows["host"][known].nunique() == 2:
-            ranking = _ranking(assessment, score, known)
-            false, found = (np.r_[0, sums / sums[-1]] for sums in (ranking.false, ranking.found))
-            label = f"{title}: {ranking.roc_auc():.3f}"
+            tally = _ranking(assessment, score, known)
+            false, found = (np.r_[0, sums / sums[-1]] for sums in (tally.false, tally.found))
+            label = f"{title}: {tally.roc_auc():.3f}"
             axes.plot(false, found, color=colour, linewidth=width, label=label)
     axes.set(title="ROC, test set", xlabel="Share of non-hosts chosen", xlim=_UNIT)
     axes.set(ylabel="Share of hosts found", ylim=_UNIT)
@@ -132,12 +132,12 @@ def _draw_threshold(axes: Axes, assessment: Assessment) -> None:
     splits = assessment.splits
     fitted = "out of fold" if splits.kind == "star" else "validation"
     for these, part, style in ((splits.calibration, fitted, "-"), (splits.test, "test", "--")):
-        ranking = _ranking(assessment, assessment.score, these)
-        precision = ranking.found / (ranking.found + ranking.false)
-        recall = ranking.found / ranking.found[-1]
+        tally = _ranking(assessment, assessment.score, these)
+        precision = tally.found / (tally.found + tally.false)
+        recall = tally.found / tally.found[-1]
         for values, name, colour in ((precision, "Precision", _BLUE), (recall, "Recall", _ORANGE)):
             axes.step(
-                ranking.scores, values, style, where="post", color=colour, label=f"{name}, {part}"
+                tally.scores, values, style, where="post", color=colour, label=f"{name}, {part}"
             )
     axes.axvline(assessment.threshold, **_GUIDE, label=f"Threshold, {assessment.threshold:.3f}")
     axes.set(title="Precision and recall", xlabel="Threshold", ylim=_UNIT)

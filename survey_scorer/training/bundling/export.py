@@ -29,13 +29,13 @@ def export_ensemble(ensemble: Ensemble, folder: Path, flux: NDArray[np.float32])
     float32 cannot hold a temperature to 1e-4 K.
     """
     flux = np.resize(flux, (max(BATCH_SIZES), flux.shape[1]))
-    targets = ensemble.targets
+    objective = ensemble.objective
     errors: list[float] = []
     opinions = []
 
     def export_network(network: keras.Model, name: str, x: Any, path: Path) -> NDArray[Any]:
         def outputs(x: Any, run: Any = keras.Model.__call__) -> dict[str, Any]:
-            return {"outputs": targets.opinions(run(network, x))}
+            return {"outputs": objective.opinions(run(network, x))}
 
         expected = _export(outputs, name, x, path, {}, errors)
         return expected["outputs"]
@@ -45,7 +45,7 @@ def export_ensemble(ensemble: Ensemble, folder: Path, flux: NDArray[np.float32])
         piece = flux[:, ensemble.preprocessing.bin_slice(index)]
         opinions.append(export_network(voter, "flux", piece, folder / f"voters/{index:02d}.onnx"))
     export_network(ensemble.meta, "opinions", np.hstack(opinions), folder / "meta.onnx")
-    units = dict.fromkeys(("parameters", "errors"), targets.scale)
+    units = dict.fromkeys(("parameters", "errors"), objective.scale)
     _export(ensemble, "flux", flux, folder / ENSEMBLE_FILE, units, errors)
     return max(errors)
 

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from survey_scorer.training.networks.abstaining import Inspect, Pool
+from survey_scorer.training.networks.abstaining import InspectBin, WeightedMeans
 from survey_scorer.training.networks.architectures import Projection, Standardise
 
 
@@ -29,7 +29,7 @@ def run_folded(network: keras.Model, x: tf.Tensor) -> tf.Tensor:
     values = {network.inputs[0].name: x}
     for layer in network.layers[1:]:
         inputs = [values[tensor.name] for tensor in keras.tree.flatten(layer.input)]
-        if isinstance(layer, Inspect | Pool):
+        if isinstance(layer, InspectBin | WeightedMeans):
             names = [tensor.name for tensor in layer.output]
             values.update(zip(names, layer.compute(*inputs, *_weights(layer)), strict=True))
             continue

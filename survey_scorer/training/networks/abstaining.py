@@ -14,7 +14,7 @@ _MOST_SPECTRA = 20_000
 _TINY = 1e-4  # half precision can still hold it
 
 
-class Inspect(layers.Layer):
+class InspectBin(layers.Layer):
     """Standardises a bin of flux that may have gaps, which are pixels of exactly 1.
 
     It gives three things. The first is the flux less the mean training spectrum, with zero in the
@@ -61,7 +61,7 @@ class Inspect(layers.Layer):
         self.components.assign(vectors[:, ::-1][:, : self.components.shape[1]])
 
 
-class Pool(layers.Layer):
+class WeightedMeans(layers.Layer):
     """Weighted means of what the voters say, in which one that abstains has no part.
 
     Its input is flat: for each voter its estimates, the logarithms of their errors, and whether it

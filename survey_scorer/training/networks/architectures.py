@@ -15,9 +15,9 @@ from survey_scorer.training.designs import (
     MetaLearner,
     PretrainedVoter,
 )
-from survey_scorer.training.networks.abstaining import Inspect, Pool
+from survey_scorer.training.networks.abstaining import InspectBin, WeightedMeans
 from survey_scorer.training.networks.fast_layers import FusedNormalisation, TableDropout
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 
 KERNEL = 5  # section 5.2.2
 #: Keras's 0.99 needs a thousand steps to settle, which is more than a small set gives.
@@ -71,17 +71,17 @@ class Blueprint:
 
     design: Design
     inputs: int
-    targets: Targets
+    objective: Objective
     encoder: Autoencoder | None = None
 
     def build(self, weights: list[NDArray[np.float32]] | None = None) -> keras.Model:
-        outputs = len(self.targets)
+        outputs = len(self.objective)
         match self.design, self.encoder:
-            case BasicVoter() as design, _ if self.targets.errors:
-                network = abstaining_voter(design, self.inputs, self.targets)
-            case MetaLearner() as design, _ if self.targets.errors:
-                voters = self.inputs // self.targets.outputs
-                network = pooling_meta_learner(design, voters, self.targets)
+            case BasicVoter() as design, _ if self.objective.errors:
+                network = abstaining_voter(design, self.inputs, self.objective)
+            case MetaLearner() as design, _ if self.objective.errors:
+                voters = self.inputs // self.objective.outputs
+                network = pooling_meta_learner(design, voters, self.objective)
             case BasicVoter() as design, _:
                 network = basic_voter(design, self.inputs, outputs)
             case Autoencoder() as design, _:
@@ -95,18 +95,18 @@ class Blueprint:
         return network
 
 
-def basic_voter(design: BasicVoter, pixels: int, targets: int) -> keras.Model:
+def basic_voter(design: BasicVoter, pixels: int, outputs: int) -> keras.Model:
     flux = keras.Input((pixels,))
     x = _packs(Standardise(each=False)(flux) if design.compact else flux, design)
-    return keras.Model(flux, layers.Dense(targets)(_dense_layers(x, design)))
+    return keras.Model(flux, layers.Dense(outputs)(_dense_layers(x, design)))
 
 
-def abstaining_voter(design: BasicVoter, pixels: int, targets: Targets) -> keras.Model:
+def abstaining_voter(design: BasicVoter, pixels: int, objective: Objective) -> keras.Model:
     """A basic voter whose dense layers are also told its bin's noise and gaps."""
     flux = keras.Input((pixels,))
-    centred, condition, votes = Inspect()(flux)
+    centred, condition, votes = InspectBin()(flux)
     x = _dense_layers(layers.Concatenate()([_packs(centred, design), condition]), design)
-    return keras.Model(flux, layers.Concatenate()([layers.Dense(targets.outputs - 1)(x), votes]))
+    return keras.Model(flux, layers.Concatenate()([layers.Dense(objective.outputs - 1)(x), votes]))
 
 
 def _packs(flux: KerasTensor, design: BasicVoter) -> KerasTensor:
@@ -168,7 +168,7 @@ def encoder_base(network: keras.Model) -> keras.Model:
 
 
 def pretrained_voter(
-    design: PretrainedVoter, encoder: Autoencoder, pixels: int, targets: int
+    design: PretrainedVoter, encoder: Autoencoder, pixels: int, outputs: int
 ) -> keras.Model:
     """Its `encoder_base` is to take the weights of the autoencoder's, and never changes them."""
     penalty = _penalty(design.convolution_l1, design.convolution_l2)
@@ -188,7 +188,7 @@ def pretrained_voter(
     for units in (64, 32):
         x = layers.Dense(units, kernel_regularizer=_penalty(design.l1, design.l2))(x)
         x = layers.Dropout(0.05)(layers.Activation("softsign")(x))
-    return keras.Model(flux, layers.Dense(targets)(x))
+    return keras.Model(flux, layers.Dense(outputs)(x))
 
 
 def with_averaging(voter: keras.Model, pixels: int, averaging: int) -> keras.Model:
@@ -200,32 +200,32 @@ def with_averaging(voter: keras.Model, pixels: int, averaging: int) -> keras.Mod
     return keras.Sequential([keras.Input((pixels,)), keras.Model(flux, averaged), voter])
 
 
-def meta_learner(design: MetaLearner, voters: int, targets: int) -> keras.Model:
+def meta_learner(design: MetaLearner, voters: int, outputs: int) -> keras.Model:
     """From what each voter says of each target, flattened, to the ensemble's own word."""
     penalty = _penalty(design.l1, design.l2)
-    opinions = keras.Input((voters * targets,))
+    opinions = keras.Input((voters * outputs,))
     x = _dropout(Standardise(each=True)(opinions), design.input_dropout)
     for units in _halving(design):
         x = layers.Dense(units, kernel_regularizer=penalty)(x)
         x = layers.Activation(design.activation)(x)
     if design.dense_layers:
-        return keras.Model(opinions, layers.Dense(targets)(x))
-    linear = layers.Dense(targets, kernel_initializer="zeros", kernel_regularizer=penalty)
+        return keras.Model(opinions, layers.Dense(outputs)(x))
+    linear = layers.Dense(outputs, kernel_initializer="zeros", kernel_regularizer=penalty)
     return keras.Model(opinions, linear(x))
 
 
-def pooling_meta_learner(design: MetaLearner, voters: int, targets: Targets) -> keras.Model:
+def pooling_meta_learner(design: MetaLearner, voters: int, objective: Objective) -> keras.Model:
     """Weighted means of the voters that vote, and dense layers that correct them."""
     penalty = _penalty(design.l1, design.l2)
-    opinions = keras.Input((voters * targets.outputs,))
-    channels = POOLS_PER_TARGET * len(targets)
-    means, log_errors, votes = Pool(voters, len(targets), channels, penalty)(opinions)
+    opinions = keras.Input((voters * objective.outputs,))
+    channels = POOLS_PER_TARGET * len(objective)
+    means, log_errors, votes = WeightedMeans(voters, len(objective), channels, penalty)(opinions)
     x = layers.Concatenate()([means, log_errors])
     features = [x]
     for units in _halving(design):
         x = layers.Activation(design.activation)(layers.Dense(units, kernel_regularizer=penalty)(x))
         features.append(x)
-    linear = layers.Dense(targets.outputs - 1, kernel_initializer="zeros")
+    linear = layers.Dense(objective.outputs - 1, kernel_initializer="zeros")
     said = linear(layers.Concatenate()(features))
     return keras.Model(opinions, layers.Concatenate()([said, votes]))
 

@@ -10,13 +10,13 @@ from keras import ops
 
 from survey_scorer.model.manifest import Logistic, occurrence
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 
 
 @dataclass(frozen=True)
 class Ensemble:
     preprocessing: Preprocessing
-    targets: Targets
+    objective: Objective
     voters: dict[int, keras.Model]
     """By bin."""
     meta: keras.Model
@@ -27,23 +27,23 @@ class Ensemble:
         self, flux: Any, run: Callable[[keras.Model, Any], Any] = keras.Model.__call__
     ) -> dict[str, Any]:
         """The outputs that `Manifest` describes, with each network evaluated by `run`."""
-        targets, bin_slice = self.targets, self.preprocessing.bin_slice
+        objective, bin_slice = self.objective, self.preprocessing.bin_slice
         said = [run(voter, flux[:, bin_slice(index)]) for index, voter in self.voters.items()]
-        opinions = targets.opinions(
-            ops.reshape(ops.concatenate(said, axis=1), (-1, len(said), targets.outputs))
+        opinions = objective.opinions(
+            ops.reshape(ops.concatenate(said, axis=1), (-1, len(said), objective.outputs))
         )
-        verdict = run(self.meta, ops.reshape(opinions, (-1, len(said) * targets.outputs)))
-        if targets.host:
+        verdict = run(self.meta, ops.reshape(opinions, (-1, len(said) * objective.outputs)))
+        if objective.host:
             outputs = {"votes": opinions[:, :, 0], "probability": ops.sigmoid(verdict[:, 0])}
         else:
             # Each vote is the occurrence at that voter's own [Fe/H].
-            feh = targets.physical(opinions)[:, :, targets.parameters.index("feh")]
+            feh = objective.physical(opinions)[:, :, objective.parameters.index("feh")]
             outputs = {"votes": occurrence(feh, self.logistic, ops=ops)}
-        if targets.parameters:
-            outputs["parameters"] = targets.physical(verdict)
-        if targets.errors:
+        if objective.parameters:
+            outputs["parameters"] = objective.physical(verdict)
+        if objective.errors:
             outputs["votes"] = ops.where(opinions[:, :, -1] > 0, outputs["votes"], math.nan)
-            outputs["errors"] = targets.physical_errors(verdict)
+            outputs["errors"] = objective.physical_errors(verdict)
         return outputs
 
     def as_keras(self) -> keras.Model:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.training.designs import Autoencoder
-from survey_scorer.training.networks.abstaining import Inspect
+from survey_scorer.training.networks.abstaining import InspectBin
 from survey_scorer.training.networks.architectures import Blueprint, Standardise, encoder_base
 
 # A trainer traces once, but TensorFlow counts the traces of all trainers together and warns.
@@ -44,7 +44,7 @@ class DivergedError(SurveyScorerError):
 
 
 @dataclass
-class Course:
+class FitState:
     """How far a fit has come, so that it can be paused while its trainer does other fits."""
 
     until: int | None = None
@@ -65,7 +65,7 @@ class Trainer:
         self._loss = (
             keras.losses.mean_squared_logarithmic_error
             if isinstance(design, Autoencoder)
-            else blueprint.targets.loss
+            else blueprint.objective.loss
         )
         self._optimizer = keras.optimizers.get(
             {
@@ -91,26 +91,26 @@ class Trainer:
         *,
         augment: Augment | None = None,
         base: list[Array] | None = None,
-        course: Course | None = None,
+        state: FitState | None = None,
     ) -> History:
         """Fit from new weights, or from where `course` paused.
 
         Without `patience`, `validation` is only watched.
         """
-        design, course = self.design, course or Course()
-        if course.paused:
-            for (variable, _), value in zip(self._start, course.paused, strict=True):
+        design, state = self.design, state or FitState()
+        if state.paused:
+            for (variable, _), value in zip(self._start, state.paused, strict=True):
                 variable.assign(value)
         else:
             self._restart(examples, rng, base)
-        history, course.paused = course.history, None
+        history, state.paused = state.history, None
         weight = examples.weight / examples.weight.mean()
         # An autoencoder's input is its truth, and large, so one tensor serves as both.
         truth = tf.constant(examples.truth)
         plain = truth if examples.x is examples.truth else tf.constant(examples.x)
         for epoch in range(len(history.setdefault("loss", [])), design.epochs):
-            if epoch == course.until:
-                course.paused = [variable.numpy() for variable, _ in self._start]
+            if epoch == state.until:
+                state.paused = [variable.numpy() for variable, _ in self._start]
                 break
             self._optimizer.learning_rate = design.rate_at(epoch)
             x = augment(examples.x, rng) if augment else plain
@@ -125,11 +125,11 @@ class Trainer:
             if design.patience:
                 stale = epoch - int(np.argmin(history["val_loss"]))
                 if stale == 0:
-                    course.best = self.network.get_weights()
+                    state.best = self.network.get_weights()
                 if stale >= design.patience:
                     break
-        if course.best:
-            self.network.set_weights(course.best)
+        if state.best:
+            self.network.set_weights(state.best)
         return history
 
     def predict(self, x: Array) -> Array:
@@ -152,7 +152,7 @@ class Trainer:
                 layer.kernel.assign(type(initializer)(seed)(layer.kernel.shape))
             elif isinstance(layer, keras.layers.Dropout):
                 layer.seed_generator.state.assign([seed, 0])
-            elif isinstance(layer, Standardise | Inspect):
+            elif isinstance(layer, Standardise | InspectBin):
                 layer.adapt(examples.x)
         if base:
             encoder_base(self.network).set_weights(base)

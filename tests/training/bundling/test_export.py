@@ -10,7 +10,7 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.manifest import OccurrenceLaw
 from survey_scorer.training.bundling import folding
 from survey_scorer.training.bundling.export import export_ensemble
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 
 GRID = {"grid": {"start": 5000, "step": 0.03, "pixels": 302}, "bins": 2}
@@ -88,8 +88,8 @@ def test_export_fails_when_onnx_and_keras_differ(tmp_path, monkeypatch):
 
 
 def test_without_a_label_a_vote_is_the_occurrence_at_the_voters_metallicity():
-    targets = Targets(False, ("feh",), (0.3,), (2.0,))
-    ensemble = replace(ensemble_of("plain"), targets=targets)
+    objective = Objective(False, ("feh",), (0.3,), (2.0,))
+    ensemble = replace(ensemble_of("plain"), objective=objective)
     feh = 0.3 + 2 * np.asarray(ensemble.voters[0](FLUX[:, :151]))[:, 0]
     votes = np.asarray(ensemble(FLUX)["votes"])
     np.testing.assert_allclose(votes[:, 0], OccurrenceLaw(feh_error=0.1)(feh), rtol=1e-5)

@@ -4,8 +4,8 @@ import pytest
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
 from survey_scorer.training.networks.architectures import Blueprint, encoder_base
-from survey_scorer.training.networks.fitting import Course, Examples, trainer_for
-from survey_scorer.training.networks.targets import Targets
+from survey_scorer.training.networks.fitting import Examples, FitState, trainer_for
+from survey_scorer.training.networks.objective import Objective
 
 
 def noise(count=64, inputs=32, seed=0):
@@ -14,9 +14,11 @@ def noise(count=64, inputs=32, seed=0):
     return Examples(x, host.astype(np.float32), np.ones(count, np.float32))
 
 
-def fit(design, examples, validation=None, *, seed=0, targets=None, **options):
+def fit(design, examples, validation=None, *, seed=0, objective=None, **options):
     inputs = examples.x.shape[1]
-    trainer = trainer_for(Blueprint(design, inputs, targets or Targets(), Autoencoder(filters=1)))
+    trainer = trainer_for(
+        Blueprint(design, inputs, objective or Objective(), Autoencoder(filters=1))
+    )
     return trainer, trainer.fit(examples, validation, np.random.default_rng(seed), **options)
 
 
@@ -32,11 +34,11 @@ def test_a_fit_that_pauses_for_another_ends_as_if_it_had_not():
     design = BasicVoter(compact=False, dropout=0.3, epochs=6, patience=3)
     trainer, history = fit(design, noise(), noise(seed=1))
     expected = trainer.predict(noise().x)
-    course, rng = Course(until=2), np.random.default_rng(0)
-    assert len(trainer.fit(noise(), noise(seed=1), rng, course=course)["loss"]) == 2
+    state, rng = FitState(until=2), np.random.default_rng(0)
+    assert len(trainer.fit(noise(), noise(seed=1), rng, state=state)["loss"]) == 2
     fit(design, noise(seed=2), noise(), seed=2)
-    course.until = None
-    assert trainer.fit(noise(), noise(seed=1), rng, course=course) == history
+    state.until = None
+    assert trainer.fit(noise(), noise(seed=1), rng, state=state) == history
     assert np.array_equal(trainer.predict(noise().x), expected)
 
 
@@ -67,8 +69,8 @@ def test_a_parameter_is_fitted_past_outliers_and_unknown_values():
     truth = x.copy()
     truth[::8], truth[1::8] = 50, np.nan
     design = MetaLearner(l2=0, learning_rate=0.05)
-    targets = Targets(host=False, parameters=("feh",))
-    trainer, _ = fit(design, Examples(x, truth, np.ones(64, np.float32)), targets=targets)
+    objective = Objective(host=False, parameters=("feh",))
+    trainer, _ = fit(design, Examples(x, truth, np.ones(64, np.float32)), objective=objective)
     np.testing.assert_allclose(trainer.predict(x), x, atol=0.1)
 
 

@@ -19,7 +19,7 @@ _SIGMA_PER_MEAN_ERROR = (np.pi / 2) ** 0.5  # of a Gaussian
 
 
 @dataclass(frozen=True)
-class Targets:
+class Objective:
     """A network's outputs: the logit of being a host, if any, then standardised parameters.
 
     With `errors`, the logarithm of each parameter's error follows, and last a 1 or, where the
