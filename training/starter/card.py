@@ -52,7 +52,7 @@ an `snr_g` of 30 or more. The figures for [Fe/H] include the dwarfs that are fla
 No weight, scale or error was fitted to these files. Their results were seen while the design was
 settled, and the limit for `broad_lines` was set knowing the widths of their lines. The rule that a
 spectrum must tell a dwarf from a giant was added after noisy halves of their giants took a rank.
-"""
+"""  # noqa: E501
 MILES = """
 ## On MILES stars that it has not seen
 
@@ -103,7 +103,7 @@ known planets. Fitted on one survey alone, the law predicts the other's hosts as
 The law of Fischer & Valenti (2005) counts only periods under 4 years.
 
 {surveys}
-"""
+"""  # noqa: E501
 ECHELLE = """
 ## On echelle spectra
 
@@ -117,7 +117,7 @@ SWEETCAT = """
 The reference is SWEET-Cat (Sousa et al. 2021). For Procyon and alpha Cen B it is the Gaia benchmark
 stars (Soubiran et al. 2023), and for the Sun it is 0. Over the {stars} unflagged stars that have one,
 the starter's [Fe/H] differs by {offset:+.3f} on average, with a standard deviation of {scatter:.3f}.
-"""
+"""  # noqa: E501
 PREVIOUS = """
 An earlier bundle, {model_id}, leaves {files} of the files with a reference unflagged.
 They are of {stars} stars. So few cannot show that either model has the smaller scatter.
@@ -136,7 +136,7 @@ def write_starter_card(
     echelle: pd.DataFrame | None = None,
     previous: tuple[str, pd.DataFrame] | None = None,
 ) -> None:
-    """`said` holds the held-out parameters of `dwarfs`; the other tables are from `real_spectra`.
+    """`predicted` holds the held-out parameters of `dwarfs`; the other tables are from `real_spectra`.
 
     `previous` is the id of another bundle, and what it makes of the echelle spectra.
     """
