@@ -19,7 +19,7 @@ from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import PAPER_GRID, SPEED_OF_LIGHT_KMS
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from tests.spectra.test_kernels import specutils_continuum, specutils_rebin
 
@@ -52,7 +52,7 @@ if __name__ == "__main__":
     folder = Path(os.environ["SURVEY_SCORER_TEST_DATA"], "spectra")
     with (folder / "MANIFEST.csv").open(encoding="utf-8") as stream:
         rows = [row for row in csv.DictReader(stream) if row["shift_kms_vs_sun"]]
-    exposures = {row["path"]: read_spectrum(folder / row["path"]) for row in rows}
+    exposures = {row["path"]: read_exposure(folder / row["path"]) for row in rows}
 
     whole = [e for p, e in exposures.items() if p.startswith(("harps_s1d/", "feros_adp/"))]
     ordinary, spikes, continuum = np.max([against_specutils(e) for e in whole], axis=0)

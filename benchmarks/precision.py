@@ -19,8 +19,9 @@ from scipy.ndimage import gaussian_filter1d
 from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID
+from survey_scorer.spectra.medians import SIGMA_PER_MAD
 from survey_scorer.spectra.precision import FLOOR_KMS, precise_velocity
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from survey_scorer.spectra.velocity import find_peak
 
@@ -93,7 +94,7 @@ def print_scatter(name: str, copies: Iterable[Exposure], clean: Exposure) -> Non
 
 def print_harps(folder: Path) -> None:
     table = pd.read_csv(folder / "pipeline.csv")
-    exposures = [read_spectrum(folder / "spectra" / name) for name in table["file"]]
+    exposures = [read_exposure(folder / "spectra" / name) for name in table["file"]]
     rv, error = velocities_ms(exposures)
     difference = (rv - table["pipeline_rv_ms"]).dropna()
     print(
@@ -146,7 +147,7 @@ def print_simulated() -> None:
 def print_lamost(folder: Path) -> None:
     table = pd.read_csv(folder / "MANIFEST.csv").dropna(subset="rv_kms")
     table = table[table["path"].str.startswith("lamost_dr10/")]
-    rv, error = velocities_ms(read_spectrum(folder / path) for path in table["path"]) / 1000
+    rv, error = velocities_ms(read_exposure(folder / path) for path in table["path"]) / 1000
     table = table.assign(difference=rv - table["rv_kms"], error=error).dropna(subset="error")
     table["difference"] -= table["difference"].median()
     print("LAMOST minus its pipeline, by thirds of the stated error:")
@@ -154,7 +155,8 @@ def print_lamost(folder: Path) -> None:
         ratio = (part["difference"] / part["error"]).abs()
         print(
             f"  {len(part)} spectra: stated {part['error'].median():.1f} km/s, scatter "
-            f"{1.4826 * part['difference'].abs().median():.1f}, {(ratio > 3).sum()} beyond 3 errors"
+            f"{SIGMA_PER_MAD * part['difference'].abs().median():.1f}, "
+            f"{(ratio > 3).sum()} beyond 3 errors"
         )
 
 

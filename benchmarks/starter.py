@@ -17,7 +17,7 @@ from survey_scorer.model.bundle import load_bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.normalise import normalise
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 
 BATCH = 64
@@ -31,7 +31,7 @@ def milliseconds(function: Callable[[], object]) -> float:
 def main(folder: str | None = None) -> None:
     bundle = load_bundle(folder)
     scorer, preprocessing = Scorer(bundle, "cpu"), bundle.manifest.preprocessing
-    coarse = to_stored(read_spectrum(Path(__file__).parents[1] / "examples/HD_217014.fits"))
+    coarse = to_stored(read_exposure(Path(__file__).parents[1] / "examples/HD_217014.fits"))
     sharp = to_stored(observe(Star()))
     flux = np.tile(normalise(coarse, preprocessing).flux, (BATCH, 1))
     steps = {

@@ -15,7 +15,7 @@ from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.runs.cluster import keep_freed_memory
 from survey_scorer.spectra.normalise import normalise
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 
 #: A script has no fixed costs to spread, so it is timed on this many of the files.
@@ -88,7 +88,7 @@ def _check_input(
     """
     preprocessing, worst = bundle.manifest.preprocessing, 0.0
     for path in paths:
-        stored = to_stored(read_spectrum(path))
+        stored = to_stored(read_exposure(path))
         power = stored.measured.resolving_power if blurs else preprocessing.resolving_power
         measured = replace(stored.measured, rv_kms=None, resolving_power=power)
         ours = normalise(replace(stored, measured=measured), preprocessing).flux

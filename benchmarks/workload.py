@@ -14,8 +14,8 @@ from astropy.io import fits
 from distributed import Client
 
 from survey_scorer.simulation import Star, observe, write_fits
-from survey_scorer.simulation.layouts import Layout
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.simulation.layouts import LayoutName
+from survey_scorer.spectra.reading import read_exposure
 from tests import survey_files
 from tests.files import phase3_bytes
 
@@ -39,7 +39,7 @@ def harps_files(folder: Path) -> dict[str, list[Path]]:
             continue
         for layout, path in ("s1d", s1d), ("phase3", phase3):
             write_fits(
-                observe(Star(name=f"HD {number + 1}"), seed=number), path, cast(Layout, layout)
+                observe(Star(name=f"HD {number + 1}"), seed=number), path, cast(LayoutName, layout)
             )
             with fits.open(path, mode="update") as hdus:
                 hdus[0].header.extend((f"HIERARCH ESO DRS COEFF X{i}", i / 7) for i in range(3000))
@@ -54,7 +54,7 @@ def distinct_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
     rng = np.random.default_rng(0)
     for first, file in enumerate(files):
         content = bytearray(file.read_bytes())
-        pixels = read_spectrum(file).flux[100_000:100_016].astype(">f4")
+        pixels = read_exposure(file).flux[100_000:100_016].astype(">f4")
         start = content.index(pixels.tobytes())
         for number in range(first, count, len(files)):
             noisy = pixels * rng.normal(1, 0.01, pixels.size)

@@ -45,7 +45,7 @@ def read_spectrum(path: str | Path, member: int | None = None) -> Spectrum:
     The spectrum in air, with NaN for bad pixels. `meta` has the star, position, date and so on.
     """
     with explaining("read", str(path)):
-        return _to_spectrum(reading.read_spectrum(path, member))
+        return _to_spectrum(reading.read_exposure(path, member))
 
 
 def read_spectra(path: str | Path) -> Iterator[Spectrum]:

@@ -23,7 +23,7 @@ from survey_scorer.evaluation.metrics import (
 )
 from survey_scorer.evaluation.metrics_text import summary_lines
 from survey_scorer.labels.splits import Splits, check_enough, star_folds, star_weights
-from survey_scorer.model.manifest import Calibration
+from survey_scorer.model.manifest import PlattScaling
 
 METRICS_FILE = "metrics.json"
 METRICS_VERSION = 1
@@ -33,7 +33,7 @@ METRICS_VERSION = 1
 class Assessment:
     rows: pd.DataFrame
     splits: Splits
-    calibration: Calibration
+    calibration: PlattScaling
     threshold: float
     base_rate: float
     score: Floats

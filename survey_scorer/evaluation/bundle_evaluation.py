@@ -19,12 +19,11 @@ from survey_scorer.results.published import read_scores
 from survey_scorer.runs import pipeline
 from survey_scorer.runs.members import choose_spectra
 from survey_scorer.runs.recording import Progress
+from survey_scorer.spectra.medians import SIGMA_PER_MAD
 from survey_scorer.targets.candidates import training_stars
 
 if TYPE_CHECKING:
     from distributed import Client
-
-_SIGMA_PER_MAD = 1.4826  # of a Gaussian
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,7 @@ def evaluate_scores(
         "parameters": {
             name: {
                 "median": error.median(),
-                "scatter": _SIGMA_PER_MAD * (error - error.median()).abs().median(),
+                "scatter": SIGMA_PER_MAD * (error - error.median()).abs().median(),
                 "n_stars": len(error),
             }
             for name, error in errors.items()

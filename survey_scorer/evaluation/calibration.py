@@ -5,13 +5,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from survey_scorer.labels.splits import star_weights
-from survey_scorer.model.manifest import Calibration
+from survey_scorer.model.manifest import PlattScaling
 
 #: A model with no skill gets scores near the base rate, and never has its order turned round.
 _LEAST_SLOPE = 0.01
 
 
-def fit_calibration(rows: pd.DataFrame, probability: NDArray[np.float64]) -> Calibration:
+def fit_calibration(rows: pd.DataFrame, probability: NDArray[np.float64]) -> PlattScaling:
     """Platt's scaling, on outputs for stars that the model was not fitted on.
 
     Each star counts once. The labels are softened by the numbers of stars, as Platt's are, so
@@ -25,7 +25,7 @@ def fit_calibration(rows: pd.DataFrame, probability: NDArray[np.float64]) -> Cal
     weight = star_weights(rows) * rows["group"].nunique() / len(rows)
     hosts, others = weight[host].sum(), weight[~host].sum()
     target = np.where(host, (hosts + 1) / (hosts + 2), 1 / (others + 2))
-    design = np.column_stack([logit(Calibration()(probability)), np.ones(len(rows))])
+    design = np.column_stack([logit(PlattScaling()(probability)), np.ones(len(rows))])
 
     def loss(line: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         logits = design @ line
@@ -37,4 +37,4 @@ def fit_calibration(rows: pd.DataFrame, probability: NDArray[np.float64]) -> Cal
     score = expit(design @ line)
     covariance = np.linalg.pinv(design.T * (weight * score * (1 - score)) @ design)
     variance = np.average(((design @ covariance) * design).sum(axis=1), weights=weight)
-    return Calibration(slope=line[0], intercept=line[1], logit_error=np.sqrt(variance))
+    return PlattScaling(slope=line[0], intercept=line[1], logit_error=np.sqrt(variance))

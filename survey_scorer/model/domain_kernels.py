@@ -10,7 +10,7 @@ from survey_scorer.spectra.compiling import inlined, kernel
 
 
 @kernel
-def normal_equations(flux: Floats, mean: Floats, components: Floats) -> tuple[Floats, Floats]:
+def component_equations(flux: Floats, mean: Floats, components: Floats) -> tuple[Floats, Floats]:
     """The matrix and right-hand side that fit the components to each spectrum's known pixels."""
     count = len(components)
     gram = np.empty((len(flux), count, count), dtype=np.float32)

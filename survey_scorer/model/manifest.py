@@ -43,7 +43,7 @@ def occurrence(feh: Any, logistic: Logistic | None = None, *, ops: ModuleType = 
     return SOLAR_OCCURRENCE * ops.exp(OCCURRENCE_SLOPE * math.log(10) * held)
 
 
-class Calibration(Settings):
+class PlattScaling(Settings):
     """Platt scaling: the score is ``sigmoid(slope * logit(probability) + intercept)``."""
 
     kind: Literal["calibrated"] = "calibrated"
@@ -58,7 +58,7 @@ class Calibration(Settings):
         return 0.5 + 0.5 * np.tanh(logit / 2)
 
 
-class Population(Settings):
+class FehPrior(Settings):
     """The [Fe/H] of the searched stars, which is all that is known of a star with no spectrum."""
 
     mean: float
@@ -75,7 +75,7 @@ class OccurrenceLaw(Settings):
     If the graph gives `errors`, this is the part that they miss; see `whole_error`."""
     logistic: Logistic | None = None
     """Without one, as in every bundle of version 1, the law is Fischer & Valenti's (2005)."""
-    population: Population | None = None
+    population: FehPrior | None = None
     """What [Fe/H] leans to in a spectrum with more noise than `Manifest.flag_limits` allows."""
 
     def __call__(self, feh: ArrayLike) -> NDArray[np.float64]:
@@ -122,7 +122,7 @@ class Manifest(Settings):
     voters: tuple[int, ...] = Field(min_length=1)
     """The bin of each vote, counted from 0."""
     parameters: tuple[Parameter, ...] = ()
-    score: Annotated[Calibration | OccurrenceLaw, Field(discriminator="kind")] = Calibration()
+    score: Annotated[PlattScaling | OccurrenceLaw, Field(discriminator="kind")] = PlattScaling()
     has_skill: bool = True
     """False when no voter responded in training."""
     shortfall: Shortfall | None = None

@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 from survey_scorer.errors import UsageError
 from survey_scorer.model.domain import MARGIN, QUANTILE, Domain, Floats, principal_components
 from survey_scorer.model.domain_kernels import (
+    component_equations,
     mean_square_excess,
-    normal_equations,
     residuals,
     sorted_medians,
 )
+from survey_scorer.spectra.medians import SIGMA_PER_MAD
 
 #: The noise is measured in stretches of this many pixels, since it varies with wavelength.
 STRETCH = 62
@@ -28,7 +29,6 @@ NOISE_SIGMAS = 4.0
 FEATURE_LIMIT = 0.015
 #: The fit takes each pixel to be this uncertain, which keeps it steady on a short range.
 _PIXEL_ERROR = 0.03
-_SIGMA_PER_MEDIAN = 1.4826
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,15 @@ class NoisyDomain(Domain):
             raise UsageError(
                 f"the bundle's domain has {self.mean.size} pixels, and its input {flux.shape[-1]}"
             )
-        gram, projections = normal_equations(flux, self.mean, components)
+        gram, projections = component_equations(flux, self.mean, components)
         gram += np.diag((_PIXEL_ERROR / self.spreads) ** 2)
         along = np.linalg.solve(gram, projections[..., None])[..., 0]
         # Noise is taken from the steps between pixels, so that an echelle's blaze, which the
         # voters bear, is not noise.
         sizes, steps = residuals(flux, self.mean, components, along, STRETCH)
-        usual = _SIGMA_PER_MEDIAN * _median_of_known(sizes)
+        usual = SIGMA_PER_MAD * _median_of_known(sizes)
         away = mean_square_excess(sizes, NOISE_SIGMAS * usual)
-        noise = _SIGMA_PER_MEDIAN / 2**0.5 * _median_of_known(_median_of_known(steps))
+        noise = SIGMA_PER_MAD / 2**0.5 * _median_of_known(_median_of_known(steps))
         distances = np.sqrt(np.column_stack([np.mean((along / self.spreads) ** 2, axis=1), away]))
         return (distances / self.limits).astype(np.float32), noise
 

@@ -26,7 +26,7 @@ from survey_scorer.runs.cluster import GPU, THREADS_PER_GPU, connect, keep_freed
 from survey_scorer.simulation import Population, draw_stars, observe, write_fits
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.normalise import normalise
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from survey_scorer.timing import timing
 
@@ -126,7 +126,7 @@ def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
             draw_stars(Population(stars=STARS, feros_fraction=0)), paths, strict=True
         ):
             write_fits(observe(star), path)
-        exposures = timed("read", STARS, lambda: [read_spectrum(path) for path in paths])
+        exposures = timed("read", STARS, lambda: [read_exposure(path) for path in paths])
         spectra = timed("measure", STARS, lambda: [to_stored(exposure) for exposure in exposures])
         store, size = Store(Output(folder)), GPU_BATCH_SIZE
         store.create()

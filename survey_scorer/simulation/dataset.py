@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.errors import SurveyScorerError, UsageError
-from survey_scorer.simulation.layouts import Layout, write_fits
+from survey_scorer.simulation.layouts import LayoutName, write_fits
 from survey_scorer.simulation.photosphere import planted_lines
 from survey_scorer.simulation.population import Population, Star, draw_stars
 from survey_scorer.simulation.spectrographs import observe
@@ -71,7 +71,7 @@ def _write_spectra(
             snr = float(np.exp(rng.uniform(*np.log(population.snr))))
             mjd = rng.uniform(53_000, 60_000)
             exposure = observe(star, snr=snr, seed=rng, mjd=mjd)
-            layout: Layout = "phase3"
+            layout: LayoutName = "phase3"
             if star.instrument == "HARPS" and rng.random() < 0.5:
                 layout = "s1d"
             path = f"{subfolder}/{star.name.replace(' ', '_')}_{visit}_{layout}.fits"

@@ -9,7 +9,7 @@ from astropy.io import fits
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.fitsfile import BLOCK_BYTES
 
-Layout = Literal["s1d", "phase3"]
+LayoutName = Literal["s1d", "phase3"]
 
 _COLUMN_CARDS = {
     "TUNIT1": "angstrom",
@@ -24,7 +24,7 @@ _COLUMN_CARDS = {
 }
 
 
-def write_fits(exposure: Exposure, path: str | Path, layout: Layout = "phase3") -> None:
+def write_fits(exposure: Exposure, path: str | Path, layout: LayoutName = "phase3") -> None:
     """Write a HARPS `s1d` image, or the Phase 3 table that the archive serves."""
     observation, wavelength = exposure.observation, exposure.wavelength_air
     cards = {

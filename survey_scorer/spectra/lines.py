@@ -14,7 +14,7 @@ import numpy as np
 from survey_scorer.spectra import continuum, input_kernels, kernels, masking
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import Flux, Grid, Wavelengths
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 
 TABLE = Path(__file__).with_name("solar_lines.csv")
 CREDIT = (
@@ -60,5 +60,5 @@ def common_lines(first: Exposure, second: Exposure) -> tuple[Wavelengths, Flux]:
 
 
 if __name__ == "__main__":
-    lines = common_lines(read_spectrum(sys.argv[1]), read_spectrum(sys.argv[2]))
+    lines = common_lines(read_exposure(sys.argv[1]), read_exposure(sys.argv[2]))
     np.savetxt(TABLE, np.column_stack(lines), fmt="%.3f", delimiter=",", header=CREDIT)

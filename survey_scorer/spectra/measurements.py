@@ -11,7 +11,7 @@ from survey_scorer.spectra.even_axis import Axis, pixels_within
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.frame import seems_at_rest
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
-from survey_scorer.spectra.medians import median
+from survey_scorer.spectra.medians import SIGMA_PER_MAD, median
 from survey_scorer.spectra.precision import precise_velocity
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH, RESOLVING_POWER
 from survey_scorer.spectra.velocity import Peak, find_peak
@@ -112,7 +112,7 @@ def estimate_snr(wavelength: Axis, flux: Flux) -> float:
     noise, signal = _sixth_differences(flux, max(flux.size // 4000, 1))
     if not noise.size:
         return 0.0
-    sigma = 1.4826 * float(median(noise) / NOISE_GAIN)
+    sigma = SIGMA_PER_MAD * float(median(noise) / NOISE_GAIN)
     # Noise below float32's rounding cannot be measured.
     return median(signal) / max(sigma, 1e-7)
 

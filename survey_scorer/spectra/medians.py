@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+#: A Gaussian's standard deviation over its median absolute deviation.
+SIGMA_PER_MAD = 1.4826
+
 
 def median(values: NDArray[np.floating]) -> float:
     """What `np.median` gives, for one or more values with no NaN among them."""

@@ -44,7 +44,7 @@ def read_exposures(file: str | Path | Content) -> Iterator[Exposure]:
         raise UnusableSpectrumError("no spectrum", "it has only sky fibres or dead fibres")
 
 
-def read_spectrum(file: str | Path | Content, member: int | None = None) -> Exposure:
+def read_exposure(file: str | Path | Content, member: int | None = None) -> Exposure:
     """One spectrum of a file or of its content. A file that holds several needs `member`."""
     name = file if isinstance(file, str | Path) else "the file"
     exposures = read_exposures(file)

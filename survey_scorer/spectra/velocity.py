@@ -11,7 +11,7 @@ from survey_scorer.spectra import continuum, kernels
 from survey_scorer.spectra.compiling import kernel
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Flux, Grid, Wavelengths
 from survey_scorer.spectra.lines import solar_lines
-from survey_scorer.spectra.medians import median
+from survey_scorer.spectra.medians import SIGMA_PER_MAD, median
 from survey_scorer.spectra.preprocessing import BLANKED_BANDS
 from survey_scorer.spectra.resampling import Rebinning
 
@@ -59,7 +59,7 @@ def _highest_peak(correlation: Flux) -> Peak | None:
     top = reach - search + int(correlation[reach - search : reach + search + 1].argmax())
     correlation -= median(correlation)
     height = float(correlation[top])
-    scatter = 1.4826 * median(np.abs(correlation))
+    scatter = SIGMA_PER_MAD * median(np.abs(correlation))
     if height < correlation.max() or not height > MIN_SIGNIFICANCE * scatter:
         return None
 

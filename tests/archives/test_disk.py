@@ -14,7 +14,7 @@ from survey_scorer.archives.fetching import Fetcher
 from survey_scorer.archives.listing import locate
 from survey_scorer.errors import FetchError, NotAvailableError, UnusableSpectrumError
 from survey_scorer.spectra.content import MAX_BYTES, Ranges
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from tests.files import settle, table_bytes
 
 WAVE = 4000 + 0.01 * np.arange(200_000)
@@ -39,7 +39,7 @@ def test_a_column_that_is_not_needed_is_not_read(path):
         return content[start:end]
 
     assert isinstance(content, Ranges)
-    np.testing.assert_array_equal(read_spectrum(Ranges(len(content), fetch)).flux, FLUX)
+    np.testing.assert_array_equal(read_exposure(Ranges(len(content), fetch)).flux, FLUX)
     assert sum(sizes) < 0.7 * len(content)
 
 
@@ -50,7 +50,7 @@ def test_a_file_that_is_cut_or_changed_while_it_is_read_is_deferred(path, change
     content = opened(path)
     change(path)
     with pytest.raises(NotAvailableError, match="still being copied"):
-        read_spectrum(content)
+        read_exposure(content)
 
 
 def test_a_file_is_closed_once_it_has_been_read_or_refused(path, monkeypatch):
@@ -62,10 +62,10 @@ def test_a_file_is_closed_once_it_has_been_read_or_refused(path, monkeypatch):
             streams.append(self)
 
     monkeypatch.setattr(disk, "io", SimpleNamespace(FileIO=Watched))
-    Fetcher().read(locate(str(path)), read_spectrum, limit=MAX_BYTES)
+    Fetcher().read(locate(str(path)), read_exposure, limit=MAX_BYTES)
     os.truncate(path, 3_000_000)
     with pytest.raises(UnusableSpectrumError, match="cut short") as kept:
-        Fetcher().read(locate(str(settle(path))), read_spectrum, limit=MAX_BYTES)
+        Fetcher().read(locate(str(settle(path))), read_exposure, limit=MAX_BYTES)
     assert kept.tb
     assert [stream.closed for stream in streams] == [True, True]
 

@@ -7,7 +7,7 @@ import pytest
 
 from survey_scorer.errors import UsageError
 from survey_scorer.model.bundle import load_bundle, seal_bundle
-from survey_scorer.model.manifest import Calibration, Logistic, OccurrenceLaw
+from survey_scorer.model.manifest import Logistic, OccurrenceLaw, PlattScaling
 from tests.bundles import write_depth_bundle
 
 
@@ -16,7 +16,7 @@ def test_the_id_follows_weights_and_manifest_but_not_the_folder(tmp_path, depth_
     original = load_bundle(depth_model).model_id
     assert load_bundle(tmp_path / "copy").model_id == original
     assert write_depth_bundle(tmp_path / "weights", gain=3).model_id != original
-    assert write_depth_bundle(tmp_path / "scale", score=Calibration(slope=2)).model_id != original
+    assert write_depth_bundle(tmp_path / "scale", score=PlattScaling(slope=2)).model_id != original
 
 
 def edit_manifest(**changes):
@@ -74,7 +74,7 @@ def test_a_manifest_of_version_1_keeps_its_law_its_limits_and_its_id(tmp_path, d
 
 
 def test_calibration_scales_the_odds():
-    assert Calibration(slope=2)([0.5, 0.75]) == pytest.approx([0.5, 0.9])
+    assert PlattScaling(slope=2)([0.5, 0.75]) == pytest.approx([0.5, 0.9])
 
 
 def test_a_model_without_a_claim_to_real_stars_says_so(tmp_path):

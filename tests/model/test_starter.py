@@ -16,7 +16,7 @@ from survey_scorer.cli import app
 from survey_scorer.model.bundle import STARTER, load_bundle
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.simulation import Star, observe
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from training.starter.occurrence import read_occurrence
 from training.starter.real_spectra import compare_lamost, score_lamost
@@ -33,7 +33,7 @@ def judge():
 
 @pytest.fixture(scope="module")
 def examples():
-    exposures = map(read_spectrum, EXAMPLES.glob("*.fits"))
+    exposures = map(read_exposure, EXAMPLES.glob("*.fits"))
     return {exposure.observation.star: exposure for exposure in exposures}
 
 
@@ -56,7 +56,7 @@ def without(exposure, missing):
 @pytest.fixture
 def judge_real(judge, test_data):
     return lambda pattern: [
-        judge(read_spectrum(path)) for path in test_data.glob(f"spectra/{pattern}")
+        judge(read_exposure(path)) for path in test_data.glob(f"spectra/{pattern}")
     ]
 
 

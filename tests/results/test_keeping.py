@@ -24,7 +24,7 @@ def zero_the_end(path, kept=0.2):
 
 
 def corrupt_the_flux(path):
-    exposure = reading.read_spectrum(path)
+    exposure = reading.read_exposure(path)
     write_fits(
         replace(exposure, flux=exposure.flux * np.resize([1, 1, 1e5], exposure.flux.size)), path
     )
@@ -156,7 +156,7 @@ def test_a_rejection_lasts_as_long_as_its_reader(nightly, archive, client_here, 
 
 
 def test_a_file_may_hold_many_spectra(nightly, archive, out, client_here, monkeypatch):
-    exposures = [reading.read_spectrum(archive / f"{number}.fits") for number in range(4)]
+    exposures = [reading.read_exposure(archive / f"{number}.fits") for number in range(4)]
     exposures[1] = replace(exposures[1], flux=np.ones_like(exposures[1].flux))
     monkeypatch.setattr(
         reading,

@@ -5,7 +5,7 @@ import zarr
 from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 
 
@@ -22,5 +22,5 @@ def test_the_matrix_holds_what_scoring_would_see_in_the_order_asked(
     assert matrix.chunks[1] == preprocessing.bin_pixels
     assert np.isnan(matrix[1]).all()
     for index in 0, 2, 3:
-        expected = normalise(to_stored(read_spectrum(paths[index])), preprocessing).flux
+        expected = normalise(to_stored(read_exposure(paths[index])), preprocessing).flux
         np.testing.assert_array_equal(matrix[index], expected)

@@ -22,7 +22,7 @@ from survey_scorer.simulation import write_fits
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID, Grid
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from tests.bundles import depth_votes, write_depth_bundle
 from tests.files import settle, write_star
@@ -44,7 +44,7 @@ def test_a_run_gives_each_file_the_score_of_its_own_spectrum(nightly, archive, o
     record = nightly()
     assert (record.counts, record.exit_status) == ({"scored": 4}, 0)
     for row in pd.read_parquet(out / SCORES).itertuples():
-        exposure = read_spectrum(row.source)
+        exposure = read_exposure(row.source)
         votes = depth_votes(normalise(to_stored(exposure), Preprocessing()).flux[None])[0]
         np.testing.assert_allclose(row.votes, votes, atol=1e-4)
         assert row.score == pytest.approx(votes.mean(), abs=1e-4)
@@ -114,7 +114,7 @@ def test_a_new_model_rescores_the_store_without_the_files(nightly, archive, out,
 
 
 def test_what_one_model_rejects_another_may_score(nightly, archive, out, tmp_path):
-    exposure = replace(read_spectrum(archive / "0.fits"), resolving_power=5000)
+    exposure = replace(read_exposure(archive / "0.fits"), resolving_power=5000)
     write_fits(exposure, archive / "0.fits")
     assert nightly().reasons == {"rejected": {"resolution too low": 1}}
     assert nightly().rescored == 0
@@ -246,7 +246,7 @@ def test_a_name_is_corrected_or_blanked_in_a_manifest_with_no_read(nightly, out,
 def test_the_record_counts_the_stars_that_a_new_model_leaves_without_a_rank(
     nightly, archive, tmp_path
 ):
-    write_fits(replace(read_spectrum(archive / "0.fits"), resolving_power=5000), archive / "0.fits")
+    write_fits(replace(read_exposure(archive / "0.fits"), resolving_power=5000), archive / "0.fits")
     write_depth_bundle(tmp_path / "coarse", preprocessing=Preprocessing(resolving_power=5000))
     assert nightly(model=tmp_path / "coarse").lost_rank == {}
     assert nightly().lost_rank == {"resolution too low": 1}
@@ -293,7 +293,7 @@ def test_flux_scale_and_velocity_move_a_real_score_by_under_0_01(
         "hd189733": "harps_s1d/HARPS.2006-09-08T02:12:38.604_s1d_A.fits",
         "feros": "feros_adp/ADP.2016-09-20T08:08:13.172.fits",
     }
-    real = read_spectrum(test_data / "spectra" / files[name])
+    real = read_exposure(test_data / "spectra" / files[name])
     shifted = replace(real, wavelength_air=real.wavelength_air * (1 + 80 / SPEED_OF_LIGHT_KMS))
     (tmp_path / "real").mkdir()
     for number, exposure in enumerate([real, replace(real, flux=real.flux * 1e6), shifted]):

@@ -5,7 +5,7 @@ from astropy.io import fits
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.simulation import Population, Star, observe, simulate, write_fits
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ def test_a_written_file_is_valid_fits_and_reads_back(tmp_path, instrument, layou
     with fits.open(tmp_path / "a.fits") as file:
         file.verify("exception")
         assert file[0].header["SIMULATD"] is True
-    read = read_spectrum(tmp_path / "a.fits")
+    read = read_exposure(tmp_path / "a.fits")
     np.testing.assert_allclose(read.wavelength_air, exposure.wavelength_air, rtol=0, atol=1e-6)
     np.testing.assert_array_equal(read.flux, exposure.flux)
     assert vars(read.observation) == pytest.approx(vars(exposure.observation))

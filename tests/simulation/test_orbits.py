@@ -4,7 +4,7 @@ import pytest
 from scipy.optimize import brentq
 
 from survey_scorer.simulation import Orbit, Population, Star, draw_stars, simulate
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 
 
@@ -59,7 +59,7 @@ def test_the_files_give_the_tables_velocities_to_a_few_metres_a_second(tmp_path,
     fractions = {"host_fraction": 0.99, "companion_fraction": 1, "feros_fraction": feros_fraction}
     simulate(tmp_path, Population(stars=1, per_star=8, **fractions))
     truth = pd.read_csv(tmp_path / "labels.csv")
-    measured = [to_stored(read_spectrum(tmp_path / path)).measured.rv_kms for path in truth["path"]]
+    measured = [to_stored(read_exposure(tmp_path / path)).measured.rv_kms for path in truth["path"]]
     assert (truth["rv_kms"] - measured).std() < 0.004
 
     orbits = [

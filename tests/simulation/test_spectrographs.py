@@ -5,7 +5,7 @@ from survey_scorer.simulation import Star, observe, planted_lines
 from survey_scorer.spectra.grid import PAPER_GRID
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 
 TRUE_CONTINUUM = Preprocessing(continuum="percentile")  # a local mean would hide the absorption
@@ -84,7 +84,7 @@ def test_every_bin_has_room_for_planted_lines():
 
 
 def test_the_simulated_sun_resembles_the_real_one(test_data):
-    sun = to_stored(read_spectrum(test_data / "spectra/sun/sun_harps_rv.fits"))
+    sun = to_stored(read_exposure(test_data / "spectra/sun/sun_harps_rv.fits"))
     real, simulated = normalise(sun, TRUE_CONTINUUM).flux, normalised()
     assert np.corrcoef(real, simulated)[0, 1] > 0.9
     assert absorption(simulated, 4400, 6800) == pytest.approx(absorption(real, 4400, 6800), rel=0.2)

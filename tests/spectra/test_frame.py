@@ -9,7 +9,7 @@ import pytest
 from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.frame import OXYGEN_LINES
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from tests import survey_files as files
 from tests.files import image_bytes
@@ -21,7 +21,7 @@ NIGHT = {"MJD-OBS": 55000.1, "MJD-END": 55000.2}
 
 
 def at_rest(file):
-    return to_stored(read_spectrum(file)).measured.at_rest
+    return to_stored(read_exposure(file)).measured.at_rest
 
 
 def harps_file(rv_kms, cards, *, shift_kms=0.0):
@@ -59,7 +59,7 @@ def test_without_a_barycentric_correction_only_a_pipeline_vouches_for_zero(cards
 
 
 def test_a_file_without_the_oxygen_band_cannot_show_that_it_was_not_shifted():
-    exposure = read_spectrum(harps_file(0, PIPELINE | {"HIERARCH ESO DRS BERV": BERV_KMS}))
+    exposure = read_exposure(harps_file(0, PIPELINE | {"HIERARCH ESO DRS BERV": BERV_KMS}))
     blue = exposure.wavelength_air < 6200
     cut = replace(exposure, wavelength_air=exposure.wavelength_air[blue], flux=exposure.flux[blue])
     masked = replace(exposure, flux=np.where(blue, exposure.flux, np.nan))
@@ -73,7 +73,7 @@ def test_a_surveys_star_may_stand_still_and_a_library_is_at_rest():
 
 
 def test_a_real_shifted_file_is_caught_without_the_cards_that_iraf_left(test_data):
-    exposure = read_spectrum(test_data / "spectra/harps_s1d_reprocessed/estrela1.fits")
+    exposure = read_exposure(test_data / "spectra/harps_s1d_reprocessed/estrela1.fits")
     silent = replace(exposure.observation, barycentric=True, coadded=False)
     assert to_stored(replace(exposure, observation=silent)).measured.at_rest
 
@@ -110,7 +110,7 @@ def test_a_sum_is_one_epoch_only_if_its_header_shows_one_night(cards, coadded):
     ],
 )
 def test_a_surveys_stack_of_one_night_is_one_epoch(write, coadded):
-    assert read_spectrum(write()).observation.coadded is coadded
+    assert read_exposure(write()).observation.coadded is coadded
 
 
 @pytest.mark.parametrize(

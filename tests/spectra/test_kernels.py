@@ -14,7 +14,7 @@ from specutils.manipulation import FluxConservingResampler
 from survey_scorer.spectra import kernels, velocity
 from survey_scorer.spectra.grid import PAPER_GRID, Grid
 from survey_scorer.spectra.medians import median, typical_size
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -180,7 +180,7 @@ def test_cubic_continuum_equals_a_polynomial_fit_and_specutils():
     ],
 )
 def test_real_files_resample_and_fit_as_in_specutils(test_data, name):
-    exposure = read_spectrum(test_data / "spectra" / name)
+    exposure = read_exposure(test_data / "spectra" / name)
     wavelength, flux = exposure.wavelength_air, exposure.flux
     ours = kernels.rebin(wavelength, flux, PAPER_GRID.edges)
     median = np.nanmedian(ours)

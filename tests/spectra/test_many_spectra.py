@@ -24,7 +24,7 @@ from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.layouts import fibres
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from tests import survey_files as files
 from tests.bundles import write_depth_bundle
@@ -82,7 +82,7 @@ def test_a_file_in_pieces_gives_a_star_for_each_target_as_score_does(in_pieces, 
     assert stars["rank"].notna().tolist() == [True] * 4 + [False]
     assert stars["best_member"].tolist() == [1, 2, 3, 4, 5]
     (loaded,) = survey_scorer.load_spectra(out, NAMES[3])
-    np.testing.assert_array_equal(loaded.flux.value, to_stored(read_spectrum(coadd, 3)).flux)
+    np.testing.assert_array_equal(loaded.flux.value, to_stored(read_exposure(coadd, 3)).flux)
 
 
 def test_a_file_that_fails_half_way_keeps_its_earlier_spectra(in_pieces, coadd, out, monkeypatch):
@@ -128,7 +128,7 @@ def test_a_large_file_on_a_server_that_sends_no_ranges_is_not_misread(coadd):
         try:
             file = locate(f"http://127.0.0.1:{server.server_port}/{coadd.name}")
             with pytest.raises(FetchError, match="download it first"):
-                Fetcher().read(file, read_spectrum, limit=10_000)
+                Fetcher().read(file, read_exposure, limit=10_000)
         finally:
             server.shutdown()
 
@@ -161,7 +161,7 @@ def test_labels_of_a_survey_have_members_that_training_follows(coadd, tmp_path, 
     sources, matrix = labels["source"].tolist(), tmp_path / "inputs.zarr"
     inputs = prepare_inputs(sources, COARSE, matrix, client, members=labels["member"])
     assert make_sample(labels, inputs).rows["star"].tolist() == NAMES[4:0:-1]
-    expected = normalise(to_stored(read_spectrum(coadd, 4)), COARSE).flux
+    expected = normalise(to_stored(read_exposure(coadd, 4)), COARSE).flux
     np.testing.assert_array_equal(zarr.open_array(matrix)[0], expected)
 
     (tmp_path / "others.fits").write_bytes(files.desi(30, first_seed=100))

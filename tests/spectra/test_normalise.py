@@ -14,7 +14,7 @@ from survey_scorer.spectra.lines import common_lines, solar_lines
 from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import BLANKED_BANDS, Preprocessing
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import StoredSpectrum, to_stored
 
 DEFAULT, PAPER = Preprocessing(), Preprocessing(steps="paper")
@@ -189,7 +189,7 @@ def test_impossible_preprocessing_is_refused_by_name(values, message):
 @pytest.fixture(scope="module")
 def suns(test_data):
     return [
-        read_spectrum(test_data / f"spectra/sun/sun_harps_{n}.fits") for n in ("ganymede", "rv")
+        read_exposure(test_data / f"spectra/sun/sun_harps_{n}.fits") for n in ("ganymede", "rv")
     ]
 
 

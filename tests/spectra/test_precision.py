@@ -7,7 +7,7 @@ import pytest
 from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.exposure import Exposure, Observation
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import StoredSpectrum, measure_again, to_stored
 from tests import survey_files
 
@@ -77,7 +77,7 @@ def test_the_error_allows_for_the_lines_that_a_file_has_lost(exposure):
 
 
 def test_surveys_and_fast_rotators_can_show_no_planet():
-    assert 4 < to_stored(read_spectrum(survey_files.lamost())).measured.rv_error_kms < 6
+    assert 4 < to_stored(read_exposure(survey_files.lamost())).measured.rv_error_kms < 6
     rotator = to_stored(observe(Star(rv_kms=20, vsini_kms=50))).measured
     assert rotator.rv_error_kms > 0.3
     assert rotator.rv_kms == pytest.approx(20, abs=3 * rotator.rv_error_kms)
@@ -85,7 +85,7 @@ def test_surveys_and_fast_rotators_can_show_no_planet():
 
 @pytest.mark.parametrize("coarse", [False, True])
 def test_measuring_again_from_the_store_gives_what_a_fresh_reading_gives(exposure, coarse):
-    exposure = read_spectrum(survey_files.lamost(rv_kms=40)) if coarse else exposure
+    exposure = read_exposure(survey_files.lamost(rv_kms=40)) if coarse else exposure
     fresh = to_stored(exposure)
     old = replace(fresh.measured, rv_kms=5.0, rv_error_kms=None, at_rest=None)
     again = measure_again(StoredSpectrum(fresh.flux, old, fresh.grid), exposure.observation)
@@ -111,6 +111,6 @@ def test_measuring_again_takes_back_a_velocity_that_it_cannot_find():
 
 def test_real_velocities_follow_the_harps_pipeline_and_a_shift(test_data):
     table = pd.read_csv(test_data / "velocities/pipeline.csv").dropna()
-    exposures = [read_spectrum(test_data / "velocities/spectra" / name) for name in table["file"]]
+    exposures = [read_exposure(test_data / "velocities/spectra" / name) for name in table["file"]]
     assert (table["pipeline_rv_ms"] - [rv_ms(each) for each in exposures]).std() < 2
     assert max(shift_error_ms(exposures[0], shift) for shift in (0.1, -0.4, 0.7, 1, 45)) < 3

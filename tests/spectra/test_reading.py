@@ -10,7 +10,7 @@ from specutils.utils.wcs_utils import air_to_vac
 from survey_scorer.archives.listing import list_sources
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.content import MAX_FILE_BYTES
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from tests.files import image_bytes, phase3_bytes, table_bytes
 from tests.survey_files import hdus_bytes
@@ -28,7 +28,7 @@ def vacuum(wavelength):
 
 def cause_of(content):
     with pytest.raises(UnusableSpectrumError) as caught:
-        read_spectrum(content)
+        read_exposure(content)
     return caught.value.cause
 
 
@@ -75,7 +75,7 @@ def with_card(content, keyword, card):
     ],
 )
 def test_every_spelling_of_a_linear_axis_gives_the_same_wavelengths(cards):
-    exposure = read_spectrum(image_bytes(FLUX, cards))
+    exposure = read_exposure(image_bytes(FLUX, cards))
     np.testing.assert_allclose(exposure.wavelength_air, WAVE, rtol=1e-12)
     np.testing.assert_array_equal(exposure.flux, FLUX)
 
@@ -91,13 +91,13 @@ def test_every_spelling_of_a_linear_axis_gives_the_same_wavelengths(cards):
     ],
 )
 def test_every_convention_for_a_logarithmic_axis_gives_the_same_wavelengths(cards):
-    wavelength = read_spectrum(image_bytes(FLUX, cards)).wavelength_air
+    wavelength = read_exposure(image_bytes(FLUX, cards)).wavelength_air
     np.testing.assert_allclose(wavelength, 4000 * np.exp(1e-4 * np.arange(FLUX.size)), rtol=1e-10)
 
 
 @pytest.mark.parametrize("cards", [{"CTYPE1": "WAVE"}, {"VACUUM": True}, {"AIRORVAC": "vac"}])
 def test_an_image_in_vacuum_is_brought_to_air(cards):
-    air = read_spectrum(image_bytes(FLUX, LINEAR | cards)).wavelength_air
+    air = read_exposure(image_bytes(FLUX, LINEAR | cards)).wavelength_air
     np.testing.assert_allclose(vacuum(air), WAVE, atol=1e-4)
 
 
@@ -113,7 +113,7 @@ def test_an_image_in_vacuum_is_brought_to_air(cards):
     ],
 )
 def test_every_layout_of_a_table_gives_the_same_spectrum(names, axis, cards, one_row):
-    exposure = read_spectrum(
+    exposure = read_exposure(
         table_bytes(dict(zip(names, (axis, FLUX), strict=True)), cards, one_row)
     )
     np.testing.assert_allclose(exposure.wavelength_air, WAVE, atol=1e-4)
@@ -123,11 +123,11 @@ def test_every_layout_of_a_table_gives_the_same_spectrum(names, axis, cards, one
 def test_arrays_of_variable_length_read_like_fixed_ones(tmp_path):
     columns = [fits.Column("WAVE", "PD()", array=[WAVE]), fits.Column("FLUX", "PE()", array=[FLUX])]
     fits.BinTableHDU.from_columns(columns).writeto(tmp_path / "a.fits")
-    np.testing.assert_array_equal(read_spectrum(tmp_path / "a.fits").flux, FLUX)
+    np.testing.assert_array_equal(read_exposure(tmp_path / "a.fits").flux, FLUX)
 
 
 def test_a_spectrum_from_red_to_blue_is_turned_round():
-    exposure = read_spectrum(table_bytes({"WAVE": WAVE[::-1], "FLUX": FLUX[::-1]}))
+    exposure = read_exposure(table_bytes({"WAVE": WAVE[::-1], "FLUX": FLUX[::-1]}))
     np.testing.assert_array_equal(exposure.wavelength_air, WAVE)
     np.testing.assert_array_equal(exposure.flux, FLUX)
 
@@ -137,7 +137,7 @@ COUNTS = FLUX.astype(np.int16)
 
 
 def gaps_in(content):
-    return np.flatnonzero(np.isnan(read_spectrum(content).flux)).tolist()
+    return np.flatnonzero(np.isnan(read_exposure(content).flux)).tolist()
 
 
 @pytest.mark.parametrize(
@@ -212,12 +212,12 @@ def test_a_pipelines_file_of_errors_or_sky_is_no_spectrum(cards):
     ids=["card", "unit", "column", "loglam"],
 )
 def test_other_ways_to_say_vacuum_are_understood(content):
-    np.testing.assert_allclose(vacuum(read_spectrum(content).wavelength_air), WAVE, atol=0.01)
+    np.testing.assert_allclose(vacuum(read_exposure(content).wavelength_air), WAVE, atol=0.01)
 
 
 def test_the_extension_named_flux_is_the_spectrum_wherever_it_lies():
     images = extension("RMS", np.sqrt(FLUX), {}), extension("FLUX", FLUX, {})
-    exposure = read_spectrum(hdus_bytes(fits.PrimaryHDU(), *images, extension("WAVE", WAVE, {})))
+    exposure = read_exposure(hdus_bytes(fits.PrimaryHDU(), *images, extension("WAVE", WAVE, {})))
     np.testing.assert_array_equal(exposure.flux, FLUX)
     np.testing.assert_array_equal(exposure.wavelength_air, WAVE)
 
@@ -228,7 +228,7 @@ def test_a_tile_compressed_image_is_listed_and_read_with_its_blanks(tmp_path):
     packed.header["BLANK"] = -32768
     (tmp_path / "a.fits.fz").write_bytes(hdus_bytes(fits.PrimaryHDU(), packed))
     (listed,) = list_sources([str(tmp_path)]).files
-    np.testing.assert_array_equal(read_spectrum(listed.source).flux, np.where(BAD, np.nan, COUNTS))
+    np.testing.assert_array_equal(read_exposure(listed.source).flux, np.where(BAD, np.nan, COUNTS))
 
 
 @pytest.mark.parametrize(
@@ -245,18 +245,18 @@ def test_a_tile_compressed_image_is_listed_and_read_with_its_blanks(tmp_path):
 )
 def test_an_axis_that_is_not_understood_is_refused_by_name(cards, named):
     with pytest.raises(UnusableSpectrumError, match=f"no wavelengths: .*{named}"):
-        read_spectrum(image_bytes(FLUX, cards))
+        read_exposure(image_bytes(FLUX, cards))
 
 
 def test_a_gzipped_file_reads_like_the_plain_one(tmp_path):
     (tmp_path / "a.fits.gz").write_bytes(gzip.compress(image_bytes(FLUX, LINEAR)))
-    np.testing.assert_array_equal(read_spectrum(tmp_path / "a.fits.gz").flux, FLUX)
+    np.testing.assert_array_equal(read_exposure(tmp_path / "a.fits.gz").flux, FLUX)
 
 
 def test_the_header_gives_the_observation():
     cards = {"OBJECT": "OBJECT,SKY", "HIERARCH ESO OBS TARG NAME": "HD 886", "INSTRUME": "Harps"}
     cards |= {"RA": "00:13:14", "DEC": "-15:30:00", "DATE-OBS": "2000-01-01T12:00:00"}
-    exposure = read_spectrum(image_bytes(FLUX, LINEAR | cards))
+    exposure = read_exposure(image_bytes(FLUX, LINEAR | cards))
     seen = exposure.observation
     assert (seen.star, seen.instrument, seen.barycentric) == ("HD 886", "HARPS", True)
     assert (seen.ra, seen.dec, seen.mjd) == pytest.approx((3.308333, -15.5, 51544.5))
@@ -272,7 +272,7 @@ def test_the_header_gives_the_observation():
     ],
 )
 def test_other_conventions_give_the_same_position_and_date(cards):
-    seen = read_spectrum(image_bytes(FLUX, LINEAR | cards)).observation
+    seen = read_exposure(image_bytes(FLUX, LINEAR | cards)).observation
     assert (seen.ra, seen.mjd) == pytest.approx((180, 51544.5), rel=1e-9)
 
 
@@ -281,13 +281,13 @@ def test_an_ascii_table_and_irafs_first_band_are_read(tmp_path):
     fits.TableHDU.from_columns(columns).writeto(tmp_path / "a.fits")
     bands = image_bytes(np.stack([FLUX, 0 * FLUX])[:, None], LINEAR | {"BANDID1": "spectrum"})
     for file in tmp_path / "a.fits", bands:
-        np.testing.assert_allclose(read_spectrum(file).flux, FLUX)
+        np.testing.assert_allclose(read_exposure(file).flux, FLUX)
 
 
 @pytest.mark.parametrize("card", ["RA      = nan / RMS", "RA      = 'open", "RA      = \xb0", "RA"])
 def test_a_card_that_cannot_be_parsed_counts_as_absent(card):
     content = with_card(image_bytes(FLUX, LINEAR | {"RA": 1.0, "DEC": 2.0}), "RA", card)
-    seen = read_spectrum(content).observation
+    seen = read_exposure(content).observation
     assert (seen.ra, seen.dec) == (None, 2.0)
 
 
@@ -338,7 +338,7 @@ def test_a_garbled_header_is_read_or_refused_but_never_crashes(data, content):
     value = data.draw(st.sampled_from(["0", "-1", "3", "1e300", "T", "'9Q'", "''", str(2**62)]))
     garbled = content[: start + 10] + value.rjust(20).ljust(70).encode() + content[start + 80 :]
     try:
-        outcome = to_stored(read_spectrum(garbled)).measured.snr > 0
+        outcome = to_stored(read_exposure(garbled)).measured.snr > 0
     except UnusableSpectrumError as error:
         outcome = bool(error.cause)
     assert outcome
@@ -346,7 +346,7 @@ def test_a_garbled_header_is_read_or_refused_but_never_crashes(data, content):
 
 def test_a_harps_phase3_file_reads_like_its_s1d(test_data):
     s1d = test_data / "spectra/harps_s1d/HARPS.2012-03-24T08:37:45.581_s1d_A.fits"
-    image, table = read_spectrum(s1d), read_spectrum(phase3_bytes(test_data, s1d))
+    image, table = read_exposure(s1d), read_exposure(phase3_bytes(test_data, s1d))
     np.testing.assert_array_equal(image.flux, fits.getdata(s1d))
     np.testing.assert_array_equal(table.flux, image.flux)
     np.testing.assert_allclose(table.wavelength_air, image.wavelength_air, rtol=1e-14)

@@ -11,7 +11,7 @@ from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.flags import is_sunlight, quality_flags
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS, STORE_GRID
 from survey_scorer.spectra.measurements import Measurements, estimate_snr, measure_ca_hk
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from tests.survey_files import VACUUM, dwarf
 
@@ -175,7 +175,7 @@ def test_velocities_of_real_fgk_stars_are_within_2_kms_of_the_manifest(test_data
     rows = [row for row in rows if row["star_class_model_labelled"][0] in "FGK"]
     assert len(rows) >= 14
     for row in rows:
-        measured = to_stored(read_spectrum(test_data / "spectra" / row["path"])).measured
+        measured = to_stored(read_exposure(test_data / "spectra" / row["path"])).measured
         assert measured.rv_kms == pytest.approx(float(row["shift_kms_vs_sun"]), abs=2), row["path"]
         assert not measured.double_lined
         assert SPEED_OF_LIGHT_KMS / 115_000 < measured.line_fwhm_kms < 20

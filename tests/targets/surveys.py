@@ -5,7 +5,7 @@ import itertools
 
 import pyarrow as pa
 
-from survey_scorer.model.manifest import Calibration, Manifest, OccurrenceLaw
+from survey_scorer.model.manifest import Manifest, OccurrenceLaw, PlattScaling
 from survey_scorer.results.catalogue import SCORES_SCHEMA, write_score_pages
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.results.published import provenance, with_provenance
@@ -21,7 +21,7 @@ _numbers = itertools.count(1)
 
 def manifest(**values):
     usual = {"name": "test", "meaning": "A test.", "trained_on": "nothing", "voters": (0,)}
-    usual |= {"preprocessing": Preprocessing(), "score": Calibration(logit_error=0.5)}
+    usual |= {"preprocessing": Preprocessing(), "score": PlattScaling(logit_error=0.5)}
     return Manifest(**usual | values)
 
 
@@ -46,7 +46,7 @@ def candidates_of(spectra, hosts=None, **model):
 
 def publish(folder, spectra, hosts=None):
     """An output folder with both tables and its bundle, but no store."""
-    bundle = write_depth_bundle(folder.with_name("bundle"), score=Calibration(logit_error=0.5))
+    bundle = write_depth_bundle(folder.with_name("bundle"), score=PlattScaling(logit_error=0.5))
     output = Output(folder)
     output.keep_bundle(bundle)
     if output.exists(CANDIDATES):

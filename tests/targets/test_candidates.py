@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from survey_scorer.model.manifest import Calibration, TrainingStar
+from survey_scorer.model.manifest import PlattScaling, TrainingStar
 from survey_scorer.targets.candidates import read_candidates
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA
 from tests.targets.surveys import LAW, candidates_of, hosts_in, publish, spectrum
@@ -101,7 +101,7 @@ def test_spectra_disagree_only_beyond_their_errors(error, flags):
 
 
 def test_a_model_that_states_no_error_gives_the_widest_interval():
-    star = only_star([spectrum()], score=Calibration())
+    star = only_star([spectrum()], score=PlattScaling())
     assert (star["score_low"], star["score_high"]) == (0, 1)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from training.starter import miles
 
 FOLDER = "mangadap/data/spectral_templates/miles"
@@ -44,7 +44,7 @@ def test_stars_with_a_spectrum_are_listed_under_their_usual_names(wheel):
 
 def test_a_written_spectrum_has_its_own_flux_name_position_and_resolution(wheel, tmp_path):
     stars = miles.read_parameters(wheel).assign(ra=[np.nan, np.nan, 10], dec=[np.nan, np.nan, -5])
-    first, _, third = map(read_spectrum, miles.write_spectra(wheel, stars, tmp_path / "spectra"))
+    first, _, third = map(read_exposure, miles.write_spectra(wheel, stars, tmp_path / "spectra"))
     assert (first.observation.star, first.observation.ra, first.flux[0]) == ("HD 42", None, 1)
     assert (third.observation.star, third.observation.dec, third.flux[0]) == ("BD+00 12 A", -5, 3)
     assert third.resolving_power == 5500 / 2.5

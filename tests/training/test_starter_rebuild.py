@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from survey_scorer.spectra.normalise import normalise
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from survey_scorer.tables import read_table
 from survey_scorer.training.recipe import Recipe
@@ -49,7 +49,7 @@ def stars():
 
 @pytest.fixture(scope="module")
 def spectrum():
-    return to_stored(read_spectrum(EXAMPLE))
+    return to_stored(read_exposure(EXAMPLE))
 
 
 def test_the_recipe_is_valid_and_keeps_every_voter():

@@ -30,7 +30,7 @@ from survey_scorer.runs.cluster import connect
 from survey_scorer.spectra.flags import FlagLimits
 from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.normalise import normalise
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.networks.ensemble import Ensemble
@@ -88,7 +88,7 @@ def rebuild(
     wheel = miles.download_miles(work)
     stars = with_folds(read_miles_stars(wheel), recipe.folds, SEED)
     paths = miles.write_spectra(wheel, stars, work / "spectra")
-    spectra = [to_stored(read_spectrum(path)) for path in paths]
+    spectra = [to_stored(read_exposure(path)) for path in paths]
     own_flux = np.array([normalise(spectrum, preprocessing).flux for spectrum in spectra])
     labels, scale = derive_labels(stars, own_flux)
     logger.info("Simulating exposures of %d stars", len(stars))

@@ -18,7 +18,7 @@ from survey_scorer.archives.eso.connection import (
     TransientError,
     downloads_stopped,
 )
-from survey_scorer.archives.eso.selection import is_in
+from survey_scorer.archives.eso.selection import adql_in
 from survey_scorer.errors import (
     ArchiveStoppedError,
     FetchError,
@@ -169,7 +169,7 @@ class Portal:
         # A job could hold the worker for an hour, only to explain one failure.
         table = ObsCore(self._access.tap_url, tries=1, allow_jobs=False)
         try:
-            listed = table.page(is_in("dp_id", [dp_id]))
+            listed = table.page(adql_in("dp_id", [dp_id]))
         except FetchError:
             return
         if not listed and isinstance(error, _NotFoundError):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from survey_scorer.archives.eso.access import Access
 from survey_scorer.archives.eso.paper import fetch_list
 from survey_scorer.archives.eso.products import FINGERPRINT, product_source, read_ids
-from survey_scorer.archives.eso.selection import Selection, is_in, public_since
+from survey_scorer.archives.eso.selection import ProductQuery, adql_in, public_since
 from survey_scorer.archives.eso.tap import ObsCore, Product
 from survey_scorer.archives.source import SourceFile
 from survey_scorer.errors import ArchiveStoppedError, FetchError, SurveyScorerError
@@ -27,7 +27,7 @@ def find_products(source: str, cursors: MutableMapping[str, str]) -> Iterator[So
     """
     access = Access.from_environment()
     access.check()
-    selection = Selection.from_source(source)
+    selection = ProductQuery.from_source(source)
     named = [*selection.id]
     if selection.ids:
         named += read_ids(selection.ids)
@@ -52,15 +52,15 @@ def find_products(source: str, cursors: MutableMapping[str, str]) -> Iterator[So
         ) from None
 
 
-def _among(archive: ObsCore, selection: Selection, ids: list[str]) -> Iterator[Product]:
+def _among(archive: ObsCore, selection: ProductQuery, ids: list[str]) -> Iterator[Product]:
     where = f"{selection.conditions()} AND {selection.available_before(_now())}"
     for start in range(0, len(ids), IDS_PER_QUERY):
-        chosen = is_in("dp_id", ids[start : start + IDS_PER_QUERY])
+        chosen = adql_in("dp_id", ids[start : start + IDS_PER_QUERY])
         yield from archive.products(f"{where} AND {chosen}")
 
 
 def _new(
-    archive: ObsCore, selection: Selection, cursors: MutableMapping[str, str]
+    archive: ObsCore, selection: ProductQuery, cursors: MutableMapping[str, str]
 ) -> Iterator[Product]:
     now = _now()
     key = selection.conditions() + " (with proprietary)" * selection.proprietary

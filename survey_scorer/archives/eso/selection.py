@@ -50,7 +50,7 @@ Cone = tuple[
 ]
 
 
-class Selection(Settings):
+class ProductQuery(Settings):
     """A product is selected if it meets every key, and any one of a key's values."""
 
     instrument: tuple[Instrument, ...] = ()
@@ -113,7 +113,7 @@ class Selection(Settings):
         terms = ["dataproduct_type = 'spectrum'", "(is_solar IS NULL OR is_solar = 0)"]
         if self.instrument or not self.names_products:
             # Other collections hold products of the same instruments, made in other ways.
-            terms.append(is_in("obs_collection", self.instrument or DEFAULT_INSTRUMENTS))
+            terms.append(adql_in("obs_collection", self.instrument or DEFAULT_INSTRUMENTS))
         if self.since:
             terms.append(public_since(_midnight(self.since)))
         if self.until:
@@ -125,12 +125,12 @@ class Selection(Settings):
         if self.snr:
             terms.append(f"snr >= {self.snr:f}")
         if self.target:
-            terms.append(is_in("target_name", (s for t in self.target for s in _spellings(t))))
+            terms.append(adql_in("target_name", (s for t in self.target for s in _spellings(t))))
         if self.cone:
             circle = "CIRCLE('ICRS', {:.7f}, {:.7f}, {:.7f})".format(*self.cone)
             terms.append(f"CONTAINS(POINT('ICRS', s_ra, s_dec), {circle}) = 1")
         if self.programme:  # the column may list several
-            patterns = (literal(f"%{programme}%") for programme in sorted(self.programme))
+            patterns = (adql_text(f"%{programme}%") for programme in sorted(self.programme))
             terms.append(_any(f"proposal_id LIKE {pattern}" for pattern in patterns))
         return " AND ".join(terms)
 
@@ -150,11 +150,11 @@ def public_since(moment: datetime) -> str:
     return _any(f"{column} >= {_timestamp(moment)}" for column in _DATES)
 
 
-def is_in(column: str, values: Iterable[str]) -> str:
-    return f"{column} IN ({', '.join(map(literal, sorted(set(values))))})"
+def adql_in(column: str, values: Iterable[str]) -> str:
+    return f"{column} IN ({', '.join(map(adql_text, sorted(set(values))))})"
 
 
-def literal(text: str) -> str:
+def adql_text(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
@@ -167,7 +167,7 @@ def _any(terms: Iterable[str]) -> str:
 
 
 def _timestamp(moment: datetime) -> str:
-    return literal(moment.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds"))
+    return adql_text(moment.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds"))
 
 
 def _midnight(day: date) -> datetime:

@@ -8,7 +8,7 @@ import requests
 from pyvo import dal
 
 from survey_scorer.archives.eso.connection import TRIES, Connection, TransientError, transient
-from survey_scorer.archives.eso.selection import literal
+from survey_scorer.archives.eso.selection import adql_text
 from survey_scorer.errors import FetchError
 
 #: Half of what ESO returns by default.
@@ -46,7 +46,7 @@ class ObsCore:
         Only an empty page ends them, so no cut, whether marked or silent, can lose a row.
         """
         last = None
-        while page := self.page(f"{where} AND dp_id > {literal(last)}" if last else where):
+        while page := self.page(f"{where} AND dp_id > {adql_text(last)}" if last else where):
             if page[-1].dp_id == last:
                 raise FetchError("bad reply", "the same rows came twice")
             yield from page

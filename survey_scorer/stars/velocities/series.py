@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from survey_scorer.spectra.medians import SIGMA_PER_MAD
 from survey_scorer.stars.velocities.instruments import BREAKS, UNKNOWN, spectrograph
 
 COLUMNS = ["star", "mjd", "rv_ms", "rv_error_ms", "instrument"]
@@ -141,7 +142,7 @@ def _means(rows: pd.DataFrame) -> pd.DataFrame:
     """The weighted mean of each night, without copies and without exposures far from the rest."""
     rows = rows.sort_values(["night", *COLUMNS[1:4]]).drop_duplicates(["night", "mjd", "rv_ms"])
     offset = (rows["rv_ms"] - rows.groupby("night")["rv_ms"].transform("median")).abs()
-    scatter = 1.4826 * offset.groupby(rows["night"]).transform("median")
+    scatter = SIGMA_PER_MAD * offset.groupby(rows["night"]).transform("median")
     rows = rows[offset <= _WILD_SIGMAS * np.hypot(rows["rv_error_ms"], scatter)]
 
     night, weight = pd.factorize(rows["night"])[0], rows["rv_error_ms"].to_numpy() ** -2

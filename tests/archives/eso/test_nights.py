@@ -13,7 +13,7 @@ from astropy.io import fits
 from distributed import Client
 
 from survey_scorer.archives.eso import connection
-from survey_scorer.archives.eso.selection import Selection
+from survey_scorer.archives.eso.selection import ProductQuery
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.runs import pipeline
 from survey_scorer.runs.settings import RunSettings
@@ -194,4 +194,4 @@ def test_the_command_uses_a_token_and_leaves_no_trace_of_it(eso, stars, depth_mo
 @pytest.mark.parametrize("path", sorted(PIPELINES.glob("eso-*.toml")), ids=lambda path: path.name)
 def test_the_shipped_configurations_are_valid(path):
     [query] = RunSettings.load(path).sources
-    assert Selection.from_source(query).model_fields_set
+    assert ProductQuery.from_source(query).model_fields_set

@@ -19,7 +19,7 @@ from survey_scorer.errors import (
     UnusableSpectrumError,
     UsageError,
 )
-from survey_scorer.spectra.reading import read_spectrum
+from survey_scorer.spectra.reading import read_exposure
 from tests.archives.eso.stand_in import TOKEN, Reply, StandIn, dp_id
 from tests.files import table_bytes
 
@@ -48,7 +48,7 @@ def new_portal(keep=None):
 
 def checked(content):
     """A parser that gives back the bytes of a spectrum, so that a test can compare them."""
-    read_spectrum(content)
+    read_exposure(content)
     return content
 
 
@@ -209,7 +209,7 @@ def test_a_403_is_a_failure_only_for_a_public_file(eso):
 def test_a_download_and_a_kept_file_are_each_parsed_once(eso, tmp_path):
     eso.add(1, SPECTRUM)
     for _ in range(2):
-        parse = Mock(wraps=read_spectrum)
+        parse = Mock(wraps=read_exposure)
         assert len(fetch(1, new_portal(str(tmp_path)), parse=parse).flux) == 5000
         parse.assert_called_once_with(SPECTRUM)
     assert len(eso.downloads) == 1

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from survey_scorer.archives.eso import tap
-from survey_scorer.archives.eso.selection import Selection, is_in
+from survey_scorer.archives.eso.selection import ProductQuery, adql_in
 from survey_scorer.archives.listing import list_sources
 from survey_scorer.errors import UsageError
 from tests.archives.eso import dachs
@@ -102,7 +102,7 @@ def test_a_real_tap_server_takes_the_query_of_a_later_night(real_tap, monkeypatc
 def test_a_real_tap_server_runs_the_query_as_a_job(real_tap, monkeypatch):
     archive = tap.ObsCore(real_tap)
     monkeypatch.setattr(archive, "_as_jobs", True)
-    assert [product.dp_id for product in archive.page(is_in("dp_id", [dp_id(2)]))] == [dp_id(2)]
+    assert [product.dp_id for product in archive.page(adql_in("dp_id", [dp_id(2)]))] == [dp_id(2)]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
@@ -114,8 +114,8 @@ def test_any_target_name_stays_text(eso, name):
 
 
 def test_the_order_of_keys_and_values_does_not_change_the_query():
-    one = Selection.from_source("eso:instrument=HARPS,FEROS&snr=50")
-    other = Selection.from_source("eso:SNR=50.0&instrument=feros,harps&")
+    one = ProductQuery.from_source("eso:instrument=HARPS,FEROS&snr=50")
+    other = ProductQuery.from_source("eso:SNR=50.0&instrument=feros,harps&")
     assert one.conditions() == other.conditions()
 
 

@@ -9,7 +9,7 @@ from astropy.io import fits
 from specutils import Spectrum, SpectrumList
 from specutils.utils.wcs_utils import vac_to_air
 
-from survey_scorer.spectra.reading import read_exposures, read_spectrum
+from survey_scorer.spectra.reading import read_exposure, read_exposures
 from survey_scorer.spectra.stored import to_stored
 from tests import survey_files as files
 
@@ -43,13 +43,13 @@ def assert_same(exposure, theirs, pixels=slice(None)):
 )
 def test_a_made_file_of_sdss_reads_as_in_specutils(tmp_path, write, loader):
     (tmp_path / "a.fits").write_bytes(write())
-    assert_same(read_spectrum(write()), Spectrum.read(tmp_path / "a.fits", format=loader))
+    assert_same(read_exposure(write()), Spectrum.read(tmp_path / "a.fits", format=loader))
 
 
 def test_a_made_mwm_star_reads_as_in_specutils(tmp_path):
     fits.HDUList.fromstring(files.mwm_star()).writeto(tmp_path / "a.fits", checksum=True)
     theirs = Spectrum.read(tmp_path / "a.fits", format="SDSS-V mwm", hdu=2)
-    assert_same(read_spectrum(tmp_path / "a.fits"), theirs)
+    assert_same(read_exposure(tmp_path / "a.fits"), theirs)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_made_mwm_star_reads_as_in_specutils(tmp_path):
 )
 def test_a_real_file_of_sdss_reads_as_in_specutils(test_data, name, loader, object_class):
     path = test_data / "surveys/sdss" / name
-    exposure = read_spectrum(path)
+    exposure = read_exposure(path)
     assert_same(exposure, Spectrum.read(path, format=loader))
     seen = exposure.observation
     assert seen.object_class == object_class
@@ -92,7 +92,7 @@ def test_real_lamost_stars_have_the_pipelines_names_times_and_velocities(test_da
     listed = listed.query("snr_g >= 20 and teff < 6500")
     offsets = []
     for row in listed[::3].itertuples():
-        exposure = read_spectrum(test_data / "surveys" / row.path)
+        exposure = read_exposure(test_data / "surveys" / row.path)
         minute = int(fits.getval(test_data / "surveys" / row.path, "LMJMLIST").split("-")[0])
         assert exposure.observation.star == row.star
         assert exposure.observation.mjd == pytest.approx(minute / 1440 - 1 / 3, abs=0.05)

@@ -11,7 +11,7 @@ from specutils.utils.wcs_utils import vac_to_air
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.layouts import fibres
-from survey_scorer.spectra.reading import read_exposures, read_spectrum
+from survey_scorer.spectra.reading import read_exposure, read_exposures
 from survey_scorer.spectra.stored import to_stored
 from tests import survey_files as files
 
@@ -39,7 +39,7 @@ def members_of(content):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_layout_gives_the_targets_own_observation_velocity_and_gaps(layout):
     write, star, instrument, power = LAYOUTS[layout]
-    exposure = read_spectrum(write(rv_kms=-120))
+    exposure = read_exposure(write(rv_kms=-120))
     seen = exposure.observation
     assert (seen.star, seen.instrument, seen.barycentric) == (star, instrument, True)
     assert (seen.ra, seen.dec, seen.pointing_arcsec) == (10, 20, 2)
@@ -53,7 +53,7 @@ def test_a_layout_gives_the_targets_own_observation_velocity_and_gaps(layout):
 
 def test_lamosts_start_comes_from_its_list_of_minutes_if_need_be():
     content = files.lamost({"DATE-BEG": "", "LMJMLIST": f"{55000 * 1440 + 14 * 60}-79300000"})
-    assert read_spectrum(content).observation.mjd == pytest.approx(55000.25, abs=1e-6)
+    assert read_exposure(content).observation.mjd == pytest.approx(55000.25, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_lamosts_start_comes_from_its_list_of_minutes_if_need_be():
     ],
 )
 def test_the_surveys_class_is_read(write, object_class):
-    assert read_spectrum(write()).observation.object_class == object_class
+    assert read_exposure(write()).observation.object_class == object_class
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_the_surveys_class_is_read(write, object_class):
 )
 def test_a_file_with_no_target_has_no_spectrum(write):
     with pytest.raises(UnusableSpectrumError, match="no spectrum: it has only sky"):
-        read_spectrum(write())
+        read_exposure(write())
 
 
 def test_a_member_is_the_row_of_its_fibre_across_pieces_and_past_sky_and_dead_fibres(monkeypatch):
@@ -103,7 +103,7 @@ def test_a_member_is_the_row_of_its_fibre_across_pieces_and_past_sky_and_dead_fi
     coadd = files.desi(5, fibermap=fibermap)
     for content, hdu in (plate, 0), (coadd, "B_FLUX"):
         assert members_of(content) == [1, 4]
-        last = read_spectrum(content, 4)
+        last = read_exposure(content, 4)
         assert last.observation.dec == pytest.approx(20 + 40 / 3600)
         written = fits.getdata(io.BytesIO(content), hdu)
         np.testing.assert_allclose(last.flux[:900], written[4, :900], rtol=1e-6)
@@ -113,7 +113,7 @@ def test_desis_arms_are_joined_by_their_weights():
     with fits.open(io.BytesIO(files.desi())) as hdus:
         hdus["B_FLUX"].data[:], hdus["R_FLUX"].data[:] = 1, 2
         hdus["R_IVAR"].data[:] *= 3
-        exposure = read_spectrum(files.hdus_bytes(*hdus))
+        exposure = read_exposure(files.hdus_bytes(*hdus))
     vacuum = np.arange(3600, 9824.4, 0.8)
     np.testing.assert_allclose(exposure.wavelength_air, vac_to_air(vacuum * u.AA).value, atol=1e-3)
     np.testing.assert_allclose(np.interp([5700, 5780, 5900], vacuum, exposure.flux), [1, 1.75, 2])
@@ -121,11 +121,11 @@ def test_desis_arms_are_joined_by_their_weights():
 
 def test_a_desi_file_without_its_red_arm_is_refused():
     with pytest.raises(UnusableSpectrumError, match="no extension R_WAVELENGTH"):
-        read_spectrum(files.desi(arms="B"))
+        read_exposure(files.desi(arms="B"))
 
 
 def test_a_star_of_sdss_v_is_at_rest_and_has_a_spectrum_from_each_observatory():
-    exposure = read_spectrum(files.mwm_star())
+    exposure = read_exposure(files.mwm_star())
     seen = exposure.observation
     assert seen.star == f"Gaia DR3 {2**62 + 1} = SDSS_ID 77"
     assert (seen.ra, seen.dec, seen.mjd, seen.barycentric) == (10, 20, 55000, False)
@@ -133,7 +133,7 @@ def test_a_star_of_sdss_v_is_at_rest_and_has_a_spectrum_from_each_observatory():
     assert to_stored(exposure).measured.rv_kms == pytest.approx(0, abs=8)
     assert members_of(files.mwm_star(["APO", "LCO"])) == [0, 1]
     with pytest.raises(UnusableSpectrumError, match="no optical spectrum"):
-        read_spectrum(files.mwm_star(["APOGEE/APO"]))
+        read_exposure(files.mwm_star(["APOGEE/APO"]))
 
 
 AIR = 4000 + 0.01 * np.arange(500)
@@ -157,7 +157,7 @@ def s1d(product, instrument="ESPRESSO", mode="SINGLEHR", *, with_air=True):
     ids=["ESPRESSO", "four telescopes, in vacuum", "HARPS"],
 )
 def test_an_s1d_is_in_air_and_barycentric(content, power):
-    exposure = read_spectrum(content)
+    exposure = read_exposure(content)
     np.testing.assert_allclose(exposure.wavelength_air, AIR, atol=1e-3)
     assert (exposure.observation.star, exposure.observation.barycentric) == ("HD 1", True)
     assert (exposure.resolving_power, np.isnan(exposure.flux).sum()) == (power, 1)
@@ -165,4 +165,4 @@ def test_an_s1d_is_in_air_and_barycentric(content, power):
 
 def test_the_second_fibre_of_an_s1d_is_no_spectrum():
     with pytest.raises(UnusableSpectrumError, match="second fibre"):
-        read_spectrum(s1d("S1D_B"))
+        read_exposure(s1d("S1D_B"))
