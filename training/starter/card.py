@@ -136,7 +136,7 @@ def write_starter_card(
     echelle: pd.DataFrame | None = None,
     previous: tuple[str, pd.DataFrame] | None = None,
 ) -> None:
-    """`predicted` holds the held-out parameters of `dwarfs`; the other tables are from `real_spectra`.
+    """`predicted` has the held-out parameters of `dwarfs`; the others are from `real_spectra`.
 
     `previous` is the id of another bundle, and what it makes of the echelle spectra.
     """
