@@ -37,7 +37,7 @@ from survey_scorer.runs.publishing import compare
 from survey_scorer.runs.ranking import write_ranking
 from survey_scorer.runs.weighing import Weigher
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.targets.references import References
+from survey_scorer.targets.user_tables import UserTables
 
 LAW = OccurrenceLaw(feh_error=0.1)
 FACTS = {"format_version": FORMAT_VERSION, "model_id": "benchmark", "caveats": [], "meaning": ""}
@@ -127,7 +127,7 @@ def publish(folder: Path, workers: int) -> dict[str, float]:
     planets = {"pl_name": names, "hostname": names, "pl_bmassj": 1.0, "pl_bmassjlim": 0}
     planets |= {"ra": rng.uniform(0, 360, 4000), "dec": rng.uniform(-60, 60, 4000)}
     pd.DataFrame(planets).to_csv(folder / "planets.csv", index=False)
-    references = References.given(
+    references = UserTables.given(
         {"planets": [str(folder / "planets.csv")], "stars": [], "velocities": []}
     )
     manifest = Manifest(

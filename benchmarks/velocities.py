@@ -21,12 +21,12 @@ from survey_scorer.evaluation.metrics import ScoreTally, percentile_interval, ro
 from survey_scorer.model.bundle import load_bundle
 from survey_scorer.model.manifest import OccurrenceLaw
 from survey_scorer.stars.velocities import updating
-from survey_scorer.stars.velocities.evidence import summarise
+from survey_scorer.stars.velocities.evidence import velocity_evidence
 from survey_scorer.stars.velocities.jitter import expected_jitter_ms
+from survey_scorer.stars.velocities.nights import nightly_means
 from survey_scorer.stars.velocities.populations import Floats
-from survey_scorer.stars.velocities.series import nightly
 from survey_scorer.stars.velocities.tables import read_velocities
-from survey_scorer.stars.velocities.updating import Calibration, update
+from survey_scorer.stars.velocities.updating import RatioCalibration, update_probabilities
 from tests.stars.velocities.orbits import keplerian
 
 #: Hosts are observed more often, so each star gives the same number of nights.
@@ -55,19 +55,19 @@ def first(nights: pd.DataFrame, stars: pd.DataFrame, count: int) -> pd.DataFrame
 
 
 def log_ratios(nights: pd.DataFrame, stars: pd.DataFrame, *, jitter: bool = True) -> Floats:
-    evidence = summarise(nights, stars["jitter_ms"] if jitter else None)
+    evidence = velocity_evidence(nights, stars["jitter_ms"] if jitter else None)
     return evidence["log_ratio"].reindex(stars.index).to_numpy()
 
 
-def fit_calibration(stars: pd.DataFrame, ratios: Floats, weight: Floats) -> Calibration:
+def fit_calibration(stars: pd.DataFrame, ratios: Floats, weight: Floats) -> RatioCalibration:
     """The likeliest calibration for `ratios`, which is (series, stars)."""
     sign, before = 2 * stars["host"].to_numpy() - 1, logit(stars["prior"].to_numpy())
 
     def loss(logs: Floats) -> float:
-        after = before + Calibration(*np.exp(logs))(ratios)
+        after = before + RatioCalibration(*np.exp(logs))(ratios)
         return float((np.logaddexp(0, -sign * after) @ weight).sum())
 
-    return Calibration(*np.exp(minimize(loss, np.zeros(2), bounds=[(-5, 2)] * 2).x))
+    return RatioCalibration(*np.exp(minimize(loss, np.zeros(2), bounds=[(-5, 2)] * 2).x))
 
 
 def resampled(count: int, draws: int = DRAWS) -> Floats:
@@ -150,8 +150,8 @@ def pure_noise(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
 def long_series(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
     """The real stars with no announced giant that were watched most."""
     stars = with_enough(stars[stars["host"] == 0], nights, 100)
-    evidence = summarise(first(nights, stars, len(nights)), stars["jitter_ms"])
-    p_giant = update(evidence, stars["prior"])["p_giant"]
+    evidence = velocity_evidence(first(nights, stars, len(nights)), stars["jitter_ms"])
+    p_giant = update_probabilities(evidence, stars["prior"])["p_giant"]
     print(
         f"{len(stars)} stars of 100 nights and no giant: {(p_giant < stars['prior']).sum()} sink, "
         f"median p_giant {p_giant.median():.4f}, highest {p_giant.max():.2f} ({p_giant.idxmax()})"
@@ -161,7 +161,9 @@ def long_series(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
 def jitter_law(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
     """Compare the expected jitter with the scatter of stars with no giant and no companion."""
     stars = stars[(stars["host"] == 0) & stars["log_rhk"].notna()]
-    evidence = summarise(first(nights, stars, len(nights)), stars["jitter_ms"]).reindex(stars.index)
+    evidence = velocity_evidence(first(nights, stars, len(nights)), stars["jitter_ms"]).reindex(
+        stars.index
+    )
     single = evidence["companion_if_none"] < 0.5
     rms, expected = evidence["rv_rms_ms"][single], stars["jitter_ms"][single]
     low, middle, high = (rms / expected).quantile([0.16, 0.5, 0.84])
@@ -208,8 +210,8 @@ def injections(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
         for name, signal in signals.items():
             rv_ms = dates.groupby("star")["mjd"].transform(lambda mjd, f=signal: f(mjd.to_numpy()))
             rv_ms += rng.normal(0, np.hypot(dates["rv_error_ms"], 2.5))
-            evidence = summarise(dates.assign(rv_ms=rv_ms))
-            result = update(evidence, pd.Series(0.1, evidence.index))
+            evidence = velocity_evidence(dates.assign(rv_ms=rv_ms))
+            result = update_probabilities(evidence, pd.Series(0.1, evidence.index))
             print(
                 f"{name}: median p_giant {result['p_giant'].median():.3f}, "
                 f"under 0.1 {(result['p_giant'] < 0.1).mean():.0%}, "
@@ -238,13 +240,13 @@ def cost(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
         prior, seconds = pd.Series(0.1, velocities["star"].unique()), []
         for _ in range(3):
             start = time.process_time()
-            update(summarise(nightly(velocities)), prior)
+            update_probabilities(velocity_evidence(nightly_means(velocities)), prior)
             seconds.append(time.process_time() - start)
         print(f"{name}: {1000 * min(seconds) / len(prior):.3g} ms a star")
 
 
 def main(velocities: str, searched_stars: str) -> None:
-    nights = nightly(read_velocities(velocities))
+    nights = nightly_means(read_velocities(velocities))
     everyone = read_stars(searched_stars, nights)
     stars = with_enough(everyone, nights, FIRST_NIGHTS)
     skill(nights, stars)

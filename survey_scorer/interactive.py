@@ -87,14 +87,14 @@ def load_spectra(out: str | Path, star: str) -> list[Spectrum]:
     from survey_scorer.results.published import published_pages
     from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
     from survey_scorer.targets.candidates import spectrum_names
+    from survey_scorer.targets.candidates_file import CandidatesFile
     from survey_scorer.targets.lookup import StarRows
-    from survey_scorer.targets.reading import CandidatesFile
-    from survey_scorer.targets.references import References
+    from survey_scorer.targets.user_tables import UserTables
 
     output = existing_output(out)
-    listed = References.of_folder(output, "stars").stars
+    listed = UserTables.of_folder(output, "stars").stars
     pages = partial(published_pages, output, SCORES)
-    rows = StarRows.read(pages, [star], CandidatesFile(out), listed=listed).rows(star)
+    rows = StarRows.read(pages, [star], CandidatesFile(out), star_table=listed).rows(star)
     rows = rows[rows["flux_digest"].notna() & ~rows["cause"].isin([FORGOTTEN, SUPERSEDED])]
     rows = rows.drop_duplicates("flux_digest").sort_values("mjd", kind="stable")
     names = spectrum_names(rows)

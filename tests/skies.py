@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.model.manifest import TrainingStar
-from survey_scorer.stars.tracks import sky_degrees
-from survey_scorer.targets.references import References
+from survey_scorer.stars.astrometry import sky_degrees
+from survey_scorer.targets.user_tables import UserTables
 from tests.targets.surveys import manifest, scores_of, spectrum
 
 FIBRE = {"instrument": "LAMOST", "pointing_arcsec": 2.0, "rv_error_kms": 4.0, "feh_error": 0.1}
@@ -30,7 +30,7 @@ class Sky:
         for name, table in ("planets", self._planets), ("stars", self._listed):
             pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
         given = {name: [str(folder / f"{name}.csv")] for name in ("planets", "stars")}
-        self.references = References.given(given)
+        self.references = UserTables.given(given)
         self.references.tables["velocities"] = {"bank": pd.DataFrame(self._bank)}
 
     def _place(self):

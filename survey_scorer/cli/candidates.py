@@ -33,12 +33,12 @@ def candidates(
     """
     from survey_scorer.cli.progress import logger
     from survey_scorer.cli.star_list import print_columns, print_star_list
+    from survey_scorer.targets.candidates_file import CandidatesFile
     from survey_scorer.targets.conditions import find_column
-    from survey_scorer.targets.filters import Selection
-    from survey_scorer.targets.reading import CandidatesFile
+    from survey_scorer.targets.filters import Filters
     from survey_scorer.targets.selection import select
 
-    selection, n_shown = Selection.of(filters | {"top": top}), top or ROWS_SHOWN
+    selection, n_shown = Filters.of(filters | {"top": top}), top or ROWS_SHOWN
     stars, n_stars, expectation = select(
         CandidatesFile(folder), selection, most_rows=None if out else n_shown
     )

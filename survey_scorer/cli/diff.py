@@ -27,7 +27,7 @@ def diff(
     Example: survey-scorer diff results
     """
     from survey_scorer.report import changes
-    from survey_scorer.targets.cells import format_cell
+    from survey_scorer.targets.formatting import format_cell
 
     stars = changes.diff(folder, other)
     model, before = stars.attrs["model_id"], stars.attrs["previous_model_id"]

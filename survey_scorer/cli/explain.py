@@ -38,7 +38,7 @@ def explain(
     from survey_scorer.targets.explanation import explain_star
     from survey_scorer.targets.figures import check_figure_path, save_explanation
     from survey_scorer.targets.occlusion import effect_unit
-    from survey_scorer.targets.wording import full_name, velocity_verdict
+    from survey_scorer.targets.wording import describe_velocities, full_name
 
     if out:
         check_figure_path(out)
@@ -60,5 +60,5 @@ def explain(
     )
     summary = f"{full_name(candidate)} scores {candidate['score']:.3f}. Effects are against"
     print_paragraph(f"{summary} {explanation.against}.")
-    print_paragraph(velocity_verdict(candidate))
+    print_paragraph(describe_velocities(candidate))
     output.print(f"The figure is {out}", soft_wrap=True)

@@ -38,7 +38,7 @@ _KEYWORDS = {"--from": "first_night", "--to": "last_night"}
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these options. It gets them in `**filters`, named as in `Selection`."""
+    """Give a command these options. It gets them in `**filters`, named as in `Filters`."""
     signature = inspect.signature(command)
     parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
     for panel, options in _PANELS.items():

@@ -9,9 +9,14 @@ import pandas as pd
 from rich.cells import cell_len
 
 from survey_scorer.cli.console import output, print_paragraph, print_table
-from survey_scorer.targets.cells import format_cell, joined_columns, says_something
-from survey_scorer.targets.filters import Selection
-from survey_scorer.targets.wording import LIKELY_COMPANION, UNDECIDED, interval, known_planets
+from survey_scorer.targets.filters import Filters
+from survey_scorer.targets.formatting import format_cell, is_worth_showing, joined_columns
+from survey_scorer.targets.wording import (
+    LIKELY_COMPANION,
+    UNDECIDED,
+    format_interval,
+    known_planets,
+)
 
 #: These are printed as far as there is room, the most useful first.
 _IF_ROOM = ("vmag", "score", "feh", "teff", "n_velocities", "n_nights")
@@ -49,7 +54,7 @@ def print_columns(stars: pd.DataFrame) -> None:
     print_table(headings, zip(*(column.cells for column in columns), strict=True))
 
 
-def print_star_list(stars: pd.DataFrame, selection: Selection) -> None:
+def print_star_list(stars: pd.DataFrame, selection: Filters) -> None:
     """A row for each star. Planets and flags that do not fit on it go on a line below."""
     planets, flags = _planets(stars), _flags(stars)
     beside = _columns_that_fit(stars, selection, planets)
@@ -75,14 +80,16 @@ def print_star_list(stars: pd.DataFrame, selection: Selection) -> None:
         print_paragraph("; ".join(f"{mark} {_MARKS[mark]}" for mark in used) + ".")
 
 
-def _columns_that_fit(stars: pd.DataFrame, selection: Selection, planets: _Column) -> list[_Column]:
+def _columns_that_fit(stars: pd.DataFrame, selection: Filters, planets: _Column) -> list[_Column]:
     """The usual columns that say something, those that are tested, and others if there is room."""
     usual = ["rank", "star", "familiar_name", "p_giant", "interval", "searched"]
     if (pd.to_numeric(stars["p_companion"], errors="coerce") >= LIKELY_COMPANION).any():
         usual.append("p_companion")
     usual += ["nights_observable"] if selection.site else []
     said_elsewhere = ("known_host", "known_giant", "known_planets", "quality_flags")
-    names = [name for name in usual if name in ("rank", "interval") or says_something(stars[name])]
+    names = [
+        name for name in usual if name in ("rank", "interval") or is_worth_showing(stars[name])
+    ]
     names += [test.column for test in selection.conditions if test.column not in said_elsewhere]
     columns = {name: _column(stars, name) for name in names}
 
@@ -92,7 +99,7 @@ def _columns_that_fit(stars: pd.DataFrame, selection: Selection, planets: _Colum
     for name in [*joined, *_IF_ROOM]:
         column = _column(stars, name)
         room = output.width - (0 if name in joined else for_planets)
-        if says_something(stars[name]) and _width([*columns.values(), column]) <= room:
+        if is_worth_showing(stars[name]) and _width([*columns.values(), column]) <= room:
             columns.setdefault(name, column)
     return list(columns.values())
 
@@ -111,7 +118,9 @@ def _fit_planets(planets: _Column, room: int) -> tuple[_Column, _Column]:
 
 def _column(stars: pd.DataFrame, name: str) -> _Column:
     if name == "interval":
-        return _Column("95% range", [interval(s, "p_giant", "-") for s in stars.to_dict("records")])
+        return _Column(
+            "95% range", [format_interval(s, "p_giant", "-") for s in stars.to_dict("records")]
+        )
     cells = [format_cell(name, value) for value in stars[name]]
     return _Column(
         _SHORT_HEADINGS.get(name, name), cells, pd.api.types.is_numeric_dtype(stars[name])

@@ -159,7 +159,7 @@ def _label(sample: Sample, found: pd.DataFrame) -> tuple[Sample, pd.DataFrame, l
     host = match["known_giant"].mask(undetected | match["disputed_giant"], given)
     # With no label given, a star is a non-host if no table reports anything like a giant of it.
     host = host.mask(
-        host.isna() & undetected & ~match["unweighed"] & ~match["disputed_giant"], False
+        host.isna() & undetected & ~match["unknown_mass"] & ~match["disputed_giant"], False
     )
     basis = ("planets of " + match["host_name"]).fillna("no planet listed")
     basis[by_name_only] = "name not listed, and no position"

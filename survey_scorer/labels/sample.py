@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from survey_scorer.archives.listing import exposure_id
 from survey_scorer.model.manifest import TrainingStar
 from survey_scorer.stars import names
-from survey_scorer.stars.contradictions import are_different_stars
+from survey_scorer.stars.astrometry import FASTEST_MOTION
 from survey_scorer.stars.grouping import group_stars
 from survey_scorer.stars.matching import match_stars
-from survey_scorer.stars.tracks import FASTEST_MOTION
+from survey_scorer.stars.name_comparison import are_different_stars
 
 _BOTH_LABELS = "both labels"
 

@@ -13,8 +13,14 @@ from survey_scorer.results.output import SCORES, STORE
 from survey_scorer.results.published import published_pages, read_velocities_of, rows_of_files
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.targets.candidates import spectrum_names
-from survey_scorer.targets.reading import CandidatesFile
-from survey_scorer.targets.wording import counted, full_name, interval, shortened, velocity_verdict
+from survey_scorer.targets.candidates_file import CandidatesFile
+from survey_scorer.targets.wording import (
+    counted,
+    describe_velocities,
+    format_interval,
+    full_name,
+    shortened,
+)
 
 #: The figures of all the cards take about this much of the page at most.
 MOST_BYTES = 6_000_000
@@ -53,9 +59,9 @@ def star_cards(
             break
         words = {
             "full_name": shortened(full_name(star), 200),
-            "interval": interval(star, "p_giant", " to "),
+            "interval": format_interval(star, "p_giant", " to "),
             "facts": _facts(star),
-            "verdict": velocity_verdict(weighed),
+            "verdict": describe_velocities(weighed),
         }
         heading = ("rank", "star", "p_giant")
         cards.append({column: cell(star, column) for column in heading} | words | images)
@@ -65,7 +71,7 @@ def star_cards(
 def _facts(star: dict[str, Any]) -> dict[str, str]:
     """A fact that is not known is empty."""
     first, last = cell(star, "first_observed"), cell(star, "last_observed")
-    score, its_range = cell(star, "score"), interval(star, "score", " to ")
+    score, its_range = cell(star, "score"), format_interval(star, "score", " to ")
     spectra = counted(star["n_used"], "spectrum", "spectra")
     placed = pd.notna(star["ra"]) and pd.notna(star["dec"])
     return {

@@ -14,8 +14,8 @@ from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.results.output import CANDIDATES, PREVIOUS_CANDIDATES, SCORES
 from survey_scorer.results.published import published_pages, rows_of_files
 from survey_scorer.targets.candidates import NAMING_COLUMNS, spectrum_names
+from survey_scorer.targets.candidates_file import CandidatesFile
 from survey_scorer.targets.joining import find_stars
-from survey_scorer.targets.reading import CandidatesFile
 from survey_scorer.targets.schema import SPECTRUM_FLAGS
 
 #: The kinds of change, in the order in which they are listed.
@@ -33,7 +33,7 @@ CHANGES = (
 _SAME_PROBABILITY = 5e-4
 _COMPARED = ["rank", "p_giant", "score"]
 #: The columns of the scores that tell why a star has gone.
-FATE_COLUMNS = ["source", "member", "status", "cause"]
+WHY_GONE_COLUMNS = ["source", "member", "status", "cause"]
 _COLUMNS = [
     *("star", "change"),
     *(f"{when}{name}" for name in _COMPARED for when in ("", "previous_")),
@@ -62,7 +62,7 @@ def diff(out: str | Path, other: str | Path | None = None) -> pd.DataFrame:
     candidates = CandidatesFile(out)
 
     def against(previous: CandidatesFile | None) -> pd.DataFrame:
-        scores = published_pages(candidates.output, SCORES, FATE_COLUMNS)
+        scores = published_pages(candidates.output, SCORES, WHY_GONE_COLUMNS)
         changes = _in_order(differences(candidates, previous, scores))
         changes.attrs = {
             "model_id": candidates.provenance["model_id"],
@@ -84,7 +84,7 @@ def differences(
 ) -> pd.DataFrame:
     """The rows that `diff` gives, in no order.
 
-    `scores` are pages with the `FATE_COLUMNS` of the scores behind `candidates`. A star that
+    `scores` are pages with the `WHY_GONE_COLUMNS` of the scores behind `candidates`. A star that
     others have merely pushed down the list has not changed.
     """
     compared = [*_COMPARED, "known_host"]

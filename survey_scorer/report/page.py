@@ -16,9 +16,9 @@ from survey_scorer.report.table import MOST_ROWS, as_text, star_table
 from survey_scorer.results.output import PREVIOUS_CANDIDATES, SCORES, Output
 from survey_scorer.results.published import published_pages
 from survey_scorer.results.record import read_records
-from survey_scorer.targets.files import save_file
-from survey_scorer.targets.filters import Selection
-from survey_scorer.targets.reading import CandidatesFile
+from survey_scorer.targets.candidates_file import CandidatesFile
+from survey_scorer.targets.filters import Filters
+from survey_scorer.targets.saving import save_file
 from survey_scorer.targets.schema import FLAGS, SPECTRUM_FLAGS
 from survey_scorer.targets.selection import select
 from survey_scorer.targets.wording import counted
@@ -58,7 +58,7 @@ def write_report(
     path = str(path or Output(out).url(REPORT))
     if not path.lower().endswith((".html", ".htm")):
         raise UsageError(f"the report is a web page; end {path} in .html")
-    selection = Selection.of(filters | {"top": top or None})
+    selection = Filters.of(filters | {"top": top or None})
     catalogue = CandidatesFile(out)
     chosen, n_chosen, expectation = select(catalogue, selection, MOST_ROWS)
 

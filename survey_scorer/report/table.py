@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survey_scorer.targets.cells import format_cell, joined_columns, says_something
-from survey_scorer.targets.filters import Selection
+from survey_scorer.targets.filters import Filters
+from survey_scorer.targets.formatting import format_cell, is_worth_showing, joined_columns
 from survey_scorer.targets.schema import COLUMNS, FLAGS
 from survey_scorer.targets.wording import known_planets, sexagesimal, shortened
 
@@ -36,7 +36,7 @@ _MAIN_COLUMNS = (
 _SHORT_LIST, _FEW_ROWS = 50, 10
 
 
-def star_table(stars: pd.DataFrame, selection: Selection, new_stars: set[str]) -> dict[str, Any]:
+def star_table(stars: pd.DataFrame, selection: Filters, new_stars: set[str]) -> dict[str, Any]:
     """`columns` and `data`. A row has a cell for each column, then the star's familiar name, its
     notes and its other names."""
     tested = [test.column for test in selection.conditions if test.column not in COLUMNS]
@@ -71,7 +71,7 @@ def cell(star: dict[str, Any], name: str) -> str:
 
 def _holds_something(stars: pd.DataFrame, name: str) -> bool:
     name = "known_host" if name == "known_planets" else name
-    return name in stars and says_something(stars[name])
+    return name in stars and is_worth_showing(stars[name])
 
 
 def _describe(cells: pd.Series, *, is_minor: bool) -> dict[str, Any]:

@@ -23,9 +23,9 @@ from survey_scorer.results.rows import FORGOTTEN
 from survey_scorer.results.settling import settle
 from survey_scorer.runs.publishing import publish
 from survey_scorer.runs.weighing import Weigher
+from survey_scorer.targets.candidates_file import CandidatesFile
 from survey_scorer.targets.lookup import ScorePages, StarRows
-from survey_scorer.targets.reading import CandidatesFile
-from survey_scorer.targets.references import References
+from survey_scorer.targets.user_tables import UserTables
 
 _SHOWN = ["source", "member", "star"]
 _READ = [*_SHOWN, "cause"]
@@ -70,12 +70,12 @@ def forget(
         with contextlib.suppress(SurveyScorerError):
             previous = CandidatesFile(output.location, PREVIOUS_CANDIDATES)
         bundle = output.load_bundle(catalogue.provenance["model_id"])
-        references = References().recall(output, Remembered.load(output))
+        references = UserTables().recall(output, Remembered.load(output))
         with write_ledger(output, lock) as ledger:
             with tempfile.TemporaryDirectory() as folder:
                 write_scores(ledger, bundle, Path(folder, SCORES))
                 pages = partial(Output(folder).read_pages, SCORES)
-                read = partial(StarRows.read, pages, names, catalogue, listed=references.stars)
+                read = partial(StarRows.read, pages, names, catalogue, star_table=references.stars)
                 stars = cache(partial(read, previous=previous))
                 named = pd.concat([_rows_named(pages, stars, name) for name in names])
             named = named.drop_duplicates(["source", "member"], ignore_index=True)

@@ -34,7 +34,7 @@ from survey_scorer.runs.settings import RunSettings
 from survey_scorer.runs.side_process import dismiss_early
 from survey_scorer.runs.unchanged import basis_of, published_checksums, still_stands
 from survey_scorer.runs.weighing import Weigher
-from survey_scorer.targets.references import References
+from survey_scorer.targets.user_tables import UserTables
 from survey_scorer.timing import timing
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def run(
     chosen = model if isinstance(model, Bundle) else settings.model
     bundle = load_bundle(chosen) if chosen else None
     _refuse_own_velocities(settings.velocities, output)
-    references = References.given(settings.tables)
+    references = UserTables.given(settings.tables)
     gpus = 0
     if not client and not settings.scheduler:
         gpus = usable_gpus(settings.device)
@@ -125,7 +125,7 @@ def run(
             with ledger:
                 night = _Night(settings, bundle, ledger, record)
                 listed, cursors = night.list()
-                remembered.save(output, bundle, sound=references.sound)
+                remembered.save(output, bundle, sound=references.fingerprints)
                 night.score(listed, client, gpus, progress)
                 ledger.keep_cursors(cursors)
                 night.publish(references, client)
@@ -225,13 +225,13 @@ class _Night:
             ledger.drop(listed.news, listed.unlisted)
             ledger.merge()
 
-    def publish(self, references: References, client: "Client | None") -> None:
+    def publish(self, references: UserTables, client: "Client | None") -> None:
         """Rank the stars and replace the catalogues, unless they would come out as they are."""
         settings, ledger, record = self.settings, self.ledger, self.record
         with timing(record.seconds, "publish"):
             last = last_finished(ledger.output)
             record.damaged = count_damaged(ledger, record.model_id, last)
-            record.basis = basis_of(ledger, record, sound=references.sound)
+            record.basis = basis_of(ledger, record, sound=references.fingerprints)
             if last and still_stands(last, record.basis, ledger.output):
                 record.counts, record.reasons = last.counts, last.reasons
                 record.stars, record.checksums = last.stars, last.checksums

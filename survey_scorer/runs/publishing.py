@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.bundle import Bundle
-from survey_scorer.report.changes import FATE_COLUMNS, count_lost_ranks, differences
+from survey_scorer.report.changes import WHY_GONE_COLUMNS, count_lost_ranks, differences
 from survey_scorer.results.catalogue import write_scores
 from survey_scorer.results.output import (
     CANDIDATES,
@@ -19,8 +19,8 @@ from survey_scorer.results.store import Store
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.ranking import write_ranking
 from survey_scorer.runs.weighing import Weigher
-from survey_scorer.targets.reading import CandidatesFile
-from survey_scorer.targets.references import References
+from survey_scorer.targets.candidates_file import CandidatesFile
+from survey_scorer.targets.user_tables import UserTables
 
 
 class Published(NamedTuple):
@@ -30,7 +30,7 @@ class Published(NamedTuple):
 
 
 def publish(
-    ledger: LedgerWriter, bundle: Bundle, references: References, weigher: Weigher
+    ledger: LedgerWriter, bundle: Bundle, references: UserTables, weigher: Weigher
 ) -> Published:
     """Replace the catalogues. The old candidates are kept for `diff` if the new ones differ."""
     output = ledger.output
@@ -57,7 +57,7 @@ def compare(output: Output, candidates: Path, scores: Path) -> tuple[Published, 
     with contextlib.suppress(SurveyScorerError):  # the last catalogue is missing or damaged
         before = CandidatesFile(output.location)
         if before.provenance and before.column_names == stars.column_names:
-            fates = Output(scores.parent).read_pages(scores.name, FATE_COLUMNS)
+            fates = Output(scores.parent).read_pages(scores.name, WHY_GONE_COLUMNS)
             changes = differences(stars, before, fates)
             return Published(len(stars), count_lost_ranks(changes)), len(changes) > 0
     return Published(len(stars), {}), False

@@ -23,18 +23,23 @@ from survey_scorer.results.published import VELOCITIES_SCHEMA, provenance, write
 from survey_scorer.runs.scratch import Scratch
 from survey_scorer.runs.sharing import FEWEST_TASKS, Cluster, share_out
 from survey_scorer.runs.weighing import Weigher
-from survey_scorer.stars.exposures import GATHERED
-from survey_scorer.stars.lists import frame_of
-from survey_scorer.stars.marks import MARKED
-from survey_scorer.stars.regions import SPECTRA_PER_REGION, find_clumps
+from survey_scorer.stars.exposures import EXPOSURE_COLUMNS
+from survey_scorer.stars.links import LINK_COLUMNS
+from survey_scorer.stars.list_columns import arrow_backed_frame
+from survey_scorer.stars.regions import SPECTRA_PER_REGION, find_linked_sets
 from survey_scorer.targets.candidates import training_stars
-from survey_scorer.targets.ranking import ORDER, number_ranks, rank_stars, say_how_many_match
-from survey_scorer.targets.references import References
+from survey_scorer.targets.ranking import (
+    SORT_COLUMNS,
+    log_velocity_matches,
+    number_ranks,
+    rank_stars,
+)
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA
+from survey_scorer.targets.user_tables import UserTables
 
 logger = logging.getLogger(__name__)
 
-_RANKED = [*GATHERED, "member"]
+_RANKED = [*EXPOSURE_COLUMNS, "member"]
 
 
 class _Ranked(NamedTuple):
@@ -60,9 +65,9 @@ class _Ranker:
     def __call__(self, region: int) -> _Ranked:
         scratch = self.scratch
         weigher = Weigher(Output(scratch.location), self.cluster, self.timeout)
-        scores = frame_of(scratch.read(f"{region}.scores"))
+        scores = arrow_backed_frame(scratch.read(f"{region}.scores"))
         tables = self.hosts, self.listed, self.velocities
-        ranking = rank_stars(scores, self.manifest, *tables, summarise=weigher)
+        ranking = rank_stars(scores, self.manifest, *tables, weigh=weigher)
         scratch.write(f"{region}.candidates", ranking.with_order())
         scratch.write(f"{region}.velocities", ranking.velocities)
         scratch.write(f"{region}.evidence", weigher.evidence)
@@ -74,7 +79,7 @@ def write_ranking(
     candidates: Path,
     velocities: Path,
     manifest: Manifest,
-    references: References,
+    references: UserTables,
     weigher: Weigher,
 ) -> None:
     """Rank the stars of the file `scores`, and write the two other files.
@@ -97,7 +102,9 @@ def write_ranking(
             logger.info("Ranking the stars in %d regions of the sky", len(regions))
         results = share_out(ranker, regions, weigher.cluster, weigher.timeout)
 
-        say_how_many_match(ranker.velocities, sum((Counter(r.matched) for r in results), Counter()))
+        log_velocity_matches(
+            ranker.velocities, sum((Counter(r.matched) for r in results), Counter())
+        )
         weigher.weighed = sum(result.weighed for result in results)
         weigher.keep([scratch.read(f"{region}.evidence") for region in regions])
 
@@ -110,7 +117,7 @@ def write_ranking(
         with ThreadPoolExecutor(1) as thread:
             nights = merged("velocities", ["star"])
             other = thread.submit(write_published, velocities, VELOCITIES_SCHEMA, nights, facts)
-            stars = number_ranks(merged("candidates", ORDER))
+            stars = number_ranks(merged("candidates", SORT_COLUMNS))
             write_published(candidates, CANDIDATES_SCHEMA, stars, facts)
             other.result()
 
@@ -129,11 +136,13 @@ def _divide(file: pq.ParquetFile, ranker: _Ranker) -> NDArray[np.intp]:
     if count <= SPECTRA_PER_REGION:
         return np.zeros(count, np.intp)
     matched = [training_stars(ranker.manifest), ranker.hosts]
-    clumps = find_clumps(
-        _scored(file, MARKED),
-        listed=ranker.listed,
+    clumps = find_linked_sets(
+        _scored(file, LINK_COLUMNS),
+        star_table=ranker.listed,
         matched=[table for table in matched if table is not None],
-        titles=[name for table in ranker.velocities.values() for name in table["star"].unique()],
+        wanted_names=[
+            name for table in ranker.velocities.values() for name in table["star"].unique()
+        ],
     )
     if (largest := np.bincount(clumps.of_spectra).max()) > 4 * SPECTRA_PER_REGION:
         logger.warning(

@@ -16,7 +16,7 @@ from survey_scorer.results.record import RunRecord
 
 def basis_of(ledger: Ledger, record: RunRecord, *, sound: Mapping[str, str | None]) -> str | None:
     """A digest of all that a run's tables follow from: the ledger, the model, the users' tables
-    and this program. `sound` is as in `References`.
+    and this program. `sound` is `UserTables.fingerprints`.
 
     It is None if a table came through a pipe or has changed since it was read, because the folder
     may then have no copy of what was read.

@@ -13,7 +13,11 @@ from survey_scorer.archives.fetching import TIMEOUT_SECONDS
 from survey_scorer.results.output import EVIDENCE, Output
 from survey_scorer.results.published import provenance, read_if_sound, with_provenance
 from survey_scorer.runs.sharing import FEWEST_TASKS, Cluster, share_out
-from survey_scorer.stars.velocities.evidence import COARSE_ERROR_MS, EVIDENCE_VERSION, summarise
+from survey_scorer.stars.velocities.evidence import (
+    COARSE_ERROR_MS,
+    EVIDENCE_VERSION,
+    velocity_evidence,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +32,7 @@ _Share = tuple[pd.DataFrame, pd.Series]
 
 @dataclass
 class Weigher:
-    """Gives what `summarise` gives, but reuses the results that the output folder has kept.
+    """Gives what `velocity_evidence` gives, but reuses the results that the output folder has kept.
 
     They are kept under a digest of each star's data, so a star that is renamed is still found.
     """
@@ -46,7 +50,7 @@ class Weigher:
         fine = nights["star"][nights["rv_error_ms"] < COARSE_ERROR_MS]
         precise = nights["star"].isin(fine[fine.duplicated()])
         found = [self._recall(nights[precise], jitter_ms)] if precise.any() else []
-        return pd.concat([*found, summarise(nights[~precise], jitter_ms)])
+        return pd.concat([*found, velocity_evidence(nights[~precise], jitter_ms)])
 
     def keep(self, evidence: Sequence[pa.Table]) -> None:
         """Replace the folder's results by the `evidence` of the weighers of all its stars."""
@@ -82,7 +86,7 @@ class Weigher:
 
 
 def _summarise(share: _Share) -> pd.DataFrame:
-    return summarise(*share)
+    return velocity_evidence(*share)
 
 
 def _digests(nights: pd.DataFrame, jitter_ms: pd.Series) -> pd.Series:

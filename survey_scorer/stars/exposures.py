@@ -9,10 +9,10 @@ from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.flags import SUN
 from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.stars import names
+from survey_scorer.stars.astrometry import sky_vectors
 from survey_scorer.stars.grouping import IDENTIFYING
-from survey_scorer.stars.listed import group_listed_stars
-from survey_scorer.stars.lists import as_lists, holds
-from survey_scorer.stars.tracks import sky_vectors
+from survey_scorer.stars.grouping_with_table import group_with_star_table
+from survey_scorer.stars.list_columns import as_lists, lists_contain
 
 _SAME_START_DAYS = 1 / 86400
 _NOT_COMBINED = ("star", "ra", "dec", "pointing_arcsec", "object_class")
@@ -23,27 +23,29 @@ _TO_COMBINE = [
     "added",
 ]
 #: The columns of `scores.parquet` that `gather_exposures` reads.
-GATHERED = list(dict.fromkeys(["source", "status", "flux_digest", *IDENTIFYING, *_TO_COMBINE]))
+EXPOSURE_COLUMNS = list(
+    dict.fromkeys(["source", "status", "flux_digest", *IDENTIFYING, *_TO_COMBINE])
+)
 
 
 def gather_exposures(
-    scores: pd.DataFrame, listed: pd.DataFrame | None = None
+    scores: pd.DataFrame, star_table: pd.DataFrame | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The distinct scored exposures, and their stars, as `group_listed_stars` describes them.
+    """The distinct scored exposures, and their stars, as `group_with_star_table` describes them.
 
     Exposures come in order of star and time, with their measurements, `row` (their position in
     `scores`), `group` (their star's row) and `clean` (they have no flag). The order of `scores`
-    makes no difference. `listed` is a table from `read_stars`.
+    makes no difference. `star_table` is a table from `read_stars`.
     """
     scores = scores.assign(quality_flags=as_lists(scores["quality_flags"])).reset_index(drop=True)
-    spectra, stars = identify_spectra(scores, scores["status"] == "scored", listed)
+    spectra, stars = identify_spectra(scores, scores["status"] == "scored", star_table)
     kept = spectra.loc[_distinct(spectra), ["group", "clean"]]
     exposures = scores[_TO_COMBINE].take(kept.index).assign(**kept)
     return exposures.reset_index(names="row"), stars
 
 
 def identify_spectra(
-    scores: pd.DataFrame, wanted: pd.Series, listed: pd.DataFrame | None = None
+    scores: pd.DataFrame, wanted: pd.Series, star_table: pd.DataFrame | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The `wanted` rows, each with its star's row as `group`, and those stars.
 
@@ -57,11 +59,11 @@ def identify_spectra(
         digest=pd.factorize(scores["flux_digest"])[0],
     )
     # Ganymede passes in front of many stars, and is none of them.
-    spectra.loc[holds(flags, SUN), ["ra", "dec"]] = np.nan
+    spectra.loc[lists_contain(flags, SUN), ["ra", "dec"]] = np.nan
     order = source.argsort(kind="stable").to_numpy()
     spectra = spectra.take(order[wanted.to_numpy()[order]])
     spectra = _identify_by_file(spectra, source)
-    stars = group_listed_stars(spectra, listed)
+    stars = group_with_star_table(spectra, star_table)
     spectra["group"] = stars.index
     first_source = source[spectra["group"].drop_duplicates().sort_values().index]
     titles = _unique_names(stars.table["star"], first_source)

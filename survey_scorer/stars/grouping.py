@@ -8,11 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from survey_scorer.stars import names
-from survey_scorer.stars.contradictions import are_different_stars, exclusive_series
-from survey_scorer.stars.groups import Groups, group_names
-from survey_scorer.stars.keys import written_keys
-from survey_scorer.stars.nearest import Points
-from survey_scorer.stars.tracks import (
+from survey_scorer.stars.astrometry import (
     CATALOGUE_ARCSEC,
     FASTEST_MOTION,
     FEROS_POINTING_ARCSEC,
@@ -21,6 +17,10 @@ from survey_scorer.stars.tracks import (
     sky_degrees,
     sky_vectors,
 )
+from survey_scorer.stars.name_comparison import are_different_stars, exclusive_series
+from survey_scorer.stars.name_groups import Groups, group_names
+from survey_scorer.stars.name_keys import written_keys
+from survey_scorer.stars.sky_index import SkyIndex
 
 #: Further than the worst pointing and 30 years of the fastest motion can take a star.
 REACH_ARCSEC = 450.0
@@ -139,7 +139,7 @@ def _astray(group: NDArray[np.intp], position: NDArray[np.float64]) -> NDArray[n
 def _near_pairs(tracks: Tracks) -> NDArray[np.intp]:
     """The pairs (n, 2) of groups that are close enough to be tested for being one star."""
     position, catalogued = tracks.position, tracks.is_catalogued
-    points, placed = Points(position), np.isfinite(position[:, 0])
+    points, placed = SkyIndex(position), np.isfinite(position[:, 0])
     # No motion brings two catalogued positions together, so those need only a short search.
     searches = (placed & ~catalogued, REACH_ARCSEC), (placed & catalogued, 2 * CATALOGUE_ARCSEC)
     found = []
@@ -206,7 +206,7 @@ def _attach_nameless(
     """Give nameless spectra to the named star they point at; return those torn between two."""
     torn = np.zeros(len(group), dtype=bool)
     rows = np.flatnonzero((group < 0) & np.isfinite(seen.position[:, 0]))
-    distance, near = Points(tracks.position).nearest(seen.position[rows], 4, REACH_ARCSEC)
+    distance, near = SkyIndex(tracks.position).nearest(seen.position[rows], 4, REACH_ARCSEC)
     miss = np.full(near.shape, np.inf)
     for column in range(near.shape[1]):
         found = np.isfinite(distance[:, column])
@@ -227,7 +227,7 @@ def _gather_nameless(group: NDArray[np.intp], seen: _Sightings, groups: Groups) 
     """Make a group around each spectrum that is left, starting with the best pointed."""
     rows = np.flatnonzero((group < 0) & np.isfinite(seen.position[:, 0]))
     rows = rows[np.lexsort((seen.position[rows, 2], seen.year[rows], seen.pointing[rows]))]
-    points, centre = Points(seen.position[rows]), np.arange(len(rows))
+    points, centre = SkyIndex(seen.position[rows]), np.arange(len(rows))
     reach = np.hypot(seen.pointing[rows], np.minimum(seen.pointing[rows], POINTING_ARCSEC))
     crowded = np.flatnonzero(points.nearest(seen.position[rows], 2)[0][:, 1] <= reach)
     free = np.ones(len(rows), dtype=bool)

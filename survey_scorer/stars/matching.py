@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from survey_scorer.stars.contradictions import are_different_stars, are_siblings, are_strangers
+from survey_scorer.stars.astrometry import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
 from survey_scorer.stars.grouping import COMPANION_ARCSEC, REACH_ARCSEC, USUAL_MOTION
-from survey_scorer.stars.keys import is_in, key_rows, keys_of, shared_names
-from survey_scorer.stars.nearest import Points
-from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
+from survey_scorer.stars.name_comparison import (
+    are_different_stars,
+    are_in_one_system,
+    are_unrelated_stars,
+)
+from survey_scorer.stars.name_keys import is_among, key_rows, keys_of, shared_names
+from survey_scorer.stars.sky_index import SkyIndex
 
 #: How far a table's position may be wrong, unless the table says.
 TABLE_ARCSEC = 2.0
@@ -87,7 +91,7 @@ def match_stars(stars: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns | {"doubtful": doubtful, "conflict": conflict}, index=stars.index)
 
 
-class Sieve:
+class MatchPrefilter:
     """Tells which stars `match_stars` could find in a table, so that millions need not be tried.
 
     The stars' positions are taken to have no date and no stated error.
@@ -97,7 +101,7 @@ class Sieve:
         theirs = _Side.of(others)
         systems = theirs.keys_ending("BCNS")["key"].str[:-2]
         self._names = pd.concat([theirs.key_rows["identity"], systems])
-        self._points = Points(theirs.position)
+        self._points = SkyIndex(theirs.position)
 
     def passes(self, stars: pd.DataFrame, keys: pd.DataFrame) -> NDArray[np.bool_]:
         """`stars` have `ra` and `dec`, and `keys` are their `key_rows`."""
@@ -105,7 +109,7 @@ class Sieve:
         near = np.isfinite(position[:, 0])
         nearest = self._points.nearest(position[near], 1, PLAIN_REACH_ARCSEC)[1]
         near[near.copy()] = nearest[:, 0] >= 0
-        named = is_in(keys["identity"], self._names) | is_in(keys["key"], self._names)
+        named = is_among(keys["identity"], self._names) | is_among(keys["key"], self._names)
         near[keys["row"][named]] = True
         return near
 
@@ -118,7 +122,9 @@ def _by_name(ours: _Side, theirs: _Side) -> pd.DataFrame:
         pairs["row"].isin(ours.keys_ending("ABCDNS")["row"])
         & pairs["other"].isin(theirs.keys_ending("ABCDNS")["row"])
     ]
-    siblings = map(are_siblings, ours.keys_at(lettered["row"]), theirs.keys_at(lettered["other"]))
+    siblings = map(
+        are_in_one_system, ours.keys_at(lettered["row"]), theirs.keys_at(lettered["other"])
+    )
     pairs = pairs.drop(lettered.index[list(siblings)])
     pairs["doubtful"] = pairs["off"] > REACH_ARCSEC
     return pairs.sort_values("doubtful", kind="stable").drop_duplicates("row")
@@ -152,7 +158,9 @@ def _by_position(
     both_keys = zip(ours.keys_at(named["row"]), theirs.keys_at(named["other"]), strict=True)
     for (place, _, _, off, error), keys in zip(named.itertuples(), both_keys, strict=True):
         different[place] = are_different_stars(*keys, arcsec=off)
-        strangers[place] = different[place] and off <= error and are_strangers(*keys, arcsec=off)
+        strangers[place] = (
+            different[place] and off <= error and are_unrelated_stars(*keys, arcsec=off)
+        )
     possible = pairs[~different]
     is_rival = possible["row"].duplicated() & (possible["off"] <= possible["error"])
     best = possible.drop_duplicates("row")
@@ -176,7 +184,7 @@ def _within_reach(ours: _Side, theirs: _Side, rows: NDArray[np.intp]) -> pd.Data
     other_pointing = _column(theirs.table, "pointing_arcsec", TABLE_ARCSEC)
     stated_motion = _column(theirs.table, "max_motion")
     second = sky_vectors(_column(theirs.table, "second_ra"), _column(theirs.table, "second_dec"))
-    points = Points(theirs.position)
+    points = SkyIndex(theirs.position)
     rows = rows[np.isfinite(ours.position[rows, 0])]
     rows = rows[points.nearest(ours.position[rows], 1, REACH_ARCSEC)[1][:, 0] >= 0]
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from survey_scorer.errors import UsageError
 from survey_scorer.stars import names
-from survey_scorer.stars.contradictions import are_different_stars
+from survey_scorer.stars.astrometry import FASTEST_MOTION
 from survey_scorer.stars.matching import TABLE_ARCSEC
-from survey_scorer.stars.tracks import FASTEST_MOTION
+from survey_scorer.stars.name_comparison import are_different_stars
 from survey_scorer.tables import booleans, numbers, positions, read_table
 
 #: In Jupiter masses.

@@ -14,19 +14,25 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import UsageError
 from survey_scorer.stars import names
-from survey_scorer.stars.familiar import familiar_names
-from survey_scorer.stars.keys import key_rows, keys_of
+from survey_scorer.stars.astrometry import CATALOGUE_ARCSEC, sky_vectors
+from survey_scorer.stars.familiar_names import familiar_names
 from survey_scorer.stars.matching import match_stars
+from survey_scorer.stars.name_keys import key_rows, keys_of
 from survey_scorer.stars.planet_tables import GIANT_MASS, Planet, read_planet_rows
-from survey_scorer.stars.pooling import pool_rows, pool_tables
-from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, sky_vectors
+from survey_scorer.stars.table_merging import merge_duplicate_rows, merge_tables
 
 #: Two tables' periods for one planet differ by less than this share.
 _SAME_PERIOD = 0.1
 #: A planet's name as its star's and a letter. exoplanet.eu writes `ups And Ae`, with no space.
 _LETTERED = re.compile(r"(.*\S)(?: |(?<=[A-Z\d)]))([b-z])")
 #: The truth values that a star takes from its host.
-_INHERITED = ("massive_companion", "disputed_planet", "upper_limit", "unweighed", "disputed_giant")
+_INHERITED = (
+    "massive_companion",
+    "disputed_planet",
+    "upper_limit",
+    "unknown_mass",
+    "disputed_giant",
+)
 
 
 def read_planets(
@@ -45,14 +51,16 @@ def read_planets(
     -------
     A row for each host, as `match_planets` and `combine_planets` take it. It has `star`, `names`,
     `ra`, `dec`, `vmag`, `n_planets`, `known_planets` (those not disputed), `massive_companion`,
-    `disputed_planet` and `giant`. Where `giant` is missing, `upper_limit`, `unweighed` and
+    `disputed_planet` and `giant`. Where `giant` is missing, `upper_limit`, `unknown_mass` and
     `disputed_giant` say why.
     """
     low, high = giant_mass
     if not 0 <= low < high:
         raise UsageError(f"a giant's mass range must run upwards, not from {low} to {high}")
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    tables = [pool_rows(read_planet_rows(path, giant_mass), ["planets"]) for path in paths]
+    tables = [
+        merge_duplicate_rows(read_planet_rows(path, giant_mass), ["planets"]) for path in paths
+    ]
     return combine_planets(tables)
 
 
@@ -64,7 +72,7 @@ def combine_planets(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     if not tables:
         raise UsageError("give at least one table of planets")
     tables = sorted(tables, key=lambda table: table["pointing_arcsec"].fillna(np.inf).min())
-    hosts = pool_tables(tables, _share_a_period, ["planets"])
+    hosts = merge_tables(tables, _share_a_period, ["planets"])
     verdicts = pd.DataFrame([_verdict(_same_planets(planets)) for planets in hosts["planets"]])
     return hosts.assign(**verdicts.astype({"giant": "boolean"}))
 
@@ -88,7 +96,7 @@ def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
       a sure one.
     - The flags `doubtful_match`, `may_be_host`, `name_conflict`, `massive_companion` and
       `disputed_planet`.
-    - `upper_limit`, `unweighed` and `disputed_giant`, as in `read_planets`.
+    - `upper_limit`, `unknown_mass` and `disputed_giant`, as in `read_planets`.
     - `vmag` and `familiar_name`: the star's own, completed by its host's.
     """
     found = match_stars(stars, hosts)
@@ -218,7 +226,7 @@ def _verdict(planets: list[list[Planet]]) -> dict[str, object]:
         "giant": None if undecided else has_giant,
         "massive_companion": any(entry.massive for entry in secure),
         "upper_limit": any(entry.upper_limit for entry in unmeasured),
-        "unweighed": any(entry.large or not entry.upper_limit for entry in unmeasured),
+        "unknown_mass": any(entry.large or not entry.upper_limit for entry in unmeasured),
         "disputed_planet": any(entry.disputed for entries in planets for entry in entries),
         "disputed_giant": any(entry.giant for entry in undecided),
     }

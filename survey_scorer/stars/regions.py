@@ -13,19 +13,19 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from survey_scorer.stars.discs import Discs, overlapping
+from survey_scorer.stars.disc_overlap import Discs, overlapping
 from survey_scorer.stars.grouping import REACH_ARCSEC
-from survey_scorer.stars.lists import frame_of
-from survey_scorer.stars.marks import (
+from survey_scorer.stars.links import (
     NARROW_ARCSEC,
     WIDE_ARCSEC,
     Ids,
-    Marks,
-    SpectrumMarks,
-    combined,
-    marks_of_entries,
-    marks_of_titles,
+    Links,
+    SpectrumLinks,
+    concatenate_links,
+    links_of_names,
+    links_of_table,
 )
+from survey_scorer.stars.list_columns import arrow_backed_frame
 from survey_scorer.stars.matching import PLAIN_REACH_ARCSEC
 
 #: A worker ranks a region of this size in about two seconds and half a gigabyte.
@@ -34,11 +34,11 @@ SPECTRA_PER_REGION = 250_000
 _FIRST_ENTRY = 2**48
 
 
-class Clumps(NamedTuple):
+class LinkedSets(NamedTuple):
     of_spectra: NDArray[np.intp]
     """The clumps are numbered from 0."""
-    of_titles: NDArray[np.intp]
-    """The clump that each of the `titles` could name a star of, or -1."""
+    of_names: NDArray[np.intp]
+    """The clump that each of the `wanted_names` could name a star of, or -1."""
     height: NDArray[np.float32]
     """For each clump, a number that rises with its declination. NaN if it has no position."""
 
@@ -52,35 +52,35 @@ class Clumps(NamedTuple):
         return band[self.of_spectra]
 
 
-def find_clumps(
+def find_linked_sets(
     pages: Iterable[pa.Table],
     *,
-    listed: pd.DataFrame | None = None,
+    star_table: pd.DataFrame | None = None,
     matched: Sequence[pd.DataFrame] = (),
-    titles: Sequence[str] = (),
-) -> Clumps:
+    wanted_names: Sequence[str] = (),
+) -> LinkedSets:
     """Find the spectra that must be ranked together.
 
     Parameters
     ----------
     pages
-        At least one table, with the `MARKED` columns of the spectra.
-    listed
+        At least one table, with the `LINK_COLUMNS` columns of the spectra.
+    star_table
         The table of stars, from `read_stars`.
     matched
         The other tables in which `match_stars` will look for the stars.
-    titles
+    wanted_names
         The names that `find_by_name` will look for.
     """
     own, series, further, copies = _read_marks(pages)
     own = own._replace(owner=_merged(own.owner, further.pairs))
-    title_ids = _FIRST_ENTRY + np.arange(len(titles), dtype=np.uint64)
-    marks = [further, marks_of_titles(pd.Series(titles), title_ids)]
+    title_ids = _FIRST_ENTRY + np.arange(len(wanted_names), dtype=np.uint64)
+    marks = [further, links_of_names(pd.Series(wanted_names), title_ids)]
     tables = [(table, _reach_of_entries(table)) for table in matched]
-    tables += [] if listed is None else [(listed, NARROW_ARCSEC)]
+    tables += [] if star_table is None else [(star_table, NARROW_ARCSEC)]
     for number, (table, arcsec) in enumerate(tables, start=2):
         ids = number * _FIRST_ENTRY + np.arange(len(table), dtype=np.uint64)
-        marks.append(marks_of_entries(table, ids, arcsec))
+        marks.append(links_of_table(table, ids, arcsec))
 
     name, names = pd.factorize(own.owner)
     height = np.full(len(names), np.nan, np.float32)
@@ -88,19 +88,19 @@ def find_clumps(
     rows, discs = _discs_of_names(own, name)
     aloof = _in_commonest_series(series, name)[name[rows]]
     del own, series, rows
-    pairs, discs = combined([Marks(copies, discs), *marks])
+    pairs, discs = concatenate_links([Links(copies, discs), *marks])
     aloof = np.pad(aloof, (0, len(discs.owner) - len(aloof)))
     pairs = np.concatenate([pairs, overlapping(discs, aloof)])
     merged = _merged(np.concatenate([names, title_ids]), pairs)
     clump, clumps = pd.factorize(merged[: len(names)])
-    of_titles = pd.Index(clumps).get_indexer(merged[len(names) :]) if titles else clump[:0]
+    of_names = pd.Index(clumps).get_indexer(merged[len(names) :]) if wanted_names else clump[:0]
     of_clump = np.empty(len(clumps), np.float32)
     of_clump[clump] = height
-    return Clumps(clump[name], of_titles, of_clump)
+    return LinkedSets(clump[name], of_names, of_clump)
 
 
 def _reach_of_entries(table: pd.DataFrame) -> float:
-    """How far a row of this table can be from a match at a survey's position, or at a listed one.
+    """How far a row of this table can be from a match at a catalogue position.
 
     A telescope's pointing has a wide disc of its own. Wide discs around the many stars that a model
     has trained on would link a whole survey into one clump.
@@ -109,11 +109,11 @@ def _reach_of_entries(table: pd.DataFrame) -> float:
     return PLAIN_REACH_ARCSEC if is_plain else WIDE_ARCSEC
 
 
-def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Ids, Marks, Ids]:
+def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Ids, Links, Ids]:
     """Each spectrum's own disc and series, their further marks, and pairs that tie copies."""
     read, rows = [], 0
     for page in pages:
-        read.append(SpectrumMarks.of(frame_of(page), rows))
+        read.append(SpectrumLinks.of(arrow_backed_frame(page), rows))
         rows += len(page)
     digests = np.concatenate([marks.digest[marks.is_blank] for marks in read])
     copies = []
@@ -122,7 +122,7 @@ def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Ids, Marks, Ids]:
         copies.append(np.stack([marks.own.owner[is_copy], marks.digest[is_copy]], axis=1))
     own = Discs(*map(np.concatenate, zip(*(marks.own for marks in read), strict=True)))
     series = np.concatenate([marks.series for marks in read])
-    return own, series, combined([marks.further for marks in read]), np.concatenate(copies)
+    return own, series, concatenate_links([marks.further for marks in read]), np.concatenate(copies)
 
 
 def _discs_of_names(own: Discs, name: NDArray[np.intp]) -> tuple[NDArray[np.intp], Discs]:

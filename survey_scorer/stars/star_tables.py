@@ -10,14 +10,14 @@ import pandas as pd
 
 from survey_scorer.errors import UsageError
 from survey_scorer.stars import names
+from survey_scorer.stars.astrometry import sky_vectors
 from survey_scorer.stars.headings import (
     POSSIBLE_VMAG,
     magnitude_heading,
     position_headings,
     star_positions,
 )
-from survey_scorer.stars.pooling import pool_rows, pool_tables
-from survey_scorer.stars.tracks import sky_vectors
+from survey_scorer.stars.table_merging import merge_duplicate_rows, merge_tables
 from survey_scorer.tables import numbers, read_table, refuse_rows
 
 #: Columns that hold one name. The first that a row fills is its title.
@@ -65,14 +65,14 @@ def read_stars(paths: str | Path | Sequence[str | Path]) -> pd.DataFrame:
     `log_rhk`.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    return combine_stars([pool_rows(_read_rows(path)) for path in paths])
+    return combine_stars([merge_duplicate_rows(_read_rows(path)) for path in paths])
 
 
 def combine_stars(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Combine tables from `read_stars`. Where two give a value for a star, the first is taken."""
     if not tables:
         raise UsageError("give at least one table of stars")
-    return pool_tables(tables, _are_equally_bright)
+    return merge_tables(tables, _are_equally_bright)
 
 
 def _are_equally_bright(stars: pd.DataFrame, others: pd.DataFrame) -> list[bool]:

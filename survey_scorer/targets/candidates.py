@@ -10,9 +10,9 @@ from survey_scorer.model.manifest import Manifest
 from survey_scorer.results.output import CANDIDATES, Output
 from survey_scorer.results.published import provenance, read_published
 from survey_scorer.stars import names
-from survey_scorer.stars.keys import key_rows, written_keys
-from survey_scorer.stars.lists import holds
-from survey_scorer.targets.references import References
+from survey_scorer.stars.list_columns import lists_contain
+from survey_scorer.stars.name_keys import key_rows, written_keys
+from survey_scorer.targets.user_tables import UserTables
 
 #: What `known_as` reads.
 NAMING_COLUMNS = ["star", "names", "host_name", "familiar_name", "quality_flags"]
@@ -20,15 +20,15 @@ NAMING_COLUMNS = ["star", "names", "host_name", "familiar_name", "quality_flags"
 
 def read_candidates(out: str | Path) -> pd.DataFrame:
     """The candidates of a run's output folder, with their provenance in `attrs`."""
-    return to_frame(read_published(Output(out), CANDIDATES))
+    return nullable_frame(read_published(Output(out), CANDIDATES))
 
 
 def remembered_planets(output: Output) -> pd.DataFrame | None:
     """The hosts in the tables of planets that a folder remembers. None if it has no such table."""
-    return References.of_folder(output, "planets").hosts
+    return UserTables.of_folder(output, "planets").hosts
 
 
-def to_frame(table: pa.Table) -> pd.DataFrame:
+def nullable_frame(table: pa.Table) -> pd.DataFrame:
     """A table in pandas, where whole numbers and truth values keep their type beside nulls."""
     types = {
         pa.int32(): pd.Int32Dtype(),
@@ -62,7 +62,7 @@ def name_rows(candidates: pd.DataFrame) -> pd.DataFrame:
     stars = candidates.reindex(columns=NAMING_COLUMNS).reset_index(drop=True)
     own = key_rows(stars["names"])
     is_nameless = np.bincount(own["row"], minlength=len(stars)) == 0
-    is_sure = ~holds(stars["quality_flags"], "doubtful_match")
+    is_sure = ~lists_contain(stars["quality_flags"], "doubtful_match")
     others = stars["star"].where(is_nameless), stars["host_name"].where(is_sure)
     return pd.concat([own, *map(written_keys, (*others, stars["familiar_name"]))])
 

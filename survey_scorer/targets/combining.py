@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from survey_scorer.model.manifest import Manifest, OccurrenceLaw
 from survey_scorer.spectra.flags import LOW_SNR
-from survey_scorer.stars.lists import holds
+from survey_scorer.stars.list_columns import lists_contain
 from survey_scorer.stars.odds import expit, logit
-from survey_scorer.stars.velocities.measured import has_true_velocity
-from survey_scorer.stars.velocities.series import NIGHT_DAYS
+from survey_scorer.stars.velocities.from_spectra import has_true_velocity
+from survey_scorer.stars.velocities.nights import NIGHT_DAYS
 
 _SIGMAS_OF_95 = 1.96
 #: The standard error of a median over that of a mean.
@@ -127,7 +127,7 @@ def motion_and_activity(spectra: pd.DataFrame) -> pd.DataFrame:
     """
     group = spectra["group"]
     # A model for coarse spectra may leave unflagged an S/N that is too low for a velocity.
-    noisy = (spectra["snr"] < LOW_SNR) | holds(spectra["quality_flags"], "low_snr")
+    noisy = (spectra["snr"] < LOW_SNR) | lists_contain(spectra["quality_flags"], "low_snr")
     good = ~noisy | noisy.groupby(group).transform("all")
     power = spectra["resolving_power"].where(good)
     sharp = power >= LOWEST_SHARP_POWER

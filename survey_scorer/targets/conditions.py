@@ -16,7 +16,7 @@ from survey_scorer.errors import UsageError
 from survey_scorer.stars.names import star_key
 from survey_scorer.tables import TRUTHS, booleans, column_name, numbers, refuse_rows
 from survey_scorer.targets.candidates import is_named
-from survey_scorer.targets.cells import is_ours
+from survey_scorer.targets.formatting import is_candidate_column
 from survey_scorer.targets.observability import OBSERVABILITY
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS
 
@@ -55,7 +55,7 @@ class Condition(NamedTuple):
         compare, is_equality = _COMPARISONS[self.sign], self.sign in ("=", "==", "!=")
         if self.value.lower() == "null" and is_equality:
             return compare(cells.isna(), True).astype("boolean")
-        kind = _TYPES[self.column] if is_ours(cells) else ""
+        kind = _TYPES[self.column] if is_candidate_column(cells) else ""
         text = self.value[1:-1] if re.fullmatch(r"'.*'|\".*\"", self.value) else self.value
         if kind.startswith(("list", "string")) and not is_equality:
             raise UsageError(f"{self}: `{self.column}` is text, so use = or !=")
@@ -90,7 +90,7 @@ class Condition(NamedTuple):
     def _comparable(self, table: pd.DataFrame, text: str, is_equality: bool) -> tuple[Any, Any]:
         """The column and the value, as one type."""
         cells = table[self.column]
-        ours = _TYPES[self.column] if is_ours(cells) else ""
+        ours = _TYPES[self.column] if is_candidate_column(cells) else ""
         if ours == "bool":
             return cells, TRUTHS[text.casefold()]
         if ours.startswith("date"):

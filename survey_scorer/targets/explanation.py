@@ -20,6 +20,7 @@ from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.spectra.resolution import fwhm_angstrom
 from survey_scorer.targets.candidates import spectrum_names
+from survey_scorer.targets.candidates_file import CandidatesFile
 from survey_scorer.targets.linelists import (
     BLEND_SEPARATOR,
     Medium,
@@ -29,7 +30,6 @@ from survey_scorer.targets.linelists import (
 )
 from survey_scorer.targets.lookup import find_candidate
 from survey_scorer.targets.occlusion import blend_twin, occlude
-from survey_scorer.targets.reading import CandidatesFile
 
 logger = logging.getLogger(__name__)
 

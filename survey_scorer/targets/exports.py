@@ -19,8 +19,8 @@ from astropy.table.meta import get_yaml_from_table
 
 from survey_scorer.errors import UsageError
 from survey_scorer.results.published import provenance, with_provenance
-from survey_scorer.targets.cells import is_ours
-from survey_scorer.targets.files import save_file
+from survey_scorer.targets.formatting import is_candidate_column
+from survey_scorer.targets.saving import save_file
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 from survey_scorer.text import printable, spreadsheet_text
 
@@ -45,7 +45,9 @@ def export_table(stars: pd.DataFrame, path: str | Path, *, overwrite: bool = Fal
 
 def _to_arrow(stars: pd.DataFrame) -> pa.Table:
     arrays = [pa.array(stars[name], from_pandas=True) for name in stars]
-    ours = {name for name in stars if name in SELECTION_SCHEMA.names or is_ours(stars[name])}
+    ours = {
+        name for name in stars if name in SELECTION_SCHEMA.names or is_candidate_column(stars[name])
+    }
     fields = [
         _FIELDS[name]
         if name in ours

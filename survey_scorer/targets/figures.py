@@ -20,10 +20,10 @@ from numpy.typing import ArrayLike
 from survey_scorer.errors import UsageError
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.targets.files import save_file
 from survey_scorer.targets.linelists import BLEND_SEPARATOR, LANDMARKS
 from survey_scorer.targets.occlusion import effect_unit
-from survey_scorer.targets.wording import full_name, interval, shortened, velocity_verdict
+from survey_scorer.targets.saving import save_file
+from survey_scorer.targets.wording import describe_velocities, format_interval, full_name, shortened
 from survey_scorer.text import printable
 
 if TYPE_CHECKING:
@@ -125,14 +125,14 @@ def explanation_figure(explanation: "Explanation") -> Figure:
     flags = "".join(f", {flag}" for flag in star["quality_flags"])
     title = (
         f"{textwrap.shorten(printable(full_name(star)), 60)}: P(giant) {star['p_giant']:.3f} "
-        f"({interval(star, 'p_giant', ' to ')}), score {star['score']:.3f}, "
+        f"({format_interval(star, 'p_giant', ' to ')}), score {star['score']:.3f}, "
         f"{rank}{flags}"
     )
     source = printable(PurePosixPath(star["best_source"]).name)
     if pd.notna(star["best_member"]):
         source += f", spectrum {star['best_member']}"
     about = f"{source}, by the model {explanation.model_id}, against {explanation.against}."
-    notes = " ".join([about, velocity_verdict(star), *manifest.caveats])
+    notes = " ".join([about, describe_velocities(star), *manifest.caveats])
     head.text(0.06, 0.65, title, size=13, weight="bold")
     head.text(0.06, 0.52, textwrap.fill(notes, 150), color=MUTED, va="top")
 

@@ -37,7 +37,7 @@ Day = Annotated[date, BeforeValidator(_typed_day)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Selection(Settings):
+class Filters(Settings):
     """The filters of `select_candidates`, which describes each. A star must pass them all."""
 
     top: PositiveInt | None = None

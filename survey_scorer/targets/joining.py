@@ -15,12 +15,12 @@ from survey_scorer.stars.headings import (
     position_headings,
     star_positions,
 )
-from survey_scorer.stars.lists import as_lists
-from survey_scorer.stars.matching import Sieve, match_stars
+from survey_scorer.stars.list_columns import as_lists
+from survey_scorer.stars.matching import MatchPrefilter, match_stars
 from survey_scorer.tables import ALIASES, read_table
 from survey_scorer.targets.candidates import NAMING_COLUMNS, known_as, name_rows
-from survey_scorer.targets.cells import is_ours
-from survey_scorer.targets.reading import CandidatesFile
+from survey_scorer.targets.candidates_file import CandidatesFile
+from survey_scorer.targets.formatting import is_candidate_column
 from survey_scorer.targets.rematching import match_planets_again
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 from survey_scorer.targets.wording import counted
@@ -69,7 +69,7 @@ class Join:
             )
         ra, dec = star_positions(table)
         others = table.reindex(columns=["star"]).astype("string").assign(ra=ra, dec=dec)
-        sieve = Sieve(others)
+        sieve = MatchPrefilter(others)
         near = catalogue.positions(
             [*NAMING_COLUMNS, "ra", "dec"], lambda page: sieve.passes(page, name_rows(page))
         )
@@ -91,7 +91,7 @@ class Join:
             joined, others = self._joined[name], stars[name][~is_near].dropna()
             if isinstance(others.dtype, pd.ArrowDtype):
                 joined = as_lists(joined)
-            if len(others) and is_ours(joined):
+            if len(others) and is_candidate_column(joined):
                 joined = pd.concat([others, joined] if joined.notna().any() else [others])
             columns[name] = joined.reindex(stars.index)
         return stars.assign(**columns)
@@ -148,7 +148,7 @@ def _overlaid(ours: pd.Series, theirs: pd.Series) -> pd.Series:
         return ours
     if ours.notna().any():
         logger.info(f"The joined `{ours.name}` takes the place of the catalogue's")
-    if not is_ours(theirs):
+    if not is_candidate_column(theirs):
         return theirs
     return theirs.astype(ours.dtype if ours.notna().any() else theirs.dtype).combine_first(ours)
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.stars.exposures import identify_spectra
-from survey_scorer.stars.marks import MARKED
-from survey_scorer.stars.regions import SPECTRA_PER_REGION, find_clumps
+from survey_scorer.stars.links import LINK_COLUMNS
+from survey_scorer.stars.regions import SPECTRA_PER_REGION, find_linked_sets
 from survey_scorer.targets.candidates import NAMING_COLUMNS, is_named
-from survey_scorer.targets.reading import CandidatesFile
+from survey_scorer.targets.candidates_file import CandidatesFile
 
 #: Gives the table of scores a page at a time, with some of its columns or, for None, with all.
 ScorePages = Callable[[list[str] | None], Iterable[pa.Table]]
@@ -65,13 +65,13 @@ class StarRows:
     """The rows of each star, with its copies and its spectra that have no score.
 
     A star is known by the names in `scores`, and by any that the `catalogues` of candidates add.
-    `listed` is the folder's table of stars, whose aliases make one star of several names.
+    `star_table` is the folder's table of stars, whose aliases make one star of several names.
     """
 
     def __init__(
-        self, scores: pd.DataFrame, *catalogues: pd.DataFrame, listed: pd.DataFrame | None
+        self, scores: pd.DataFrame, *catalogues: pd.DataFrame, star_table: pd.DataFrame | None
     ) -> None:
-        self._listed = listed
+        self._star_table = star_table
         self._scores, self._catalogues = scores.reset_index(drop=True), catalogues
 
     @classmethod
@@ -81,7 +81,7 @@ class StarRows:
         stars: Sequence[str],
         catalogue: CandidatesFile,
         *,
-        listed: pd.DataFrame | None,
+        star_table: pd.DataFrame | None,
         previous: CandidatesFile | None = None,
     ) -> Self:
         """Ready to be asked for `stars`. Of a large table it reads only the rows near to those.
@@ -95,13 +95,13 @@ class StarRows:
         wanted = np.ones(sum(map(len, pages(["status"]))), dtype=bool)
         if len(wanted) > SPECTRA_PER_REGION:
             sources = [source for rows in named for source in rows["best_source"]]
-            wanted = _in_clumps_of(pages, stars, sources, listed)
+            wanted = _in_clumps_of(pages, stars, sources, star_table)
         parts = []
         for page in pages(None):
             own, wanted = np.split(wanted, [len(page)])
             parts.append(page.filter(own))
         scores = pa.concat_tables(parts).to_pandas() if parts else pd.DataFrame(columns=_DESCRIBING)
-        return cls(scores, *named, listed=listed)
+        return cls(scores, *named, star_table=star_table)
 
     def rows(self, star: str) -> pd.DataFrame:
         """Raises `UsageError` unless exactly one star has this name."""
@@ -132,25 +132,25 @@ class StarRows:
     def _grouped(self) -> tuple[pd.Series, pd.DataFrame]:
         scores = self._scores
         described = scores[_DESCRIBING].notna().any(axis=1)
-        spectra, stars = identify_spectra(scores, described, self._listed)
+        spectra, stars = identify_spectra(scores, described, self._star_table)
         return spectra["group"], stars.assign(host_name=None, quality_flags=[()] * len(stars))
 
 
 def _in_clumps_of(
-    pages: ScorePages, stars: Sequence[str], sources: list[str], listed: pd.DataFrame | None
+    pages: ScorePages, stars: Sequence[str], sources: list[str], star_table: pd.DataFrame | None
 ) -> NDArray[np.bool_]:
     """Which rows could bear on a star that has one of these names, or one of these files."""
     described, of_sources = [], []
 
     def marked() -> Iterator[pa.Table]:
-        for page in pages(MARKED):
+        for page in pages(LINK_COLUMNS):
             described.append(np.any([page[name].is_valid() for name in _DESCRIBING], axis=0))
             page = page.filter(described[-1])
             of_sources.append(pc.is_in(page["source"], pa.array(sources, pa.string())).to_numpy())
             yield page
 
-    clumps = find_clumps(marked(), listed=listed, titles=stars)
-    chosen = np.append(clumps.of_titles, clumps.of_spectra[np.concatenate(of_sources)])
+    clumps = find_linked_sets(marked(), star_table=star_table, wanted_names=stars)
+    chosen = np.append(clumps.of_names, clumps.of_spectra[np.concatenate(of_sources)])
     wanted = np.concatenate(described)
     wanted[wanted.copy()] = np.isin(clumps.of_spectra, chosen)
     return wanted

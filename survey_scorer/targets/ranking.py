@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.results.published import VELOCITIES_SCHEMA
 from survey_scorer.stars.exposures import gather_exposures
-from survey_scorer.stars.keys import find_by_name
-from survey_scorer.stars.lists import items_of
+from survey_scorer.stars.list_columns import list_items
 from survey_scorer.stars.matching import match_stars
+from survey_scorer.stars.name_keys import find_by_name
 from survey_scorer.stars.planets import match_planets
-from survey_scorer.stars.velocities.evidence import summarise
+from survey_scorer.stars.velocities.evidence import velocity_evidence
+from survey_scorer.stars.velocities.from_spectra import measured_velocities
 from survey_scorer.stars.velocities.jitter import expected_jitter_ms
-from survey_scorer.stars.velocities.measured import measured_velocities
-from survey_scorer.stars.velocities.series import nightly, without_repeats
-from survey_scorer.stars.velocities.updating import update
+from survey_scorer.stars.velocities.nights import nightly_means, without_repeats
+from survey_scorer.stars.velocities.updating import update_probabilities
 from survey_scorer.targets import combining
 from survey_scorer.targets.candidates import training_stars
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, STAR_FLAGS
@@ -30,11 +30,11 @@ logger = logging.getLogger(__name__)
 
 #: The columns of a star from which its jitter is estimated.
 _SIGNS_OF_JITTER = ("ca_hk_index", "line_fwhm_kms", "resolving_power", "teff", "logg", "log_rhk")
-#: The columns of `Ranking.with_order`, by which the candidates are in ascending order.
-ORDER = ["unranked", "minus_p_giant", "minus_merit", "star"]
+#: The columns of `RankedStars.with_order`, by which the candidates are in ascending order.
+SORT_COLUMNS = ["unranked", "minus_p_giant", "minus_merit", "star"]
 
 
-class Ranking(NamedTuple):
+class RankedStars(NamedTuple):
     candidates: pa.Table
     velocities: pa.Table
     """The nightly velocities of the stars that have more than one."""
@@ -55,11 +55,11 @@ def rank_stars(
     scores: pd.DataFrame,
     manifest: Manifest,
     hosts: pd.DataFrame | None = None,
-    listed: pd.DataFrame | None = None,
+    star_table: pd.DataFrame | None = None,
     velocities: Mapping[str, pd.DataFrame] | None = None,
     *,
-    summarise: Callable[[pd.DataFrame, pd.Series], pd.DataFrame] = summarise,
-) -> Ranking:
+    weigh: Callable[[pd.DataFrame, pd.Series], pd.DataFrame] = velocity_evidence,
+) -> RankedStars:
     """Combine spectra into stars, update their scores by their velocities, and rank them.
 
     A star is ranked on its unflagged spectra. One that has none is scored on the others, and
@@ -71,19 +71,19 @@ def rank_stars(
         The rows of `scores.parquet`.
     manifest
         The manifest of the model that gave the scores.
-    hosts, listed
+    hosts, star_table
         The known hosts from `read_planets`, and the user's table of stars from `read_stars`.
     velocities
         Tables from `read_velocities`, by their names. Of two that share an exposure, the first
         is used.
-    summarise
+    weigh
         The function that weighs the nightly velocities, given each star's jitter. A run passes
         one that reuses the last night's results.
     """
     if not (scores["status"] == "scored").any():
         empty = CANDIDATES_SCHEMA.empty_table(), VELOCITIES_SCHEMA.empty_table(), pa.table({})
-        return Ranking(*empty, {})
-    spectra, stars = gather_exposures(scores, listed)
+        return RankedStars(*empty, {})
+    spectra, stars = gather_exposures(scores, star_table)
     spectra["night"] = combining.number_nights(spectra)
     clean = spectra.groupby("group")["clean"].any()
     used = spectra[spectra["clean"] | ~clean.to_numpy()[spectra["group"]]]
@@ -98,8 +98,10 @@ def rank_stars(
     )
     nights, matched = _gather_velocities(spectra, table, velocities or {})
     jitter_ms = expected_jitter_ms(**{name: table[name] for name in _SIGNS_OF_JITTER})
-    evidence = summarise(nights, pd.Series(jitter_ms, table.index))
-    table = table.join(update(evidence, table["score"], table["score_low"], table["score_high"]))
+    evidence = weigh(nights, pd.Series(jitter_ms, table.index))
+    table = table.join(
+        update_probabilities(evidence, table["score"], table["score_low"], table["score_high"])
+    )
 
     for name in "source", "member":
         table[f"best_{name}"] = scores[name].iloc[table["best_row"]].to_numpy()
@@ -109,8 +111,8 @@ def rank_stars(
     # The score is constant beyond the ends of the occurrence law. There [Fe/H] breaks the tie.
     descending = (-table[["p_giant", "merit"]]).fillna(np.inf).add_prefix("minus_")
     keys = pa.table({"unranked": ~clean, **descending, "star": table["star"]})
-    order = pc.sort_indices(keys, [(name, "ascending") for name in ORDER])
-    ranking = Ranking(
+    order = pc.sort_indices(keys, [(name, "ascending") for name in SORT_COLUMNS])
+    ranking = RankedStars(
         _to_arrow(table, CANDIDATES_SCHEMA).take(order),
         _by_star(nights[nights["star"].duplicated(keep=False)], table["star"]),
         keys.drop_columns("star").take(order),
@@ -120,7 +122,7 @@ def rank_stars(
 
 
 def number_ranks(pages: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The candidates with their ranks, from pages that have the columns `ORDER` and are in it."""
+    """Number the ranks of pages that have the `SORT_COLUMNS` and are sorted by them."""
     field, first = CANDIDATES_SCHEMA.field("rank"), 1
     for page in pages:
         unranked = page["unranked"].to_numpy()
@@ -130,7 +132,7 @@ def number_ranks(pages: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield page.set_column(page.column_names.index(field.name), field, rank)
 
 
-def say_how_many_match(tables: Mapping[str, pd.DataFrame], matched: Mapping[str, int]) -> None:
+def log_velocity_matches(tables: Mapping[str, pd.DataFrame], matched: Mapping[str, int]) -> None:
     """Log how many stars of each table of velocities have a spectrum."""
     for name, table in tables.items():
         found = matched.get(name, 0)
@@ -166,7 +168,7 @@ def _gather_velocities(
     for (name, table), star in zip(tables.items(), _find_stars(tables, stars), strict=True):
         matched[name] = table["star"][star >= 0].nunique()
         given = without_repeats(given, table.assign(star=star)[star >= 0])
-    return nightly(without_repeats(given, measured)), matched
+    return nightly_means(without_repeats(given, measured)), matched
 
 
 def _find_stars(tables: Mapping[str, pd.DataFrame], stars: pd.DataFrame) -> list[NDArray[np.intp]]:
@@ -189,7 +191,7 @@ def _by_star(nights: pd.DataFrame, titles: pd.Series) -> pa.Table:
 
 def _flags(table: pd.DataFrame, used: pd.DataFrame) -> pd.Series:
     """Each star's flags: those of the spectra that gave its score, and then its own."""
-    raised = items_of(used["quality_flags"])
+    raised = list_items(used["quality_flags"])
     group = used["group"][raised.index]
     pairs = [combining.distinct_values(raised.reset_index(drop=True), group.reset_index(drop=True))]
     # Without a table of planets, some of these columns are absent.

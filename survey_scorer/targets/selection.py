@@ -8,12 +8,12 @@ import pandas as pd
 
 from survey_scorer.errors import UsageError
 from survey_scorer.targets.candidates import NAMING_COLUMNS, remembered_planets
+from survey_scorer.targets.candidates_file import CandidatesFile
 from survey_scorer.targets.conditions import Condition, find_column
-from survey_scorer.targets.expectation import Expectation, expect_new_giants
-from survey_scorer.targets.filters import Selection
+from survey_scorer.targets.expected_giants import Expectation, expect_new_giants
+from survey_scorer.targets.filters import Filters
 from survey_scorer.targets.joining import Join
 from survey_scorer.targets.observability import OBSERVABILITY, Site, observability
-from survey_scorer.targets.reading import CandidatesFile
 from survey_scorer.targets.wording import counted
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _PLANET_COLUMNS = ("known_host", "known_giant")
 _OWN_COLUMNS = ("p_giant", "n_velocities")
 
 
-class Chosen(NamedTuple):
+class SelectedStars(NamedTuple):
     stars: pd.DataFrame
     """As from `select_candidates`, but with each star's position in the file as the index."""
     n_stars: int
@@ -73,11 +73,13 @@ def select_candidates(out: str | Path, **filters: Any) -> pd.DataFrame:
     provenance, the `selection`, the number of all `stars`, the `expected_new_giants`, and the
     counts of stars that were `undecided` and that were left out `without_position`.
     """
-    selection = Selection.of(filters)
+    selection = Filters.of(filters)
     return select(CandidatesFile(out), selection).stars.reset_index(drop=True)
 
 
-def select(catalogue: CandidatesFile, selection: Selection, most_rows: int | None = None) -> Chosen:
+def select(
+    catalogue: CandidatesFile, selection: Filters, most_rows: int | None = None
+) -> SelectedStars:
     """Choose stars, and read the whole rows of at most `most_rows` of them.
 
     Only the columns that are tested are read of every star.
@@ -115,10 +117,10 @@ def select(catalogue: CandidatesFile, selection: Selection, most_rows: int | Non
         "undecided": undecided,
         "without_position": without_position,
     }
-    return Chosen(stars, n_stars, expectation)
+    return SelectedStars(stars, n_stars, expectation)
 
 
-def _read(catalogue: CandidatesFile, selection: Selection, join: Join | None) -> pd.DataFrame:
+def _read(catalogue: CandidatesFile, selection: Filters, join: Join | None) -> pd.DataFrame:
     """Every star, with the columns that the selection needs."""
     tested = [test.column for test in selection.conditions]
     added = join.added if join else []
@@ -164,7 +166,7 @@ def _passing(stars: pd.DataFrame, conditions: list[Condition]) -> pd.DataFrame:
 
 
 def _count_without_position(
-    stars: pd.DataFrame, conditions: list[Condition], selection: Selection
+    stars: pd.DataFrame, conditions: list[Condition], selection: Filters
 ) -> int:
     """How many stars are left out for lack of a position, and might pass if they had one."""
     on_position = [test for test in conditions if test.column in ("ra", "dec")]
@@ -178,7 +180,7 @@ def _count_without_position(
     return len(_passing(stars[stars["ra"].isna() | stars["dec"].isna()], others))
 
 
-def _tell_what_is_unknown(selection: Selection, undecided: int, without_position: int) -> None:
+def _tell_what_is_unknown(selection: Filters, undecided: int, without_position: int) -> None:
     if undecided:
         kind = "planet" if selection.not_known_host else "giant"
         fate = "kept" if selection.keep_undecided else "left out; --keep-undecided keeps them"
@@ -194,7 +196,7 @@ def _tell_what_is_unknown(selection: Selection, undecided: int, without_position
 
 
 def _observable(
-    stars: pd.DataFrame, selection: Selection, conditions: list[Condition]
+    stars: pd.DataFrame, selection: Filters, conditions: list[Condition]
 ) -> pd.DataFrame:
     """The stars that can be observed and meet `conditions`, or at least the best `top` of them."""
     assert selection.site and selection.first_night and selection.last_night  # noqa: PT018

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from survey_scorer.targets.cells import format_cell
+from survey_scorer.targets.formatting import format_cell
 
 #: From this `p_companion` on, a companion is worth mentioning.
 LIKELY_COMPANION = 0.1
@@ -38,7 +38,7 @@ def known_planets(star: pd.Series | dict) -> str:
     return format_cell("known_planets", words)
 
 
-def interval(star: pd.Series | dict, column: str, between: str) -> str:
+def format_interval(star: pd.Series | dict, column: str, between: str) -> str:
     """The 95% interval of `p_giant` or `score`. If its ends round alike it is one figure."""
     low, high = (format_cell(column, star[f"{column}_{end}"]) for end in ("low", "high"))
     if low != high:
@@ -46,7 +46,7 @@ def interval(star: pd.Series | dict, column: str, between: str) -> str:
     return {"0.000": "under 0.001", "1.000": "over 0.999"}.get(low, low)
 
 
-def velocity_verdict(star: pd.Series | dict) -> str:
+def describe_velocities(star: pd.Series | dict) -> str:
     """What a star's velocities did to its probability."""
     if pd.isna(star["searched"]) or pd.isna(star["n_velocities"]) or not star["n_velocities"]:
         return "It has no usable velocities, so its probability of a giant is its score."

@@ -8,7 +8,7 @@ from survey_scorer.errors import UsageError
 from survey_scorer.report.changes import count_lost_ranks, diff, differences
 from survey_scorer.results.output import Output
 from survey_scorer.results.published import FORMAT_VERSION, with_provenance
-from survey_scorer.targets.reading import CandidatesFile
+from survey_scorer.targets.candidates_file import CandidatesFile
 from tests.files import write_star
 from tests.targets.surveys import candidates_of, hosts_in, scores_of, spectrum
 

@@ -14,7 +14,7 @@ from survey_scorer.results import merging
 from survey_scorer.results.output import REGIONS, Output
 from survey_scorer.runs import ranking, scratch
 from survey_scorer.runs.weighing import Weigher
-from survey_scorer.stars.lists import frame_of
+from survey_scorer.stars.list_columns import arrow_backed_frame
 from survey_scorer.targets.ranking import rank_stars
 from tests.skies import Sky
 
@@ -31,7 +31,7 @@ def ranked(sky, folder, out=None, **options):
 def assert_same_as_whole(sky, tables):
     references = sky.references
     given = references.hosts, references.stars, references.tables["velocities"]
-    whole = rank_stars(frame_of(sky.scores), sky.manifest, *given)
+    whole = rank_stars(arrow_backed_frame(sky.scores), sky.manifest, *given)
     for found, expected in zip(tables, (whole.candidates, whole.velocities), strict=True):
         assert len(found) > 100
         pd.testing.assert_frame_equal(found.to_pandas(), expected.to_pandas(), check_exact=True)

@@ -8,7 +8,7 @@ from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.results.output import CANDIDATES, EVIDENCE, VELOCITIES, Output
 from survey_scorer.runs import weighing
 from survey_scorer.runs.weighing import Weigher
-from survey_scorer.stars.velocities.evidence import summarise
+from survey_scorer.stars.velocities.evidence import velocity_evidence
 from tests.outputs import read
 
 JITTER_MS = pd.Series([2.0, 3.0, np.nan, 4.0, 5.0])
@@ -26,7 +26,7 @@ def nights():
 def weigh(folder, nights, jitter_ms=JITTER_MS, **options):
     """How many stars were weighed anew, once the result is known to be that of weighing all."""
     weigher = Weigher(Output(folder), **options)
-    found, expected = weigher(nights, jitter_ms), summarise(nights, jitter_ms)
+    found, expected = weigher(nights, jitter_ms), velocity_evidence(nights, jitter_ms)
     weigher.keep([weigher.evidence])
     pd.testing.assert_frame_equal(found.sort_index(), expected.sort_index(), check_names=False)
     return weigher.weighed
@@ -56,7 +56,9 @@ def test_evidence_that_is_damaged_or_from_another_version_is_not_used(
 def test_many_stars_are_weighed_on_the_cluster(tmp_path, nights, client, monkeypatch):
     here = []
     monkeypatch.setattr(weighing, "NIGHTS_PER_TASK", 6)
-    monkeypatch.setattr(weighing, "summarise", lambda *a: here.append(len(a[0])) or summarise(*a))
+    monkeypatch.setattr(
+        weighing, "velocity_evidence", lambda *a: here.append(len(a[0])) or velocity_evidence(*a)
+    )
     assert weigh(tmp_path, nights, cluster=lambda: contextlib.nullcontext(client)) == 5
     assert sum(here) == 0
 

@@ -4,8 +4,8 @@ from astropy.coordinates import SkyCoord, get_constellation
 from hypothesis import given
 from hypothesis import strategies as st
 
-from survey_scorer.stars.contradictions import are_different_stars
-from survey_scorer.stars.keys import written_keys
+from survey_scorer.stars.name_comparison import are_different_stars
+from survey_scorer.stars.name_keys import written_keys
 from survey_scorer.stars.names import designation_in_file, identity, star_key, star_keys
 
 SPELLINGS = {

@@ -3,9 +3,9 @@ import pandas as pd
 import pyarrow.compute as pc
 import pytest
 
-from survey_scorer.stars.discs import Discs, overlapping
-from survey_scorer.stars.lists import frame_of
-from survey_scorer.stars.regions import find_clumps
+from survey_scorer.stars.disc_overlap import Discs, overlapping
+from survey_scorer.stars.list_columns import arrow_backed_frame
+from survey_scorer.stars.regions import find_linked_sets
 from survey_scorer.targets.candidates import training_stars
 from survey_scorer.targets.ranking import rank_stars
 from tests.skies import FIBRE, Sky
@@ -18,16 +18,18 @@ def test_a_border_may_pass_between_any_two_clumps(seed, tmp_path):
     scores = sky.scores.filter(pc.field("status") == "scored")
     references = sky.references
     tables = references.hosts, references.stars, references.tables["velocities"]
-    clump = find_clumps(
+    clump = find_linked_sets(
         [scores[:150], scores[150:]],
-        listed=tables[1],
+        star_table=tables[1],
         matched=[tables[0], training_stars(sky.manifest)],
-        titles=tables[2]["bank"]["star"].unique().tolist(),
+        wanted_names=tables[2]["bank"]["star"].unique().tolist(),
     ).of_spectra
     assert clump.max() > 50
 
     def stars(*parts):
-        ranked = (rank_stars(frame_of(part), sky.manifest, *tables).candidates for part in parts)
+        ranked = (
+            rank_stars(arrow_backed_frame(part), sky.manifest, *tables).candidates for part in parts
+        )
         rows = pd.concat(table.to_pandas().drop(columns="rank") for table in ranked)
         return rows.sort_values("star", ignore_index=True)
 
@@ -39,7 +41,7 @@ def test_a_border_may_pass_between_any_two_clumps(seed, tmp_path):
 def test_a_survey_is_cut_into_equal_bands_of_declination():
     dec = np.random.default_rng(0).permutation(np.linspace(-5, 5, 200))
     spectra = [spectrum(f"DESI {n + 1}", ra=9.0, dec=dec[n], **FIBRE) for n in range(200)]
-    region = find_clumps([scores_of(spectra * 2)]).regions(100)
+    region = find_linked_sets([scores_of(spectra * 2)]).regions(100)
     assert region[:200][dec.argsort()].tolist() == [0] * 50 + [1] * 50 + [2] * 50 + [3] * 50
     assert region[200:].tolist() == region[:200].tolist()
 
@@ -47,14 +49,14 @@ def test_a_survey_is_cut_into_equal_bands_of_declination():
 @pytest.mark.parametrize(("form", "clumps"), [("HD {}", 50), ("{}", 50), ("DESI {}", 1)])
 def test_close_pointings_are_apart_if_their_names_cannot_be_one_stars(form, clumps):
     spectra = [spectrum(form.format(n + 1), ra=9.0, dec=n / 10) for n in range(50)]
-    assert find_clumps([scores_of(spectra)]).of_spectra.max() + 1 == clumps
+    assert find_linked_sets([scores_of(spectra)]).of_spectra.max() + 1 == clumps
 
 
 def test_the_stars_that_a_model_trained_on_do_not_link_a_survey_into_one_clump():
     dec = np.arange(50) / 6
     spectra = [spectrum(f"DESI {n + 1}", ra=9.0, dec=dec[n], **FIBRE) for n in range(50)]
     trained = pd.DataFrame({"star": [f"TIC {n + 1}" for n in range(50)], "ra": 9.0, "dec": dec})
-    assert find_clumps([scores_of(spectra)], matched=[trained]).of_spectra.max() + 1 == 50
+    assert find_linked_sets([scores_of(spectra)], matched=[trained]).of_spectra.max() + 1 == 50
 
 
 def test_discs_of_all_sizes_that_overlap_are_connected():

@@ -7,13 +7,13 @@ from survey_scorer.runs.pipeline import run
 from survey_scorer.simulation import Population, simulate
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.targets.candidates import to_frame
+from survey_scorer.targets.candidates import nullable_frame
 from survey_scorer.targets.explanation import explain_star, find_candidate
 from survey_scorer.targets.figures import save_explanation
 from tests.bundles import write_depth_bundle
 from tests.targets.surveys import candidates_of, spectrum
 
-STARS = to_frame(
+STARS = nullable_frame(
     candidates_of(
         [
             *(spectrum(name, ra=26.0, dec=-15.9) for name in ("HD10700", "tauCeti")),

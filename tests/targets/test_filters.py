@@ -9,10 +9,10 @@ from astropy.table import Table
 from survey_scorer.cli.filters import with_filters
 from survey_scorer.targets import selection
 from survey_scorer.targets.candidates import read_candidates
-from survey_scorer.targets.expectation import expect_new_giants
+from survey_scorer.targets.candidates_file import CandidatesFile
+from survey_scorer.targets.expected_giants import expect_new_giants
 from survey_scorer.targets.exports import export_table
-from survey_scorer.targets.filters import Selection
-from survey_scorer.targets.reading import CandidatesFile
+from survey_scorer.targets.filters import Filters
 from survey_scorer.targets.selection import select_candidates
 from tests.outputs import VERSION_1
 from tests.targets.lists import amend, observers_list, remember_planets
@@ -63,8 +63,8 @@ def test_the_commands_offer_every_filter():
     def command(**filters):
         pass
 
-    assert {"top", *with_filters(command).__signature__.parameters} == set(Selection.model_fields)
-    assert [name for name in Selection.model_fields if name not in select_candidates.__doc__] == []
+    assert {"top", *with_filters(command).__signature__.parameters} == set(Filters.model_fields)
+    assert [name for name in Filters.model_fields if name not in select_candidates.__doc__] == []
 
 
 def test_a_star_with_a_known_giant_adds_no_new_one(out):

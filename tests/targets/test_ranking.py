@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from survey_scorer.targets.ranking import rank_stars, say_how_many_match
+from survey_scorer.targets.ranking import log_velocity_matches, rank_stars
 from tests.targets.surveys import manifest, scores_of, spectrum
 
 RNG = np.random.default_rng(0)
@@ -26,7 +26,7 @@ def table_of(star, rv_ms, dates=DATES):
 
 def ranked(spectra, **tables):
     ranking = rank_stars(scores_of(spectra).to_pandas(), manifest(), velocities=tables)
-    say_how_many_match(tables, ranking.matched)
+    log_velocity_matches(tables, ranking.matched)
     return ranking.candidates.to_pandas().set_index("star"), ranking.velocities.to_pandas()
 
 

@@ -1,7 +1,12 @@
 import pytest
 from astropy.coordinates import Angle
 
-from survey_scorer.targets.wording import interval, known_planets, sexagesimal, velocity_verdict
+from survey_scorer.targets.wording import (
+    describe_velocities,
+    format_interval,
+    known_planets,
+    sexagesimal,
+)
 
 WEIGHED = {"score": 0.2, "n_velocities": 12, "rv_rms_ms": 3.0, "searched": 0.85, "p_companion": 0.0}
 
@@ -17,7 +22,7 @@ WEIGHED = {"score": 0.2, "n_velocities": 12, "rv_rms_ms": 3.0, "searched": 0.85,
     ],
 )
 def test_the_verdict_says_what_the_velocities_did(changes, words):
-    assert words in velocity_verdict(WEIGHED | changes)
+    assert words in describe_velocities(WEIGHED | changes)
 
 
 @pytest.mark.parametrize(
@@ -48,4 +53,4 @@ def test_angles_are_written_as_astropy_writes_them(degrees):
     [(0.1, 0.25, "0.100-0.250"), (0.9998, 1.0, "over 0.999"), (0.0, 1e-4, "under 0.001")],
 )
 def test_an_interval_does_not_claim_certainty(low, high, words):
-    assert interval({"p_giant_low": low, "p_giant_high": high}, "p_giant", "-") == words
+    assert format_interval({"p_giant_low": low, "p_giant_high": high}, "p_giant", "-") == words

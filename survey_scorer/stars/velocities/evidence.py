@@ -4,31 +4,31 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.stars.velocities.coarse import companion_chance
-from survey_scorer.stars.velocities.hypotheses import Weighed, weigh_star
-from survey_scorer.stars.velocities.likelihood import Series
+from survey_scorer.stars.velocities.hypotheses import StarEvidence, weigh_star
+from survey_scorer.stars.velocities.likelihood import StarNights
 from survey_scorer.stars.velocities.populations import TYPICAL_JITTER_MS
 
-#: Raise this when `summarise` gives other values for the same nights, so that caches are renewed.
+#: Raise this when the evidence of the same nights changes, so that caches are renewed.
 EVIDENCE_VERSION = 1
 #: A star is searched for giants only if two nights of one zero point have smaller errors.
 COARSE_ERROR_MS = 100.0
 _JITTER_RANGE_MS = 0.5, 5000.0
 
 
-def summarise(nights: pd.DataFrame, jitter_ms: pd.Series | None = None) -> pd.DataFrame:
+def velocity_evidence(nights: pd.DataFrame, jitter_ms: pd.Series | None = None) -> pd.DataFrame:
     """Weigh each star's velocities. A star's result depends only on its own rows and jitter.
 
     Parameters
     ----------
     nights
-        The result of `nightly`, for any set of stars, in any order.
+        The result of `nightly_means`, for any set of stars, in any order.
     jitter_ms
         Each star's expected jitter. A star that is absent or NaN gets a wide prior.
 
     Returns
     -------
-    A row for each star, with the fields of `Weighed`, `n_velocities` and `rv_rms_ms`. A star that
-    has no two nights with one zero point has log ratios of 0, and NaN for companions and the rms.
+    A row for each star, with the fields of `StarEvidence`, `n_velocities` and `rv_rms_ms`. If it
+    has no two nights on one zero point, its log ratios are 0, and NaN for companions and the rms.
     """
     star, stars = pd.factorize(nights["star"], sort=False)
     stars = pd.Index(stars, name="star")
@@ -40,7 +40,7 @@ def summarise(nights: pd.DataFrame, jitter_ms: pd.Series | None = None) -> pd.Da
         rows["error_ms"] ** 2 + np.nan_to_num(jitter, nan=TYPICAL_JITTER_MS)[rows["star"]] ** 2
     )
 
-    summary = pd.DataFrame(0.0, pd.RangeIndex(len(stars)), list(Weighed._fields))
+    summary = pd.DataFrame(0.0, pd.RangeIndex(len(stars)), list(StarEvidence._fields))
     summary[["companion_if_giant", "companion_if_none"]] = np.nan
     is_fine = rows["error_ms"] < COARSE_ERROR_MS
     fine = rows[is_fine]
@@ -82,7 +82,9 @@ def _weigh_precise(rows: pd.DataFrame, jitter_ms: np.ndarray) -> pd.DataFrame:
     columns.append(pd.factorize(rows["zero_point"])[0])
     pieces = zip(*(np.split(column, starts[1:]) for column in columns), strict=True)
     weighed = [
-        weigh_star(Series(mjd - mjd.mean(), rv, error, zero_point - zero_point[0]), jitter_ms[star])
+        weigh_star(
+            StarNights(mjd - mjd.mean(), rv, error, zero_point - zero_point[0]), jitter_ms[star]
+        )
         for star, (mjd, rv, error, zero_point) in zip(stars, pieces, strict=True)
     ]
     return pd.DataFrame(weighed, stars)

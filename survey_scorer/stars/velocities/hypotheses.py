@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survey_scorer.stars.velocities import populations
-from survey_scorer.stars.velocities.likelihood import Likelihood, Noise, Series, likelihood
+from survey_scorer.stars.velocities.likelihood import Likelihood, Noise, StarNights, likelihood
 from survey_scorer.stars.velocities.populations import COMPANION_RATE, Floats
 
 #: The evidence is also found for an expected jitter that is this many times higher and lower.
@@ -23,7 +23,7 @@ _SECOND_RATE = 0.25
 _QUIET_RATES = {populations.SMALL_PLANET: 0.25, populations.CYCLE: 0.25, populations.SPOTS: 0.15}
 
 
-class Weighed(NamedTuple):
+class StarEvidence(NamedTuple):
     """What one star's velocities say, whatever its prior."""
 
     log_ratio: float
@@ -36,7 +36,7 @@ class Weighed(NamedTuple):
     searched: float
 
 
-def weigh_star(series: Series, jitter_ms: float) -> Weighed:
+def weigh_star(series: StarNights, jitter_ms: float) -> StarEvidence:
     """Weigh a series with two nights or more for each zero point. `jitter_ms` may be NaN."""
     known = bool(np.isfinite(jitter_ms))
     jitter_ms = jitter_ms if known else populations.TYPICAL_JITTER_MS
@@ -53,10 +53,10 @@ def weigh_star(series: Series, jitter_ms: float) -> Weighed:
     totals = np.logaddexp.reduce(cases, axis=2)
     ratios = totals[:, 1] - totals[:, 0]
     if_none, if_giant = np.exp(cases[0, :, 1] - totals[0])
-    return Weighed(ratios[0], ratios.min(), ratios.max(), if_giant, if_none, searched)
+    return StarEvidence(ratios[0], ratios.min(), ratios.max(), if_giant, if_none, searched)
 
 
-def _cases(series: Series, jitter_ms: float, jitters: Floats) -> tuple[Floats, float]:
+def _cases(series: StarNights, jitter_ms: float, jitters: Floats) -> tuple[Floats, float]:
     """The log evidence for (jitters, without and with a giant, without and with a companion).
 
     Each includes the companion's prior. The second result is the share of giants searched.
@@ -80,7 +80,7 @@ def _cases(series: Series, jitter_ms: float, jitters: Floats) -> tuple[Floats, f
 
 
 def _cases_on_trend(
-    series: Series, jitter_ms: float, slope_ms_day: float, jitters: Floats, priors: Floats
+    series: StarNights, jitter_ms: float, slope_ms_day: float, jitters: Floats, priors: Floats
 ) -> Floats:
     """`_cases` for a trend with another signal upon it, which one sinusoid cannot fit.
 
@@ -121,7 +121,7 @@ def _log(values: Floats) -> Floats:
     return np.log(np.maximum(values, np.finfo(float).tiny))
 
 
-def _without_wild_nights(series: Series, jitter_ms: float) -> tuple[Series, float]:
+def _without_wild_nights(series: StarNights, jitter_ms: float) -> tuple[StarNights, float]:
     """The series less the few nights that stand far from the rest, and their log likelihood."""
     found, log_chance = (series, 0.0), 0.0
     # Wild nights hide each other, so the search goes on past one that does not stand out.
@@ -144,7 +144,7 @@ def _without_wild_nights(series: Series, jitter_ms: float) -> tuple[Series, floa
     return found
 
 
-def _slope_ms_day(series: Series, jitter_ms: float) -> float:
+def _slope_ms_day(series: StarNights, jitter_ms: float) -> float:
     """The size of a clear trend with more than noise around it, and otherwise 0."""
     if series.freedom < 4:
         return 0

@@ -19,7 +19,7 @@ _LONGEST_SCAN_DAYS = 20_000
 _FIRST_EVEN_STEP, _LOGARITHMIC_STEPS = 12, 96
 
 
-class Series(NamedTuple):
+class StarNights(NamedTuple):
     """One star's nights. `zero_point` numbers the free offsets from 0."""
 
     days: Floats
@@ -27,9 +27,11 @@ class Series(NamedTuple):
     error_ms: Floats
     zero_point: NDArray[np.intp]
 
-    def without(self, night: int) -> "Series":
+    def without(self, night: int) -> "StarNights":
         kept = np.arange(self.days.size) != night
-        return Series(self.days[kept], self.rv_ms[kept], self.error_ms[kept], self.zero_point[kept])
+        return StarNights(
+            self.days[kept], self.rv_ms[kept], self.error_ms[kept], self.zero_point[kept]
+        )
 
     @property
     def freedom(self) -> int:
@@ -51,7 +53,7 @@ class Noise:
     log_likelihood: Floats
 
     @classmethod
-    def of(cls, series: Series, noises_ms: Floats, slope_ms_day: float = 0) -> "Noise":
+    def of(cls, series: StarNights, noises_ms: Floats, slope_ms_day: float = 0) -> "Noise":
         """Integrate over the offsets, and over a trend whose slope has the given rms."""
         weight = 1 / (series.error_ms**2 + noises_ms[:, None] ** 2)
         member = series.zero_point == np.arange(series.zero_point.max() + 1)[:, None]
@@ -87,7 +89,7 @@ class Likelihood(NamedTuple):
     searched: Floats
 
 
-def likelihood(series: Series, jitter_ms: float, slope_ms_day: float = 0) -> Likelihood:
+def likelihood(series: StarNights, jitter_ms: float, slope_ms_day: float = 0) -> Likelihood:
     """Integrate over period and phase. `jitter_ms` only guides the choice of periods."""
     periods, widths = sample_periods(series, jitter_ms, slope_ms_day)
     bins = populations.period_bin(periods)
@@ -114,7 +116,9 @@ def likelihood(series: Series, jitter_ms: float, slope_ms_day: float = 0) -> Lik
     return Likelihood(noise.log_likelihood, gains + noise.log_likelihood[:, None], seen.sum(axis=1))
 
 
-def sample_periods(series: Series, jitter_ms: float, slope_ms_day: float) -> tuple[Floats, Floats]:
+def sample_periods(
+    series: StarNights, jitter_ms: float, slope_ms_day: float
+) -> tuple[Floats, Floats]:
     """Periods at which to evaluate the likelihood, and the width in log period of each.
 
     A short period fits years of velocities only within a narrow peak, which a fixed grid of this
@@ -134,7 +138,9 @@ def sample_periods(series: Series, jitter_ms: float, slope_ms_day: float) -> tup
     return np.exp(-edges[cell] - (quantiles - cumulative[cell]) * SAMPLES * widths), widths
 
 
-def _periodogram(series: Series, jitter_ms: float, slope_ms_day: float) -> tuple[Floats, Floats]:
+def _periodogram(
+    series: StarNights, jitter_ms: float, slope_ms_day: float
+) -> tuple[Floats, Floats]:
     """The edges of cells in log frequency, and a rough log likelihood of a sinusoid in each."""
     step = 1 / (_STEPS_IN_A_PEAK * np.clip(np.ptp(series.days), 100, _LONGEST_SCAN_DAYS))
     first = _FIRST_EVEN_STEP * step

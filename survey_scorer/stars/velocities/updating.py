@@ -9,7 +9,7 @@ from survey_scorer.stars.odds import expit, logit
 from survey_scorer.stars.velocities.populations import Floats
 
 
-class Calibration(NamedTuple):
+class RatioCalibration(NamedTuple):
     """Turns the model's log likelihood ratio into one that agrees with the planets announced.
 
     A ratio of 1 stays 1, so velocities that say nothing change nothing, however many they are.
@@ -31,11 +31,11 @@ class Calibration(NamedTuple):
 LARGEST_RATIO = 3000
 #: Fitted to Keck's velocities (Butler et al. 2017), with the ends of each number's 95% interval.
 #: `python -m benchmarks.velocities` prints them.
-CALIBRATION = Calibration(0.22, 1.20)
-WEAKEST, STRONGEST = Calibration(0.08, 0.72), Calibration(0.44, 2.21)
+CALIBRATION = RatioCalibration(0.22, 1.20)
+WEAKEST, STRONGEST = RatioCalibration(0.08, 0.72), RatioCalibration(0.44, 2.21)
 
 
-def update(
+def update_probabilities(
     evidence: pd.DataFrame,
     prior: pd.Series,
     low: pd.Series | None = None,
@@ -46,7 +46,7 @@ def update(
     Parameters
     ----------
     evidence
-        The result of `summarise`. It need not have every star.
+        The result of `velocity_evidence`. It need not have every star.
     prior
         The probability of a giant, by star.
     low, high

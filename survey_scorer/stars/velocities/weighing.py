@@ -6,11 +6,11 @@ import pandas as pd
 
 from survey_scorer.errors import UsageError
 from survey_scorer.stars import names
-from survey_scorer.stars.keys import find_by_name
-from survey_scorer.stars.velocities.evidence import summarise
-from survey_scorer.stars.velocities.series import nightly
+from survey_scorer.stars.name_keys import find_by_name
+from survey_scorer.stars.velocities.evidence import velocity_evidence
+from survey_scorer.stars.velocities.nights import nightly_means
 from survey_scorer.stars.velocities.tables import as_velocities
-from survey_scorer.stars.velocities.updating import update
+from survey_scorer.stars.velocities.updating import update_probabilities
 
 logger = logging.getLogger(__name__)
 
@@ -61,8 +61,8 @@ def weigh_velocities(
     if jitter_ms is not None:
         jitter_ms = _checked_jitter(jitter_ms)
         jitter_ms = jitter_ms.groupby(find_by_name(jitter_ms.index.to_series(), stars)).max()
-    evidence = summarise(nightly(rows.assign(star=found)[found >= 0]), jitter_ms)
-    return update(evidence, chance.set_axis(wanted)).set_axis(prior.index)
+    evidence = velocity_evidence(nightly_means(rows.assign(star=found)[found >= 0]), jitter_ms)
+    return update_probabilities(evidence, chance.set_axis(wanted)).set_axis(prior.index)
 
 
 def _checked_jitter(jitter_ms: pd.Series) -> pd.Series:

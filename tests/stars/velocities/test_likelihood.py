@@ -5,12 +5,12 @@ from scipy.stats import multivariate_normal
 
 from survey_scorer.stars.velocities import kernels, populations
 from survey_scorer.stars.velocities.kernels import POPULATIONS
-from survey_scorer.stars.velocities.likelihood import Noise, Series, sample_periods
+from survey_scorer.stars.velocities.likelihood import Noise, StarNights, sample_periods
 from survey_scorer.stars.velocities.populations import AMPLITUDES_MS
 
 rng = np.random.default_rng(0)
 DAYS = np.sort(rng.uniform(-500, 500, 12))
-SERIES = Series(DAYS, rng.normal(0, 20, 12), rng.uniform(1, 30, 12), np.arange(12) // 7)
+SERIES = StarNights(DAYS, rng.normal(0, 20, 12), rng.uniform(1, 30, 12), np.arange(12) // 7)
 
 
 def sums_at(frequencies, noise):
@@ -58,7 +58,7 @@ def test_data_that_say_nothing_favour_no_population():
 
 def test_samples_crowd_on_a_narrow_peak_and_still_cover_every_period():
     days = np.sort(np.random.default_rng(1).uniform(-3000, 3000, 40))
-    orbit = Series(days, 50 * np.sin(2 * np.pi * days / 4.23), np.ones(40), np.zeros(40, int))
+    orbit = StarNights(days, 50 * np.sin(2 * np.pi * days / 4.23), np.ones(40), np.zeros(40, int))
     periods, widths = sample_periods(orbit, 3.0, 0)
     assert (np.abs(1 / periods - 1 / 4.23) < 1 / 6000).mean() > 0.2
     whole = np.log(populations.LONGEST_DAYS / populations.SHORTEST_DAYS)

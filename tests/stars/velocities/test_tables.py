@@ -3,7 +3,7 @@ import pytest
 from astropy.table import Table
 
 from survey_scorer.errors import UsageError
-from survey_scorer.stars.velocities.series import COLUMNS
+from survey_scorer.stars.velocities.nights import COLUMNS
 from survey_scorer.stars.velocities.tables import read_velocities
 
 

@@ -6,9 +6,9 @@ from scipy.special import expit
 import survey_scorer
 from survey_scorer.errors import UsageError
 from survey_scorer.evaluation.metrics import roc_auc
-from survey_scorer.stars.velocities.evidence import summarise
-from survey_scorer.stars.velocities.series import nightly
-from survey_scorer.stars.velocities.updating import update
+from survey_scorer.stars.velocities.evidence import velocity_evidence
+from survey_scorer.stars.velocities.nights import nightly_means
+from survey_scorer.stars.velocities.updating import update_probabilities
 from tests.stars.velocities.orbits import series
 
 PRIOR = pd.Series({"A": 0.1})
@@ -96,8 +96,8 @@ def test_coarse_velocities_show_only_companions(error_ms, nights):
 def test_without_usable_velocities_the_prior_stands_exactly():
     lone = pd.concat([series(nights=1), series(nights=1, seed=1, instrument="Y")])
     prior = pd.Series({"B": 0.3, "A": 0.123})
-    for nights in nightly(lone), nightly(lone[:0]):
-        result = update(summarise(nights), prior, prior / 2, prior * 2)
+    for nights in nightly_means(lone), nightly_means(lone[:0]):
+        result = update_probabilities(velocity_evidence(nights), prior, prior / 2, prior * 2)
         np.testing.assert_array_equal(result.iloc[:, :3], np.outer(prior, [1, 0.5, 2]))
         assert result["searched"].tolist() == [0, 0]
         assert result["n_velocities"].tolist() == [0, len(nights)]
@@ -105,16 +105,16 @@ def test_without_usable_velocities_the_prior_stands_exactly():
 
 
 def test_the_interval_has_the_doubt_of_the_prior_and_of_the_evidence():
-    evidence = summarise(series(nights=6))
-    exact = update(evidence, PRIOR).loc["A"]
-    vague = update(evidence, PRIOR, PRIOR / 2, PRIOR * 2).loc["A"]
+    evidence = velocity_evidence(series(nights=6))
+    exact = update_probabilities(evidence, PRIOR).loc["A"]
+    vague = update_probabilities(evidence, PRIOR, PRIOR / 2, PRIOR * 2).loc["A"]
     assert vague["p_giant_low"] < exact["p_giant_low"] < exact["p_giant"] == vague["p_giant"]
     assert exact["p_giant"] < exact["p_giant_high"] < vague["p_giant_high"]
 
 
 @pytest.mark.parametrize("certain", [0.0, 1.0])
 def test_a_certain_prior_stays(certain):
-    result = update(summarise(series((50, 400))), pd.Series({"A": certain}))
+    result = update_probabilities(velocity_evidence(series((50, 400))), pd.Series({"A": certain}))
     assert result.iloc[0, :3].tolist() == [certain] * 3
 
 
@@ -125,8 +125,8 @@ def test_a_stars_evidence_depends_only_on_its_own_rows():
         series(star=2, nights=1),
         series(star=0, seed=2),
     ]
-    together = summarise(pd.concat(tables).sample(frac=1, random_state=0))
-    alone = pd.concat([summarise(table) for table in tables])
+    together = velocity_evidence(pd.concat(tables).sample(frac=1, random_state=0))
+    alone = pd.concat([velocity_evidence(table) for table in tables])
     pd.testing.assert_frame_equal(together.loc[alone.index], alone, check_exact=True)
 
 

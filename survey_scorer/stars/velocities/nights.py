@@ -16,7 +16,7 @@ _SAME_TIME_DAYS = 2 / 1440
 _WILD_SIGMAS = 5
 
 
-def nightly(velocities: pd.DataFrame) -> pd.DataFrame:
+def nightly_means(velocities: pd.DataFrame) -> pd.DataFrame:
     """Each star's mean velocity for each night and zero point, in order of time.
 
     `velocities` and the result have the `COLUMNS`, and `star` may be any label. Rows with a

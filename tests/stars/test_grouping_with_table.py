@@ -6,8 +6,8 @@ import pytest
 from astropy.table import Table
 
 from survey_scorer.errors import UsageError
-from survey_scorer.stars.keys import find_by_name
-from survey_scorer.stars.listed import group_listed_stars
+from survey_scorer.stars.grouping_with_table import group_with_star_table
+from survey_scorer.stars.name_keys import find_by_name
 from survey_scorer.stars.planets import match_planets, read_planets
 from survey_scorer.stars.star_tables import combine_stars, read_stars
 
@@ -39,7 +39,7 @@ def listed(folder, content):
 def completed(table, *rows):
     """Rows of a name and arcsec north of tau Cet, or None for no position."""
     spectra = pd.DataFrame(rows, columns=["star", "north"]).astype({"north": float})
-    return group_listed_stars(spectra.assign(ra=RA, dec=DEC + spectra["north"] / 3600), table)
+    return group_with_star_table(spectra.assign(ra=RA, dec=DEC + spectra["north"] / 3600), table)
 
 
 @pytest.fixture
@@ -216,7 +216,7 @@ def test_a_star_does_not_own_the_planet_of_a_listed_neighbour(
         f"pl_name,hostname,pl_bmassj,pl_bmassjlim,ra,dec\nHD 9 b,HD 9,1,0,{RA},{DEC}"
     )
     spectra = pd.DataFrame({"star": [star], "ra": np.nan, "dec": np.nan})
-    stars = group_listed_stars(spectra, listed(tmp_path, f"star,ra,dec\n{rows}")).table
+    stars = group_with_star_table(spectra, listed(tmp_path, f"star,ra,dec\n{rows}")).table
     found = match_planets(stars, read_planets(tmp_path / "planets.csv"))
     assert found["known_host"].tolist() == [is_host]
 

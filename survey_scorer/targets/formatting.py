@@ -20,7 +20,7 @@ _KINDS = {
 }
 
 
-def is_ours(cells: pd.Series) -> bool:
+def is_candidate_column(cells: pd.Series) -> bool:
     """Whether a column has the name and the type of one of the catalogue's.
 
     A joined column may have the name alone, as a `searched` of yes and no does.
@@ -36,7 +36,7 @@ def is_ours(cells: pd.Series) -> bool:
     return kind in _KINDS[ours] or bool(cells.isna().all())
 
 
-def says_something(cells: pd.Series) -> bool:
+def is_worth_showing(cells: pd.Series) -> bool:
     """Whether a column is worth showing. With no velocities at all, some hold only zeros."""
     if cells.name in ("searched", "n_velocities"):
         cells = cells[cells.ne(0).fillna(False).astype(bool)]

@@ -8,18 +8,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from survey_scorer.stars import names
-from survey_scorer.stars.contradictions import are_different_stars
+from survey_scorer.stars.astrometry import CATALOGUE_ARCSEC, sky_vectors
 from survey_scorer.stars.grouping import REACH_ARCSEC
-from survey_scorer.stars.keys import key_rows, shared_names
 from survey_scorer.stars.matching import match_stars
-from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, sky_vectors
+from survey_scorer.stars.name_comparison import are_different_stars
+from survey_scorer.stars.name_keys import key_rows, shared_names
 
 #: Given two tables of equal length, says for each row whether both describe the same star.
 Resemblance = Callable[[pd.DataFrame, pd.DataFrame], Iterable[bool]]
 _PLACE = ["ra", "dec", "pointing_arcsec"]
 
 
-def pool_rows(table: pd.DataFrame, lists: Sequence[str] = ()) -> pd.DataFrame:
+def merge_duplicate_rows(table: pd.DataFrame, lists: Sequence[str] = ()) -> pd.DataFrame:
     """One row for each star of a table with `names`, `ra` and `dec`.
 
     Rows are one star's if their first names agree, or if they share an alias and neither their
@@ -45,10 +45,10 @@ def pool_rows(table: pd.DataFrame, lists: Sequence[str] = ()) -> pd.DataFrame:
     return _without_shared_aliases(_merge(table, star, lists))
 
 
-def pool_tables(
+def merge_tables(
     tables: Sequence[pd.DataFrame], resemble: Resemblance, lists: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """One row for each star of several tables from `pool_rows`. An earlier table's values win.
+    """Merge several tables into one row for each star. An earlier table's values win.
 
     Two rows are one star's if they share a name, lie within 5 arcsec with no rival, or are near
     enough for motion to explain and `resemble` each other. A later table's position for a star

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from survey_scorer.stars import names
-from survey_scorer.stars.lists import items_of
+from survey_scorer.stars.list_columns import list_items
 
 
 def keys_of(table: pd.DataFrame) -> pd.Series:
@@ -26,7 +26,7 @@ def parse_names(written: pd.Series) -> pd.Series:
 
 def key_rows(keys: pd.Series) -> pd.DataFrame:
     """A row for each key in some lists, in order: `row` (its list's), `key` and `identity`."""
-    key = items_of(keys.reset_index(drop=True))
+    key = list_items(keys.reset_index(drop=True))
     rows = key.rename("key").rename_axis("row").reset_index()
     return rows.assign(identity=_identities(rows["key"]))
 
@@ -66,8 +66,8 @@ def shared_names(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
 
     The pairs of a row come in the order of its keys.
     """
-    ours = ours[is_in(ours["identity"], theirs["identity"])]
-    theirs = theirs[is_in(theirs["identity"], ours["identity"])]
+    ours = ours[is_among(ours["identity"], theirs["identity"])]
+    theirs = theirs[is_among(theirs["identity"], ours["identity"])]
     pairs = ours.merge(theirs.rename(columns={"row": "other"}), on="identity", how="left")
     return pairs[["row", "other"]].drop_duplicates(ignore_index=True)
 
@@ -91,7 +91,7 @@ def find_by_name(written: pd.Series, stars: pd.DataFrame) -> NDArray[np.intp]:
     wanted = pd.Series(spellings)
     keys = key_rows(parse_names(wanted))
     titles = stars["star"].astype("string").reset_index(drop=True)
-    titles = titles[is_in(titles, wanted)]
+    titles = titles[is_among(titles, wanted)]
     attempts = [
         pd.DataFrame({"row": spellings.get_indexer(titles), "other": titles.index}),
         shared_names(keys, key_rows(keys_of(stars))),
@@ -104,7 +104,7 @@ def find_by_name(written: pd.Series, stars: pd.DataFrame) -> NDArray[np.intp]:
     return found[spelling]
 
 
-def is_in(values: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
+def is_among(values: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
     """As `Series.isin`, which makes a Python object of each of `others`."""
     ours, theirs = (pa.array(texts, pa.large_string()) for texts in (values, others))
     return np.asarray(pc.is_in(ours, value_set=theirs, skip_nulls=True), dtype=bool)

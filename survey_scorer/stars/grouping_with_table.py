@@ -8,23 +8,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from survey_scorer.stars import names
-from survey_scorer.stars.contradictions import are_different_stars
-from survey_scorer.stars.familiar import familiar_names
+from survey_scorer.stars.astrometry import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
+from survey_scorer.stars.familiar_names import familiar_names
 from survey_scorer.stars.grouping import Stars, group_stars
-from survey_scorer.stars.keys import key_rows
 from survey_scorer.stars.matching import match_stars
-from survey_scorer.stars.nearest import Points
-from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, POINTING_ARCSEC, sky_vectors
+from survey_scorer.stars.name_comparison import are_different_stars
+from survey_scorer.stars.name_keys import key_rows
+from survey_scorer.stars.sky_index import SkyIndex
 
 
-def group_listed_stars(spectra: pd.DataFrame, listed: pd.DataFrame | None) -> Stars:
+def group_with_star_table(spectra: pd.DataFrame, star_table: pd.DataFrame | None) -> Stars:
     """As `group_stars`, with the help of a table from `read_stars`.
 
     The stars gain the columns `vmag`, `log_rhk`, `familiar_name` and `name_conflict`. One that is
     surely in the table also gains its aliases, after its own `names`, its position, and in
     `neighbour_arcsec` how far the table's next star is from it.
     """
-    stars = group_stars(spectra, None if listed is None else _Aliases(listed))
+    stars = group_stars(spectra, None if star_table is None else _Aliases(star_table))
     blank = pd.Series(pd.NA, stars.table.index, dtype="string")
     table = stars.table.assign(
         vmag=np.nan,
@@ -34,10 +34,10 @@ def group_listed_stars(spectra: pd.DataFrame, listed: pd.DataFrame | None) -> St
         name_conflict=False,
     )
     stars = Stars(stars.index, table)
-    if listed is None:
+    if star_table is None:
         return Stars(stars.index, table.assign(familiar_name=familiar_names(table)))
     # A row with no position can describe the same star as one that has only a position.
-    for _, rows in listed.groupby(listed["ra"].isna().map({True: 0, False: 1})):
+    for _, rows in star_table.groupby(star_table["ra"].isna().map({True: 0, False: 1})):
         stars = _complete(stars, rows.reset_index(drop=True))
     return stars
 
@@ -45,10 +45,10 @@ def group_listed_stars(spectra: pd.DataFrame, listed: pd.DataFrame | None) -> St
 class _Aliases:
     """Gives all the names that a table has for some keys."""
 
-    def __init__(self, listed: pd.DataFrame) -> None:
-        keys = key_rows(listed["names"]).drop_duplicates("identity")
+    def __init__(self, star_table: pd.DataFrame) -> None:
+        keys = key_rows(star_table["names"]).drop_duplicates("identity")
         self._rows = keys.set_index("identity")["row"]
-        self._names = listed["names"].to_numpy()
+        self._names = star_table["names"].to_numpy()
         self._of_key = cache(self._look_up)
 
     def __call__(self, keys: Iterable[str]) -> set[str]:
@@ -59,8 +59,8 @@ class _Aliases:
         return [] if row is None else self._names[row]
 
 
-def _complete(stars: Stars, listed: pd.DataFrame) -> Stars:
-    found = match_stars(stars.table, listed)
+def _complete(stars: Stars, star_table: pd.DataFrame) -> Stars:
+    found = match_stars(stars.table, star_table)
     table = stars.table.assign(
         entry=found["match"].mask(found["doubtful"], -1),
         doubtful=stars.table["doubtful"] | found["conflict"],
@@ -68,7 +68,7 @@ def _complete(stars: Stars, listed: pd.DataFrame) -> Stars:
     )
     stars = _join_aliases(Stars(stars.index, table))
     table = stars.table
-    entry = listed.reindex(table.pop("entry")).set_axis(table.index)
+    entry = star_table.reindex(table.pop("entry")).set_axis(table.index)
 
     known_as, aliases = table["names"].to_numpy(copy=True), entry["names"].to_numpy()
     for row in np.flatnonzero(entry["star"].notna()):
@@ -79,15 +79,15 @@ def _complete(stars: Stars, listed: pd.DataFrame) -> Stars:
     table.loc[placed, ["ra", "dec"]] = entry.loc[placed, ["ra", "dec"]]
     # A table's position has no date and may be rounded, so it is trusted as far as a pointing.
     table.loc[placed, ["mjd", "pointing_arcsec"]] = np.nan, POINTING_ARCSEC
-    table.loc[placed, "neighbour_arcsec"] = _neighbour_arcsec(entry[placed], listed)
+    table.loc[placed, "neighbour_arcsec"] = _neighbour_arcsec(entry[placed], star_table)
     table = table.fillna({name: entry[name] for name in ("vmag", "log_rhk")})
     table["familiar_name"] = familiar_names(table, entry["star"], proper_names=entry["proper_name"])
     return Stars(stars.index, table)
 
 
-def _neighbour_arcsec(entries: pd.DataFrame, listed: pd.DataFrame) -> NDArray[np.float64]:
-    """How far each of some rows of `listed` is from its nearest other row. All have positions."""
-    points = Points(sky_vectors(listed["ra"], listed["dec"]))
+def _neighbour_arcsec(entries: pd.DataFrame, star_table: pd.DataFrame) -> NDArray[np.float64]:
+    """The distance from each of some rows of the table to its nearest other row, in arcsec."""
+    points = SkyIndex(sky_vectors(star_table["ra"], star_table["dec"]))
     return points.nearest(sky_vectors(entries["ra"], entries["dec"]), 2)[0][:, 1]
 
 

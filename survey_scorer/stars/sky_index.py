@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 _FEW_PAIRS = 100_000
 
 
-class Points:
+class SkyIndex:
     """Positions from `sky_vectors`, ready to be searched. Those that are NaN are never found."""
 
     def __init__(self, position: NDArray[np.float64]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from survey_scorer.stars import names
-from survey_scorer.stars.keys import key_rows, keys_of
+from survey_scorer.stars.name_keys import key_rows, keys_of
 
 #: The kinds of name, the best known first. A table's title is what it calls the star. A proper name
 #: that is only an alias comes after the others, since 51 Peg is better known than Helvetios.

@@ -25,10 +25,10 @@ _READERS: dict[str, Callable[[str], pd.DataFrame]] = {
 
 
 @dataclass
-class References:
+class UserTables:
     tables: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     """Each table as its reader gives it, by its kind and by where it came from."""
-    sound: dict[str, str | None] = field(default_factory=dict)
+    fingerprints: dict[str, str | None] = field(default_factory=dict)
     """The tables that were read from the user's own files, each with its fingerprint from just
     before. The folder keeps a copy of these."""
     faults: list[str] = field(default_factory=list)
@@ -40,7 +40,7 @@ class References:
         references = cls()
         for kind, given in options.items():
             for location in locations_of(given):
-                references.sound[location] = fingerprint_now(location)
+                references.fingerprints[location] = fingerprint_now(location)
             references.tables[kind] = {
                 location: _READERS[kind](table)
                 for table in dict.fromkeys(given)
@@ -84,7 +84,7 @@ class References:
             fingerprint = fingerprint_now(location)
             try:
                 self.tables[kind][location] = read(location)
-                self.sound[location] = fingerprint
+                self.fingerprints[location] = fingerprint
                 return
             except UsageError as error:
                 fault = str(error)

@@ -1,7 +1,7 @@
 import pytest
 
 from survey_scorer.stars.exposures import gather_exposures
-from survey_scorer.stars.velocities.measured import has_true_velocity, measured_velocities
+from survey_scorer.stars.velocities.from_spectra import has_true_velocity, measured_velocities
 from tests.targets.surveys import scores_of, spectrum
 
 FRESH = {"rv_error_kms": 0.003, "at_rest": False, "coadded": False, "reduction": "DRS 3"}

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from survey_scorer.stars import names
-from survey_scorer.stars.tracks import CATALOGUE_ARCSEC
+from survey_scorer.stars.astrometry import CATALOGUE_ARCSEC
 
 #: These may give one star two names: after two measured positions, or in two programmes.
 _WITH_TWINS = ("LAMOST", "SDSS", "DESI")
@@ -27,7 +27,7 @@ def are_different_stars(first: Iterable[str], second: Iterable[str], *, arcsec: 
     return _letters_differ(first, second) or bool(_clashes(first, second, arcsec))
 
 
-def are_strangers(first: Iterable[str], second: Iterable[str], *, arcsec: float) -> bool:
+def are_unrelated_stars(first: Iterable[str], second: Iterable[str], *, arcsec: float) -> bool:
     """Whether the names are of two stars that would not be found `arcsec` from each other.
 
     The stars of a binary are not strangers, and nor are neighbours in a deep catalogue.
@@ -50,7 +50,7 @@ def are_strangers(first: Iterable[str], second: Iterable[str], *, arcsec: float)
     )
 
 
-def are_siblings(first: Iterable[str], second: Iterable[str]) -> bool:
+def are_in_one_system(first: Iterable[str], second: Iterable[str]) -> bool:
     """Whether the names are those of two stars of one system, as `16 Cyg A` and `16 Cyg B` are."""
     second = list(second)
     return any(

@@ -5,7 +5,7 @@ import pandas as pd
 from survey_scorer.spectra.flags import SUN
 from survey_scorer.spectra.frame import NEAR_REST_KMS
 from survey_scorer.spectra.resolution import MODES, RESOLVING_POWER
-from survey_scorer.stars.lists import holds
+from survey_scorer.stars.list_columns import lists_contain
 
 #: Under this S/N in a pixel, moonlight, the detector and false peaks outweigh the stated error.
 LOWEST_SNR = 10.0
@@ -33,7 +33,7 @@ def measured_velocities(exposures: pd.DataFrame) -> pd.DataFrame:
     usable &= mjd.notna() & (error > 0) & (exposures["snr"] >= LOWEST_SNR)
     blending = DOUBLE_LINED_ERROR * exposures["line_fwhm_kms"].astype(float)
     error = error.mask(
-        holds(exposures["quality_flags"], "double_lined") & (blending > error), blending
+        lists_contain(exposures["quality_flags"], "double_lined") & (blending > error), blending
     )
     return pd.DataFrame(
         {
@@ -64,7 +64,7 @@ def has_true_velocity(exposures: pd.DataFrame) -> "pd.Series[bool]":
     unchecked = true & exposures["at_rest"].isna()
     near_rest = _near_rest(rv[unchecked], exposures["group"][unchecked])
     true &= ~near_rest.reindex(true.index, fill_value=False)
-    return true & ~_shifted_with_others(exposures) & ~holds(exposures["quality_flags"], SUN)
+    return true & ~_shifted_with_others(exposures) & ~lists_contain(exposures["quality_flags"], SUN)
 
 
 def _shifted_with_others(exposures: pd.DataFrame) -> pd.Series:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from survey_scorer.stars.velocities.series import COLUMNS, nightly, without_repeats
+from survey_scorer.stars.velocities.nights import COLUMNS, nightly_means, without_repeats
 
 
 def rows(mjd, rv_ms=0.0, rv_error_ms=2.0, instrument="X", star=7):
@@ -12,23 +12,23 @@ def rows(mjd, rv_ms=0.0, rv_error_ms=2.0, instrument="X", star=7):
 
 
 def test_a_night_may_cross_midnight_and_its_error_does_not_average_down():
-    nights = nightly(rows([55000.9, 55001.0, 55001.1, 55001.9], [1, 2, 3, 9]))
+    nights = nightly_means(rows([55000.9, 55001.0, 55001.1, 55001.9], [1, 2, 3, 9]))
     np.testing.assert_allclose(nights[COLUMNS[:4]], [[7, 55001, 2, 2], [7, 55001.9, 9, 2]])
 
 
 def test_velocities_from_around_the_clock_are_cut_into_days():
-    assert len(nightly(rows(55000 + np.arange(50) / 10))) == 5
+    assert len(nightly_means(rows(55000 + np.arange(50) / 10))) == 5
 
 
 def test_one_wild_exposure_is_dropped_and_two_that_disagree_widen_the_error():
-    nights = nightly(rows([1.0, 1.1, 1.2, 5.0, 5.1], [1, 3, 900, 0, 100]))
+    nights = nightly_means(rows([1.0, 1.1, 1.2, 5.0, 5.1], [1, 3, 900, 0, 100]))
     np.testing.assert_allclose(nights[["rv_ms", "rv_error_ms"]], [[2, 2], [50, 50]])
 
 
 def test_a_copy_counts_once_even_under_another_reduction():
     longer = rows([55000.1, 55000.1, 55000.2, 55009.0], [0, 0, 4, 1], instrument="HARPS03 (3.5)")
     shorter = rows([55000.1, 55020.0], 500, instrument="HARPS03 (3.3.6)")
-    assert nightly(pd.concat([shorter, longer]))["rv_ms"].tolist() == [2, 1, 500]
+    assert nightly_means(pd.concat([shorter, longer]))["rv_ms"].tolist() == [2, 1, 500]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_copy_counts_once_even_under_another_reduction():
 )
 def test_a_known_change_of_the_instrument_starts_a_zero_point(label, before, after, zero_points):
     mjd = (pd.to_datetime([before, after]) - pd.Timestamp("1858-11-17")).days
-    assert nightly(rows(mjd, instrument=label))["instrument"].nunique() == zero_points
+    assert nightly_means(rows(mjd, instrument=label))["instrument"].nunique() == zero_points
 
 
 def test_nights_depend_neither_on_order_nor_on_other_stars_and_can_be_read_again():
@@ -54,10 +54,10 @@ def test_nights_depend_neither_on_order_nor_on_other_stars_and_can_be_read_again
     mjd = 57100 + rng.integers(0, 30, 300) * 5 + rng.random(300) / 3
     labels = rng.choice(["HARPS", "HARPS 3.8", "FEROS"], 300)
     table = rows(mjd, rng.normal(0, 5, 300), 2.0, labels, rng.integers(0, 4, 300))
-    together = nightly(table.sample(frac=1, random_state=0))
-    alone = nightly(table[table["star"] == 2])
+    together = nightly_means(table.sample(frac=1, random_state=0))
+    alone = nightly_means(table[table["star"] == 2])
     pd.testing.assert_frame_equal(together[together["star"] == 2].reset_index(drop=True), alone)
-    pd.testing.assert_frame_equal(nightly(alone), alone)
+    pd.testing.assert_frame_equal(nightly_means(alone), alone)
 
 
 def test_an_exposure_in_a_table_and_in_our_spectra_counts_once():
@@ -86,4 +86,4 @@ def test_two_sources_never_share_a_zero_point():
 
 
 def test_no_rows_give_no_nights():
-    assert nightly(without_repeats(rows([]), rows([]))).empty
+    assert nightly_means(without_repeats(rows([]), rows([]))).empty

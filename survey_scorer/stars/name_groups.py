@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from survey_scorer.stars import names
-from survey_scorer.stars.contradictions import are_different_stars
+from survey_scorer.stars.name_comparison import are_different_stars
 
 
 class Groups:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from survey_scorer.results.output import CANDIDATES, Output, to_parquet
 from survey_scorer.results.published import is_current, provenance, read_published
-from survey_scorer.targets.candidates import to_frame
+from survey_scorer.targets.candidates import nullable_frame
 
 _ROWS_PER_PAGE = 250_000
 
@@ -65,7 +65,7 @@ class CandidatesFile:
                 if len(rows):
                     parts.append(self._file.read_row_group(group, names).take(rows))
                 first = end
-        return to_frame(pa.concat_tables(parts).take(place)).set_axis(positions)
+        return nullable_frame(pa.concat_tables(parts).take(place)).set_axis(positions)
 
     def was_matched_to_planets(self) -> bool:
         """Whether the stars show that their run had a table of planets."""
@@ -81,7 +81,7 @@ def _packed_frame(table: pa.Table, first: int) -> pd.DataFrame:
         for field in table.schema
         if pa.types.is_list(field.type) or pa.types.is_date(field.type)
     }
-    frame = to_frame(table.drop_columns(list(packed))).reindex(pd.RangeIndex(len(table)))
+    frame = nullable_frame(table.drop_columns(list(packed))).reindex(pd.RangeIndex(len(table)))
     frame.attrs = {}
     return frame.assign(**packed).set_axis(pd.RangeIndex(first, first + len(table)))
 

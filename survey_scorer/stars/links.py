@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 
 from survey_scorer.spectra.flags import SUN
 from survey_scorer.stars import names
-from survey_scorer.stars.contradictions import exclusive_series
-from survey_scorer.stars.discs import Discs
+from survey_scorer.stars.astrometry import CATALOGUE_ARCSEC, sky_vectors
+from survey_scorer.stars.disc_overlap import Discs
 from survey_scorer.stars.grouping import REACH_ARCSEC, pointing_errors
-from survey_scorer.stars.keys import key_rows, written_keys
-from survey_scorer.stars.lists import holds
-from survey_scorer.stars.tracks import CATALOGUE_ARCSEC, sky_vectors
+from survey_scorer.stars.list_columns import lists_contain
+from survey_scorer.stars.name_comparison import exclusive_series
+from survey_scorer.stars.name_keys import key_rows, written_keys
 
-#: The columns of `scores.parquet` that `SpectrumMarks.of` reads.
-MARKED = [
+#: The columns of `scores.parquet` that `SpectrumLinks.of` reads.
+LINK_COLUMNS = [
     *("source", "star", "ra", "dec", "pointing_arcsec", "instrument"),
     *("quality_flags", "flux_digest"),
 ]
@@ -36,14 +36,14 @@ _POSITION_TITLE = r"J(\d\d)(\d\d)(\d\d\.\d)([+-])(\d\d)(\d\d)(\d\d)(?: \(\d+\))?
 Ids = NDArray[np.uint64]
 
 
-class Marks(NamedTuple):
+class Links(NamedTuple):
     pairs: Ids
     """(n, 2): ids that belong together."""
     discs: Discs
 
 
 @dataclass(frozen=True)
-class SpectrumMarks:
+class SpectrumLinks:
     """The marks of some spectra."""
 
     own: Discs
@@ -53,13 +53,13 @@ class SpectrumMarks:
     digest: Ids
     is_blank: NDArray[np.bool_]
     """Whether it has neither a name nor a position, and so may be dropped as a copy."""
-    further: Marks
+    further: Links
 
     @classmethod
     def of(cls, scores: pd.DataFrame, first_row: int) -> Self:
-        """From the `MARKED` columns of some rows, indexed from 0."""
+        """From the `LINK_COLUMNS` columns of some rows, indexed from 0."""
         position = sky_vectors(scores["ra"], scores["dec"]).astype(np.float32)
-        position[holds(scores["quality_flags"], SUN)] = np.nan
+        position[lists_contain(scores["quality_flags"], SUN)] = np.nan
         pointing = pointing_errors(scores)
         radius = np.where(
             pointing <= CATALOGUE_ARCSEC,
@@ -80,33 +80,33 @@ class SpectrumMarks:
         is_blank[row] = False
         stems = pd.Series(map(names.file_stem, scores["source"][is_blank]), dtype="string")
         further = [
-            Marks(np.stack([ids[row], name], axis=1)[~is_first], _titled(keys["text"], ids[row])),
-            marks_of_titles(stems, ids[is_blank]),
+            Links(np.stack([ids[row], name], axis=1)[~is_first], _titled(keys["text"], ids[row])),
+            links_of_names(stems, ids[is_blank]),
         ]
         own = Discs(ids, position, radius.astype(np.float32))
-        return cls(own, series, hashes(scores["flux_digest"]), is_blank, combined(further))
+        return cls(own, series, hashes(scores["flux_digest"]), is_blank, concatenate_links(further))
 
 
-def marks_of_titles(written: pd.Series, ids: Ids) -> Marks:
+def links_of_names(written: pd.Series, ids: Ids) -> Links:
     """What ties each of `ids` to the stars that its text could name, or be the title of."""
     written = written.astype("string").str.strip().reset_index(drop=True)
     keys = written_keys(written)
     pairs = [(ids, hashes(written)), (ids[keys["row"]], hashes(keys["identity"]))]
-    return Marks(np.concatenate(pairs, axis=1).T, _titled(written, ids))
+    return Links(np.concatenate(pairs, axis=1).T, _titled(written, ids))
 
 
-def marks_of_entries(table: pd.DataFrame, ids: Ids, arcsec: float) -> Marks:
+def links_of_table(table: pd.DataFrame, ids: Ids, arcsec: float) -> Links:
     """The marks of a table that `match_stars` takes, with discs of this radius."""
     keys = key_rows(table["names"]) if "names" in table else written_keys(table["star"])
     pairs = np.stack([ids[keys["row"]], hashes(keys["identity"])], axis=1)
     places = table.reindex(columns=["ra", "dec", "second_ra", "second_dec"]).astype(float)
     ra, dec = places.to_numpy().reshape(-1, 2).T
-    return Marks(pairs, _discs(ids.repeat(2), ra, dec, arcsec))
+    return Links(pairs, _discs(ids.repeat(2), ra, dec, arcsec))
 
 
-def combined(marks: list[Marks]) -> Marks:
+def concatenate_links(marks: list[Links]) -> Links:
     pairs, discs = zip(*marks, strict=True)
-    return Marks(np.concatenate(pairs), Discs(*map(np.concatenate, zip(*discs, strict=True))))
+    return Links(np.concatenate(pairs), Discs(*map(np.concatenate, zip(*discs, strict=True))))
 
 
 def hashes(texts: pd.Series) -> Ids:

@@ -14,20 +14,20 @@ def as_lists(cells: pd.Series) -> pd.Series:
     return pd.Series(pd.arrays.ArrowExtensionArray(lists), cells.index)
 
 
-def items_of(cells: pd.Series) -> pd.Series:
+def list_items(cells: pd.Series) -> pd.Series:
     """Every item of every list, in order, under the label of its cell."""
     lists = pa.array(as_lists(cells))
     rows = np.asarray(pc.list_parent_indices(lists), dtype=np.intp)
     return pd.Series(pd.array(pc.list_flatten(lists), dtype="string"), cells.index[rows])
 
 
-def holds(cells: pd.Series, item: str) -> pd.Series:
+def lists_contain(cells: pd.Series, item: str) -> pd.Series:
     """Whether each list has this item. The labels of `cells` must all differ."""
-    items = items_of(cells)
+    items = list_items(cells)
     return pd.Series(cells.index.isin(items.index[items == item]), cells.index)
 
 
-def frame_of(table: pa.Table) -> pd.DataFrame:
+def arrow_backed_frame(table: pa.Table) -> pd.DataFrame:
     """A table in pandas, with its lists still in Arrow and its dates as numbers."""
     return table.to_pandas(
         date_as_object=False,
