@@ -6,7 +6,7 @@ from typing import Any
 
 __version__ = version("survey-scorer")
 
-#: The public API, and where each name lives. It is imported on first use, to start quickly.
+#: The public names, and the module of each. A module is imported on first use, to start quickly.
 _API = {
     "run": "runs.pipeline",
     "read_scores": "results.published",

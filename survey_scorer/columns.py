@@ -1,6 +1,7 @@
-"""Records as tables. A dataclass declares each field once, and its Arrow schema follows from it.
+"""Converting between records and Arrow tables.
 
-A field that is itself a dataclass is laid out as that class's columns.
+A record is a dataclass. It declares each field once, and its Arrow schema follows from the fields'
+types. A field that is itself a record is laid out as that record's columns.
 """
 
 from collections.abc import Callable, Iterable
@@ -16,7 +17,7 @@ R = TypeVar("R")
 
 
 def _per_class(function: Callable[[type], R]) -> Callable[[type], R]:
-    """Cache a function of a record's class."""
+    """Cache a function of a record's class. With a bare `cache`, mypy takes it for unhashable."""
     return cache(function)
 
 
@@ -36,35 +37,38 @@ _ARROW_TYPES = {
 
 @dataclass(frozen=True)
 class Column:
-    """What users are told of a field. A field that is annotated with one is published."""
+    """The description that users see of a field.
+
+    A field is published, in the catalogues and their exports, if its type is annotated with one.
+    """
 
     description: str
     ucd: str
     """The IVOA's Unified Content Descriptor."""
     unit: str = ""
     format: str = "g"
-    """How a number is printed."""
+    """The format specification with which a number is printed."""
     heading: str | None = None
     """Its title in the report's table of stars, if it is shown there."""
 
 
 @_per_class
 def schema_of(record: type) -> pa.Schema:
-    """The columns of all of a record's fields."""
+    """The Arrow schema of a record's class, with a column for every field, published or not."""
     fields = []
     for name, kind in _field_types(record).items():
         if _is_record(kind):
             fields.extend(schema_of(kind))
+        elif get_origin(kind) is Literal:
+            fields.append(pa.field(name, pa.string()))
         else:
-            fields.append(
-                pa.field(name, _ARROW_TYPES[str if get_origin(kind) is Literal else kind])
-            )
+            fields.append(pa.field(name, _ARROW_TYPES[kind]))
     return pa.schema(fields)
 
 
 @_per_class
 def columns_of(record: type) -> dict[str, Column]:
-    """The descriptions of a record's published fields."""
+    """The `Column` of each published field of a record's class, by the field's name."""
     columns = {}
     for name, hint in get_type_hints(record, include_extras=True).items():
         kind = _field_types(record)[name]
@@ -76,7 +80,7 @@ def columns_of(record: type) -> dict[str, Column]:
 
 
 def published_schema(record: type) -> pa.Schema:
-    """The published fields of a record, each with its description, UCD and unit."""
+    """The Arrow schema of the published fields, each with its description, UCD and unit."""
     fields = []
     for name, column in columns_of(record).items():
         metadata = {"description": column.description, "ucd": column.ucd}
@@ -87,7 +91,7 @@ def published_schema(record: type) -> pa.Schema:
 
 
 def to_row(record: Any) -> dict[str, Any]:
-    """A record's values by column. An inner record that is None adds none."""
+    """Flatten a record to its values by column. An inner record that is None adds no columns."""
     row = {}
     for name, inner in _inner_records(type(record)).items():
         value = getattr(record, name)
@@ -99,7 +103,7 @@ def to_row(record: Any) -> dict[str, Any]:
 
 
 def from_row(record: type[R], row: dict[str, Any]) -> R:
-    """The record that a row describes. An inner record is None if all its columns are."""
+    """Build a record from its values by column. An inner record is None if all its columns are."""
     values = {}
     for name, inner in _inner_records(record).items():
         if not inner:
@@ -112,10 +116,12 @@ def from_row(record: type[R], row: dict[str, Any]) -> R:
 
 
 def to_table(record: type[R], records: Iterable[R]) -> pa.Table:
+    """Make a table of `records`, which are all of the class `record`."""
     return pa.table(_to_columns(record, list(records)), schema=schema_of(record))
 
 
 def from_table(record: type[R], table: pa.Table) -> list[R]:
+    """Make a record of the class `record` from each row of a table."""
     return [from_row(record, row) for row in table.to_pylist()]
 
 
@@ -124,11 +130,15 @@ def _to_columns(record: type, records: list[Any]) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
     for name, inner in _inner_records(record).items():
         values = [None if item is None else getattr(item, name) for item in records]
-        columns.update(_to_columns(inner, values) if inner else {name: values})
+        if inner:
+            columns.update(_to_columns(inner, values))
+        else:
+            columns[name] = values
     return columns
 
 
 def _is_record(kind: Any) -> bool:
+    """Whether a type is a dataclass. Unlike `is_dataclass`, this does not narrow it for mypy."""
     return is_dataclass(kind)
 
 

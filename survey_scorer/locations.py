@@ -1,4 +1,4 @@
-"""Paths and URLs, through fsspec."""
+"""Locations, which are paths on this machine or URLs, and writing files to them safely."""
 
 import contextlib
 import os
@@ -12,15 +12,17 @@ import fsspec
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 
+#: The ending of a file that is still being written.
 DRAFT_SUFFIX = ".survey-scorer-draft"
 
 
 def is_url(location: str) -> bool:
+    """Whether a location is a URL. One that begins with `file://` counts as a local path."""
     return bool(re.match(r"[a-z][a-z0-9+]+://", location)) and not location.startswith("file://")
 
 
 def local_path(location: str | Path) -> Path:
-    """The path on this machine that a user has typed, with `~` and `file://` resolved."""
+    """Turn a local location, as a user has typed it, into a path: expand `~`, drop `file://`."""
     path = Path(str(location).removeprefix("file://"))
     try:
         return path.expanduser()
@@ -32,7 +34,7 @@ def local_path(location: str | Path) -> Path:
 
 
 def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """The file system of a location, and its path there."""
+    """The fsspec file system that holds a location, and the location's path within it."""
     if not is_url(location):  # fsspec would read `::` in a path as a chain of protocols
         return fsspec.filesystem("file"), str(local_path(location).absolute())
     protocol = location.partition("://")[0]
@@ -46,7 +48,10 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
 @contextlib.contextmanager
 def explaining(verb: str, location: str) -> Iterator[None]:
-    """Turn a failure of the storage, whose type depends on its backend, into a message."""
+    """Turn any failure within the block into the error `cannot <verb> <location>: <cause>`.
+
+    It catches every exception, since each storage backend has error types of its own.
+    """
     try:
         yield
     except SurveyScorerError:
@@ -68,8 +73,10 @@ def write_file(location: str, content: bytes) -> None:
 
 @contextlib.contextmanager
 def drafting(location: str) -> Iterator[Path]:
-    """Give a path on this machine at which to write a file. When the context ends without an
-    error, the file appears whole at `location`: by a rename on a disk, as one object in a bucket.
+    """Yield a local path at which to write a file, and then publish that file at `location`.
+
+    The file appears whole, and only if the block raises nothing: by a rename on a disk, or as one
+    object in a bucket.
     """
     fs, name = filesystem(location)
     if is_url(location):
@@ -80,7 +87,7 @@ def drafting(location: str) -> Iterator[Path]:
         return
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    # A draft begins with its file's name, or as much of that as is sure to fit.
+    # The name is cut so that the draft's name stays within the file system's limit.
     draft = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex}{DRAFT_SUFFIX}")
     try:
         yield draft

@@ -11,7 +11,10 @@ from survey_scorer.errors import UsageError
 
 
 class Settings(BaseModel):
-    """Document each field with a docstring under its declaration."""
+    """A frozen group of validated settings, in which an unknown key is an error.
+
+    A subclass documents each field with a docstring under its declaration.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -21,13 +24,18 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = []
-            for problem in error.errors():
-                key = ".".join(map(str, problem["loc"]))
-                unknown = problem["type"] == "extra_forbidden"
-                text = "unknown key" if unknown else problem["msg"].removeprefix("Value error, ")
-                problems.append(f"{key}: {text}" if key else text)
-            raise UsageError(f"{origin}: {'; '.join(problems)}") from None
+            problems = "; ".join(map(_describe, error.errors()))
+            raise UsageError(f"{origin}: {problems}") from None
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    """Word one of pydantic's errors as `key: what is wrong`."""
+    if problem["type"] == "extra_forbidden":
+        text = "unknown key"
+    else:
+        text = problem["msg"].removeprefix("Value error, ")
+    key = ".".join(map(str, problem["loc"]))
+    return f"{key}: {text}" if key else text
 
 
 def read_toml(path: Path) -> dict[str, Any]:

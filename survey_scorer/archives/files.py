@@ -13,6 +13,7 @@ from typing import Any
 from survey_scorer.archives.source import SourceFile
 from survey_scorer.locations import filesystem, is_url, local_path
 
+#: Takes the error of a file or folder that cannot be reached, so that the listing can go on.
 OnError = Callable[[OSError], None]
 
 FITS_SUFFIXES = tuple(
@@ -23,14 +24,18 @@ LOST_AND_FOUND = "lost+found"
 
 
 def canonical(source: str) -> str:
-    """One spelling for a file, however it was reached. A link to a file keeps its own name."""
+    """Spell a file's path or URL in one way, however it was reached.
+
+    Links to folders are resolved, but a link to a file keeps its own name.
+    """
     if is_url(source):
         protocol, _, rest = source.partition("://")
         # A key in a bucket may hold `//`, so only a path that needs it is normalised.
-        relative = "/./" in rest or "/../" in rest
-        return f"{protocol}://{posixpath.normpath(rest) if relative else rest.rstrip('/')}"
+        has_dots = "/./" in rest or "/../" in rest
+        rest = posixpath.normpath(rest) if has_dots else rest.rstrip("/")
+        return f"{protocol}://{rest}"
     path = local_path(source)
-    # Unlike `Path.resolve`, this does not raise on a link to itself.
+    # Unlike `Path.resolve`, `realpath` does not raise on a link to itself.
     if path.is_dir():
         return os.path.realpath(path)
     return str(Path(os.path.realpath(path.parent), path.name))
@@ -45,17 +50,18 @@ def fingerprint(source: str) -> str:
 
 
 def size_in(fingerprint: str) -> int:
-    """The bytes of a file, as its fingerprint gives them. It is 0 where that is not known."""
+    """The size of a file in bytes, from its fingerprint, or 0 if that does not give it."""
     size = fingerprint.partition(":")[0]
     return int(size) if size.isdecimal() else 0
 
 
 def find_files(source: str, *, skip: str | None, on_error: OnError) -> Iterator[SourceFile]:
-    """A file itself, or the FITS files in a folder or among the matches of a glob.
+    """Yield the file that a source names, or the FITS files in its folder or matching its glob.
 
-    Hidden files and the folder `skip` are passed over. Raises `OSError` if nothing is there.
+    Hidden files and the folder `skip` are passed over. A file or folder within it that cannot be
+    reached goes to `on_error`. Raises `OSError` if the source itself is not there.
     """
-    if _is_within(canonical(source), skip):  # the user has named it, so it is meant
+    if _is_within(canonical(source), skip):  # a source inside that folder was named on purpose
         skip = None
     if is_url(source):
         yield from _find_remote(source, skip)
@@ -71,15 +77,19 @@ def find_files(source: str, *, skip: str | None, on_error: OnError) -> Iterator[
 
 
 def _split_glob(path: str, exists: Callable[[str], bool]) -> tuple[str, str]:
-    """A part that exists, taken literally whatever brackets it holds, and the pattern after it."""
+    """Split a path into a base that exists and the glob pattern after it, which may be empty.
+
+    A part that exists is taken literally, whatever brackets it holds. Raises `FileNotFoundError`
+    if the base is not there.
+    """
     parts = path.split("/")
-    for count in range(len(parts) + 1):
-        base, longer = "/".join(parts[:count]), "/".join(parts[: count + 1])
-        if count < len(parts) and glob.has_magic(parts[count]) and not exists(longer):
-            base = base or ("/" if path.startswith("/") else ".")
-            if not exists(base):
-                break
-            return base, "/".join(parts[count:])
+    for index, part in enumerate(parts):
+        if glob.has_magic(part) and not exists("/".join(parts[: index + 1])):
+            top = "/" if path.startswith("/") else "."
+            base = "/".join(parts[:index]) or top
+            if exists(base):
+                return base, "/".join(parts[index:])
+            break
     if not exists(path):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     return path, ""
@@ -88,6 +98,10 @@ def _split_glob(path: str, exists: Callable[[str], bool]) -> tuple[str, str]:
 def _walk(
     paths: list[str], skip: str | None, visited: set[str], on_error: OnError
 ) -> Iterator[SourceFile]:
+    """Yield the FITS files among some local paths, and below those that are folders.
+
+    `visited` collects the real path of each folder, so that a loop of links ends.
+    """
     for path in paths:
         if _is_within(path, skip):
             continue
@@ -98,39 +112,53 @@ def _walk(
                 yield SourceFile(path, _local_fingerprint(status))
             elif stat.S_ISDIR(status.st_mode) and (folder := canonical(path)) not in visited:
                 visited.add(folder)
-                inside = sorted(entry.path for entry in os.scandir(folder) if _may_hold(entry))
+                inside = sorted(
+                    entry.path for entry in os.scandir(folder) if _may_lead_to_fits(entry)
+                )
                 yield from _walk(inside, skip, visited, on_error)
         except OSError as error:
-            if os.path.lexists(path) or not isinstance(error, FileNotFoundError):
-                on_error(error)  # a file that has just been deleted is no problem; a dead link is
+            # A dead link is a problem, but a file that has just been deleted is not.
+            was_deleted = isinstance(error, FileNotFoundError) and not os.path.lexists(path)
+            if not was_deleted:
+                on_error(error)
 
 
-def _may_hold(entry: os.DirEntry) -> bool:
-    """Every link passes, since only following it shows whether it leads to data or is broken."""
+def _may_lead_to_fits(entry: os.DirEntry) -> bool:
+    """Whether an entry of a folder is a FITS file, or a folder or link that is not hidden.
+
+    Only following a link shows whether it leads to data or is broken.
+    """
     if is_fits_name(entry.name):
         return True
     return not _is_hidden(entry.name) and (entry.is_symlink() or entry.is_dir())
 
 
 def _find_remote(url: str, skip: str | None) -> Iterator[SourceFile]:
+    """Do what `find_files` does, for a URL."""
     fs, path = filesystem(url)
     base, pattern = _split_glob(path, fs.exists)
     # To fsspec, a web server's index is both a file and a folder.
     if not pattern and fs.isfile(path) and (is_fits_name(path) or not fs.isdir(path)):
         yield SourceFile(url, fingerprint(url))
         return
-    found = fs.glob(f"{glob.escape(base)}/{pattern}", detail=True) if pattern else {}
-    folders = [name for name, info in found.items() if info["type"] == "directory"]
-    for folder in folders if pattern else [base]:
+    if pattern:
+        found = fs.glob(f"{glob.escape(base)}/{pattern}", detail=True)
+        folders = [name for name, info in found.items() if info["type"] == "directory"]
+    else:
+        found, folders = {}, [base]
+    for folder in folders:
         found |= fs.find(folder, detail=True)
     for name, info in sorted(found.items()):
-        source, parts = fs.unstrip_protocol(name), name.removeprefix(base).split("/")
-        wanted = (
-            info["type"] == "file" and is_fits_name(parts[-1]) and not any(map(_is_hidden, parts))
-        )
-        if wanted and not _is_within(source, skip):
-            bare = info["size"] is None  # a web server's index gives only names
-            yield SourceFile(source, fingerprint(source) if bare else _remote_fingerprint(info))
+        source = fs.unstrip_protocol(name)
+        parts = name.removeprefix(base).split("/")
+        if info["type"] != "file" or not is_fits_name(parts[-1]):
+            continue
+        if any(map(_is_hidden, parts)) or _is_within(source, skip):
+            continue
+        if info["size"] is None:  # a web server's index gives only names
+            yield SourceFile(source, fingerprint(source))
+        else:
+            yield SourceFile(source, _remote_fingerprint(info))
 
 
 def _is_within(path: str, folder: str | None) -> bool:
@@ -142,6 +170,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def is_fits_name(name: str) -> bool:
+    """Whether a file's name ends as a FITS file's does, compressed or not, and is not hidden."""
     return name.lower().endswith(FITS_SUFFIXES) and not name.startswith(".")
 
 
@@ -150,7 +179,10 @@ def _local_fingerprint(status: os.stat_result) -> str:
 
 
 def _remote_fingerprint(info: dict[str, Any]) -> str:
+    """The size and the best stamp of version that fsspec's `info` of a file has."""
     stamps = (info.get(key) for key in ("ETag", "etag", "mtime", "Last-Modified", "created"))
     stamp = next(filter(None, stamps), "")
     # A backend may give a time in one form when it lists a folder, and in another for one file.
-    return f"{info['size'] or 0}:{stamp.timestamp() if isinstance(stamp, datetime) else stamp}"
+    if isinstance(stamp, datetime):
+        stamp = stamp.timestamp()
+    return f"{info['size'] or 0}:{stamp}"

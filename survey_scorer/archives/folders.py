@@ -15,10 +15,12 @@ from survey_scorer.locations import filesystem, is_url, local_path
 from survey_scorer.spectra.content import Content, Ranges
 
 #: A file that has not changed for this long is not being copied.
-SETTLE_SECONDS = 2.0
+STABLE_SECONDS = 2.0
 
 
 class FolderArchive(Archive):
+    """Lists and reads files through fsspec. It takes every source that no other archive does."""
+
     @classmethod
     def list_files(cls, source: str, listing: Listing, skip: str | None) -> Iterator[SourceFile]:
         location = source.rstrip("/") if is_url(source) else str(local_path(source))
@@ -43,11 +45,12 @@ class FolderArchive(Archive):
         try:
             return parse(content)
         except UnusableSpectrumError:
-            check_settled(file)
+            check_not_growing(file)
             raise
 
 
 def _fetch(file: SourceFile, limit: int) -> Content:
+    """Fetch a file's bytes, or give `Ranges` of it if it has more than `limit`."""
     if file.fingerprint == MISSING:
         raise FetchError("unreadable", "the manifest lists it, but there is no such file")
     fs, path = filesystem(file.source)
@@ -59,22 +62,23 @@ def _fetch(file: SourceFile, limit: int) -> Content:
     if size:
         return _fetch_range(file, 0, size)
     # It is empty, or of unknown size. S3 refuses any range of an empty object.
-    with _as_listed(file), fs.open(path, "rb") as stream:
+    with _checking_unchanged(file), fs.open(path, "rb") as stream:
         return stream.read(limit)
 
 
 def _fetch_range(file: SourceFile, start: int, end: int) -> bytes:
     fs, path = filesystem(file.source)
-    with _as_listed(file):
+    with _checking_unchanged(file):
         content = fs.cat_file(path, start=start, end=end)
-    if len(content) > end - start and end - start < files.size_in(file.fingerprint):
-        raise FetchError("unreadable", "its server sends no parts of a file; download it first")
+    asked_for_part = end - start < files.size_in(file.fingerprint)
+    if asked_for_part and len(content) > end - start:
+        raise FetchError("unreadable", "its server cannot send part of a file; download it first")
     return content
 
 
 @contextlib.contextmanager
-def _as_listed(file: SourceFile) -> Iterator[None]:
-    """Check that what is read here comes from the file as it was listed."""
+def _checking_unchanged(file: SourceFile) -> Iterator[None]:
+    """Raise `NotAvailableError` if the file that the block reads has vanished or changed."""
     try:
         yield
     except FileNotFoundError:
@@ -82,16 +86,21 @@ def _as_listed(file: SourceFile) -> Iterator[None]:
     check_unchanged(file)
 
 
-def check_settled(file: SourceFile) -> None:
-    """Before a file is blamed for its content, wait to see that it is not still growing."""
-    if not is_url(file.source):  # an object in a bucket appears whole
-        age = time.time() - int(file.fingerprint.partition(":")[2]) / 1e9
-        time.sleep(min(max(SETTLE_SECONDS - age, 0), SETTLE_SECONDS))
-        check_unchanged(file)
+def check_not_growing(file: SourceFile) -> None:
+    """Wait until a file is `STABLE_SECONDS` old, and raise `NotAvailableError` if it has changed.
+
+    This is done before a file is rejected, since one that is half copied looks damaged.
+    """
+    if is_url(file.source):  # an object in a bucket appears whole
+        return
+    modified_ns = int(file.fingerprint.partition(":")[2])
+    age = time.time() - modified_ns / 1e9
+    time.sleep(min(max(STABLE_SECONDS - age, 0), STABLE_SECONDS))
+    check_unchanged(file)
 
 
 def check_unchanged(file: SourceFile) -> None:
-    """Raises `NotAvailableError` if a file's size or date is no longer as it was listed."""
+    """Raise `NotAvailableError` if a file's size or date is no longer as it was listed."""
     try:
         unchanged = files.fingerprint(file.source) == file.fingerprint
     except FileNotFoundError:

@@ -20,17 +20,25 @@ logger = logging.getLogger(__name__)
 #: A source belongs to the first of these whose prefix it has.
 ARCHIVES: tuple[type[Archive], ...] = (EsoArchive, FolderArchive)
 
+#: In FITS, only a column of paths tells a manifest from a spectrum. Its card is looked for in the
+#: first four blocks.
+_PATH_COLUMN_CARD = re.compile(rb"(?i)TTYPE\d+ *= '(path|filename) *'")
+_MANIFEST_HEADER_BYTES = 4 * 2880
+
 
 def archive_of(source: str) -> type[Archive]:
+    """The kind of archive that a source belongs to."""
     return next(archive for archive in ARCHIVES if source.startswith(archive.prefix))
 
 
 def list_sources(
     sources: Sequence[str], *, skip: str | None = None, cursors: Mapping[str, str] | None = None
 ) -> Listing:
-    """List files, folders, globs, manifests, URLs and ESO queries, passing over the folder `skip`.
+    """List the files that some files, folders, globs, manifests, URLs and ESO queries stand for.
 
-    A source that cannot be reached becomes a problem of the listing, and does not stop it.
+    Each file is given once, and the folder `skip` is passed over. `cursors` are those of the last
+    listing, from which an ESO query goes on. A source that cannot be reached becomes one of the
+    listing's `problems`, and does not stop it.
     """
     listing = Listing(cursors=dict(cursors or {}))
     found: dict[str, SourceFile] = {}
@@ -43,18 +51,22 @@ def list_sources(
 def walk_sources(
     sources: Sequence[str], listing: Listing, *, skip: str | None = None
 ) -> Iterator[SourceFile]:
-    """As `list_sources`, for more files than memory holds. It yields a file each time that a source
-    names it, and notes only problems and cursors in `listing`."""
+    """Yield the files that `list_sources` lists, for when they are more than memory holds.
+
+    A file is yielded each time that a source names it. Only problems and cursors are put in
+    `listing`.
+    """
     for source in sources:
         try:
-            file = None
+            is_empty = True
             for file in _list_source(source, listing, skip):
+                is_empty = False
                 if _is_unicode(file.source):
                     yield file
                 else:
                     listing.problems.append(f"{file.source!a}: the name is not UTF-8; rename it")
             # An immutable archive lists only what is new, which may well be nothing.
-            if file is None and not archive_of(source).immutable:
+            if is_empty and not archive_of(source).immutable:
                 logger.warning("%s has no FITS file", source)
         except UsageError:
             raise
@@ -66,15 +78,19 @@ def walk_sources(
 
 
 def merged(first: SourceFile, second: SourceFile) -> SourceFile:
-    """Two listings of one file as one. A value beats a blank, and a blank beats saying nothing."""
+    """Combine two entries for one file, keeping the better name and the better position.
+
+    A value is better than a manifest's blank cell, which is better than no manifest at all.
+    Of two values, the second is kept.
+    """
     named = second if second.star or first.star is None else first
-    has_position = second.ra is not None and not math.isnan(second.ra)
-    placed = second if has_position or first.ra is None else first
+    second_has_position = second.ra is not None and not math.isnan(second.ra)
+    placed = second if second_has_position or first.ra is None else first
     return replace(named, ra=placed.ra, dec=placed.dec)
 
 
 def locate(source: str) -> SourceFile:
-    """One file as it is now, with the fingerprint `MISSING` if it is not there."""
+    """Look up one file as it is now. Its fingerprint is `MISSING` if it is not there."""
     archive = archive_of(source)
     source = archive.canonical(source)
     try:
@@ -102,21 +118,28 @@ def has_scheme(source: str) -> bool:
 
 
 def anchored(location: str, folder: Path) -> str:
-    """A location that a settings file in `folder` gives, where a path is relative to that file."""
+    """Resolve a location from a settings file in `folder`, to which a path is relative."""
     if has_scheme(location) or not location.strip():  # a blank one is for the caller to refuse
         return location
     return os.path.normpath(folder.resolve() / local_path(location))
 
 
 def source_in_table(path: str, table: str) -> str:
-    """The source that a cell of the column `path` names. A relative one starts at the table."""
+    """The canonical source for the cell `path` of the table at the location `table`.
+
+    A relative path starts from the table's folder.
+    """
     if not (has_scheme(path) or _is_absolute(path)):
-        path = f"{table.rpartition('/')[0] if '/' in table else '.'}/{path}"
+        folder = table.rpartition("/")[0] if "/" in table else "."
+        path = f"{folder}/{path}"
     return archive_of(path).canonical(path)
 
 
 def exposure_id(source: str) -> str:
-    """An archive's own source for a file that is named after its id, and else the source itself."""
+    """Name a file so that an archive's product and any copy of it get the same name.
+
+    A file that is named after an archive's id gets that archive's source. Any other keeps its own.
+    """
     ids = (archive.exposure_id(source) for archive in ARCHIVES)
     return next(filter(None, ids), source)
 
@@ -129,6 +152,7 @@ def _list_source(source: str, listing: Listing, skip: str | None) -> Iterator[So
 
 
 def is_manifest(source: str) -> bool:
+    """Whether a source is a table that lists files, rather than a spectrum or a folder."""
     from survey_scorer.tables import TABLE_SUFFIXES  # pandas is slow to import; workers need none
 
     path = local_path(source)
@@ -136,22 +160,23 @@ def is_manifest(source: str) -> bool:
         return not path.is_dir()
     if not path.is_file():
         return False
-    with path.open("rb") as stream:  # in FITS, only its column tells a manifest from a spectrum
-        return bool(re.search(rb"(?i)TTYPE\d+ *= '(path|filename) *'", stream.read(4 * 2880)))
+    with path.open("rb") as stream:
+        return bool(_PATH_COLUMN_CARD.search(stream.read(_MANIFEST_HEADER_BYTES)))
 
 
 def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
+    """Yield the files that a manifest lists, each with the name and position that it gives."""
     from survey_scorer.tables import positions, read_table
 
-    FolderArchive.fingerprint(manifest)  # one that is not there is unreachable, not malformed
+    FolderArchive.fingerprint(manifest)  # raises OSError, so an absent one is not a UsageError
     if not is_url(manifest) and not Path(manifest).is_file():
         raise OSError("it is a pipe or a device, and a manifest must be a file")
     table = read_table(manifest, required=("path",))
-    unsaid = [None] * len(table)
-    stars = table["star"].fillna("") if "star" in table else unsaid
-    is_placed = "ra" in table and "dec" in table
-    ras, decs = positions(table) if is_placed else (unsaid, unsaid)
-    if not is_placed and any(re.match(r"ra($|_|j2000|deg)", name) for name in table):
+    absent = [None] * len(table)
+    stars = table["star"].fillna("") if "star" in table else absent
+    has_positions = "ra" in table and "dec" in table
+    ras, decs = positions(table) if has_positions else (absent, absent)
+    if not has_positions and any(re.match(r"ra($|_|j2000|deg)", name) for name in table):
         logger.warning("%s gives no positions; name their columns `ra` and `dec`", manifest)
     for path, star, ra, dec in zip(table["path"], stars, ras, decs, strict=True):
         try:
@@ -172,4 +197,5 @@ def _is_absolute(path: str) -> bool:
 
 
 def _is_unicode(text: str) -> bool:
+    """Whether a name has no surrogates, which stand in for bytes that were not UTF-8."""
     return text.isascii() or not any("\ud800" <= character <= "\udfff" for character in text)

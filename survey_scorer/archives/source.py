@@ -1,4 +1,4 @@
-"""What listing an archive finds."""
+"""The records that listing an archive gives."""
 
 from dataclasses import dataclass, field
 
@@ -8,10 +8,12 @@ MISSING = "missing"
 
 @dataclass(frozen=True, slots=True)
 class SourceFile:
+    """A file that was listed, with what a manifest says of its star."""
+
     source: str
-    """An absolute path or a URL."""
+    """An absolute path, a URL, or an archive's name for the file, such as `eso:id=...`."""
     fingerprint: str
-    """Changes when the file does."""
+    """A text that changes when the file does."""
     star: str | None = None
     """A manifest's name for the star, which overrules the header's. It is empty where the
     manifest leaves the name blank, and None where nothing is said of it."""
@@ -23,14 +25,16 @@ class SourceFile:
 
 @dataclass
 class Listing:
+    """The outcome of listing some sources: the files, and what went wrong."""
+
     files: list[SourceFile] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """What could not be listed, and why."""
     cursors: dict[str, str] = field(default_factory=dict)
-    """For each archive query, how far it has been listed. It is kept only once every file above
-    has its row, and is given to the next listing."""
+    """For each archive query, the time up to which it has been listed. A run saves these for the
+    next listing, but only once every listed file has its row in the ledger."""
     outage: bool = False
-    """Whether one of the problems is a server's, so that the user has nothing to put right."""
+    """Whether one of the problems is a server's failure, which the user cannot put right."""
 
     def note(self, error: OSError) -> None:
         """Add a file or folder that cannot be reached to the problems."""

@@ -64,7 +64,7 @@ def test_a_fresh_file_is_watched_before_it_is_blamed(tmp_path, monkeypatch):
     with pytest.raises(NotAvailableError, match="still being copied"):
         Fetcher().read(file, refuse, limit=100)
     copier.join()
-    monkeypatch.setattr(folders, "SETTLE_SECONDS", 0.1)
+    monkeypatch.setattr(folders, "STABLE_SECONDS", 0.1)
     with pytest.raises(UnusableSpectrumError):
         Fetcher().read(locate(str(path)), refuse, limit=100)
 
@@ -103,6 +103,7 @@ def test_a_server_whose_reads_keep_hanging_is_given_up_and_others_are_not(tmp_pa
         fetcher.read(locate(f"{tmp_path}/b"), len, limit=9)
     remote = replace(locate(f"memory://server{tmp_path}/a"), source=f"memory://server{tmp_path}/a")
     assert fetcher.read(remote, len, limit=9) == 7
+    assert fetcher.in_time(locate("eso:id=ADP.2014-09-17T11:21:36.277"), lambda: "tried") == "tried"
 
 
 def test_what_is_sent_to_workers_holds_no_token(monkeypatch):

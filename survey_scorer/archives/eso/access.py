@@ -1,4 +1,4 @@
-"""Where ESO's services are, and the token for them. Both come from the environment."""
+"""The addresses of ESO's services, and the token for them. Both come from the environment."""
 
 import os
 import re
@@ -18,12 +18,16 @@ TOKEN = "ESO_TOKEN"
 
 
 def address(variable: str) -> str:
+    """The address that an environment variable gives, or else its default."""
     return (os.environ.get(variable, "").strip() or DEFAULT_ADDRESSES[variable]).rstrip("/")
 
 
 @dataclass(frozen=True)
 class Access:
-    """What the client tells its workers. The token is not in it, so it never crosses Dask."""
+    """The addresses that the client gives its workers, and whether the client has a token.
+
+    The token itself is not here, so it never passes through Dask.
+    """
 
     tap_url: str
     file_url: str
@@ -31,15 +35,21 @@ class Access:
 
     @classmethod
     def from_environment(cls) -> Self:
+        """Read this process's environment variables."""
         return cls(address("ESO_TAP_URL"), address("ESO_FILE_URL"), bool(_token()))
 
     def token(self) -> str | None:
-        """This process's token, unless its environment means it for another server."""
-        meant_for = urlsplit(address("ESO_FILE_URL"))[:2]
-        return (_token() or None) if meant_for == urlsplit(self.file_url)[:2] else None
+        """This process's token, or None if it has none or its token is for another server."""
+        own, wanted = urlsplit(address("ESO_FILE_URL")), urlsplit(self.file_url)
+        if (own.scheme, own.netloc) != (wanted.scheme, wanted.netloc):
+            return None
+        return _token() or None
 
     def check(self) -> None:
-        """No message shows the value at fault, which may hold a secret."""
+        """Raise `UsageError` if an address or the token is malformed.
+
+        No message shows the value at fault, since it may hold a secret.
+        """
         check_address("ESO_TAP_URL", self.tap_url)
         check_address("ESO_FILE_URL", self.file_url)
         if not re.fullmatch(r"[\w.~+/=-]*", _token(), re.ASCII):
@@ -47,6 +57,7 @@ class Access:
 
 
 def check_address(variable: str, url: str) -> None:
+    """Raise `UsageError` unless the `url` that `variable` gives is a plain http(s) address."""
     if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url):
         raise UsageError(
             f"{variable} must be an http(s) address without a login or a query, such as "

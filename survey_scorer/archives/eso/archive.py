@@ -1,4 +1,7 @@
-"""The ESO Science Archive. Its libraries are imported only once a source needs them."""
+"""The ESO Science Archive, as an `Archive`.
+
+requests and pyvo are slow to import, so the modules that use them are imported only when needed.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class EsoArchive(Archive):
+    """Lists ESO's reduced spectra by a query, and downloads them from its data portal."""
+
     prefix = products.PREFIX
     throttled = True
     immutable = True
@@ -35,7 +40,10 @@ class EsoArchive(Archive):
 
     @classmethod
     def fingerprint(cls, source: str) -> str:
-        """ESO is not asked: the download finds out whether a product is there."""
+        """Give the fingerprint that all products share, since they never change.
+
+        ESO is not asked: the download finds out whether a product is there.
+        """
         return products.FINGERPRINT
 
     @classmethod
@@ -49,10 +57,10 @@ class EsoArchive(Archive):
         dp_id = products.id_in_name(source)
         return products.product_source(dp_id) if dp_id else None
 
-    def patience(self) -> float:
-        from survey_scorer.archives.eso.connection import LONGEST_SECONDS
+    def extra_seconds(self) -> float:
+        from survey_scorer.archives.eso.connection import LONGEST_READ_SECONDS
 
-        return LONGEST_SECONDS
+        return LONGEST_READ_SECONDS
 
     def read(self, file: SourceFile, parse: Callable[[Content], T], *, limit: int) -> T:
         return self._portal.read(products.product_id(file.source), parse, limit=limit)

@@ -24,7 +24,7 @@ LISTS = {
 
 
 def local_table(location: str) -> str:
-    """For `eso:list=NAME`, the path of that list. Any other location comes back as it is."""
+    """Turn `eso:list=NAME` into the path of that list, and leave any other location as it is."""
     name = location.removeprefix(f"{PREFIX}list=")
     if name != location and name in LISTS:
         return str(fetch_list(name))
@@ -32,7 +32,7 @@ def local_table(location: str) -> str:
 
 
 def fetch_list(name: str) -> Path:
-    """A list's path in the user's cache. It is downloaded unless a true copy is there."""
+    """Give a list's path in the user's cache, and download it unless an intact copy is there."""
     file, sha256 = LISTS[name]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     path = cache / "survey-scorer" / file
@@ -55,7 +55,7 @@ def _retrieve(url: str, sha256: str, path: Path) -> Path:
     import pooch
     import requests
 
-    from survey_scorer.archives.eso.connection import Connection, TransientError, transient
+    from survey_scorer.archives.eso.connection import Connection, TransientError, as_transient
 
     def download(url: str, draft: str, _: object) -> None:
         """Stand in for pooch's downloader, which reads ~/.netrc and ignores Retry-After."""
@@ -64,7 +64,7 @@ def _retrieve(url: str, sha256: str, path: Path) -> Path:
             response = connection.get(url)
             response.raise_for_status()
         except requests.RequestException as error:  # some are also a ValueError
-            raise transient(error) from None
+            raise as_transient(error) from None
         Path(draft).write_bytes(response.content)
 
     def attempt() -> str:

@@ -12,7 +12,7 @@ import requests
 
 from survey_scorer.archives.eso.access import TOKEN, Access
 from survey_scorer.archives.eso.connection import (
-    PATIENCE_SECONDS,
+    LONGEST_WAIT_SECONDS,
     TRIES,
     Connection,
     TransientError,
@@ -27,14 +27,14 @@ from survey_scorer.errors import (
     UnusableSpectrumError,
 )
 from survey_scorer.locations import filesystem, write_file
+from survey_scorer.spectra.fitsfile import BLOCK_BYTES
 
 T = TypeVar("T")
 
-#: After so many files in a row have not come, each further one gets a single try.
-MISSES_BEFORE_HASTE = 3
+#: After so many files in a row have not arrived, each further one gets a single try.
+MISSES_BEFORE_SINGLE_TRIES = 3
 #: After so many in a row have failed, the portal is taken to be down.
 FAILURES_BEFORE_STOP = 12
-FITS_BLOCK_BYTES = 2880
 
 
 class _NotFoundError(FetchError):
@@ -42,10 +42,10 @@ class _NotFoundError(FetchError):
 
 
 class _NoTokenError(FetchError):
-    """A fault of the cluster, and not of the portal."""
+    """The client has a token and this worker has none: a fault of the cluster, not the portal."""
 
 
-#: Answers that another try would not change.
+#: The error for each HTTP status that another try would not change.
 _REFUSALS: dict[int, type[FetchError]] = {
     HTTPStatus.FORBIDDEN: FetchError,
     HTTPStatus.NOT_FOUND: _NotFoundError,
@@ -54,13 +54,15 @@ _REFUSALS: dict[int, type[FetchError]] = {
 
 
 @dataclass
-class _Streak:
-    """Since the last file that arrived."""
+class _Misses:
+    """What has gone wrong since the last file that arrived."""
 
     missed: int = 0
+    """The files that did not arrive."""
     failed: int = 0
     """Those of the missed files that ESO offers, as far as we can tell."""
     seconds: float = 0.0
+    """The time spent on the failed files."""
 
 
 @dataclass(frozen=True)
@@ -71,19 +73,23 @@ class _Parsed(Generic[T]):
     outcome: T | UnusableSpectrumError
 
     def result(self) -> T:
+        """Return the parser's result, or raise its error."""
         if isinstance(self.outcome, UnusableSpectrumError):
             raise self.outcome
         return self.outcome
 
 
 class Portal:
-    """One worker's downloads in one run."""
+    """ESO's data portal, as one worker uses it in one run.
+
+    Downloads are kept in the folder or URL `keep`, if one is given.
+    """
 
     def __init__(self, access: Access, keep: str | None = None) -> None:
         access.check()
         self._access, self._keep = access, keep
         self._connection = Connection()
-        self._streak = _Streak()
+        self._misses = _Misses()
         self._stopped: str | None = None
 
     def read(self, dp_id: str, parse: Callable[[bytes], T], *, limit: int) -> T:
@@ -99,46 +105,53 @@ class Portal:
         kept = f"{self._keep}/{dp_id}.fits" if self._keep else None
         content = _read_kept(kept, limit) if kept else None
         if content:
-            with contextlib.suppress(TransientError):  # it may be damaged, so it is downloaded
+            with contextlib.suppress(TransientError):  # a damaged copy is downloaded again
                 return _parse_whole(content, parse, limit, end_is_marked=False).result()
         parsed = self._download_unless_down(dp_id, parse, limit)
         if kept and len(parsed.content) < limit:
-            try:
-                write_file(kept, parsed.content)
-            except Exception as error:  # each fsspec backend has errors of its own
-                cause = getattr(error, "strerror", None) or error
-                self._stopped = f"cannot keep files in {self._keep} ({cause})"
-                raise downloads_stopped(self._stopped) from None
+            self._write_kept(kept, parsed.content)
         return parsed.result()
+
+    def _write_kept(self, location: str, content: bytes) -> None:
+        """Keep a download. If that fails, stop all downloads, since they would be lost too."""
+        try:
+            write_file(location, content)
+        except Exception as error:  # each fsspec backend has errors of its own
+            cause = getattr(error, "strerror", None) or error
+            self._stopped = f"cannot keep files in {self._keep} ({cause})"
+            raise downloads_stopped(self._stopped) from None
 
     def _download_unless_down(
         self, dp_id: str, parse: Callable[[bytes], T], limit: int
     ) -> _Parsed[T]:
+        """Download with retries, and stop all downloads once too many in a row have failed."""
         if self._stopped:
             raise downloads_stopped(self._stopped)
         start = time.monotonic()
-        tries = TRIES if self._streak.missed < MISSES_BEFORE_HASTE else 1
+        tries = TRIES if self._misses.missed < MISSES_BEFORE_SINGLE_TRIES else 1
         try:
             parsed = self._connection.retrying(lambda: self._get(dp_id, parse, limit), tries=tries)
         except (ArchiveStoppedError, _NoTokenError):
             raise
         except FetchError as error:
-            streak = self._streak
-            streak.missed += 1
+            misses = self._misses
+            misses.missed += 1
             self._raise_if_not_offered(dp_id, error)
-            streak.failed += 1
-            streak.seconds += time.monotonic() - start
-            if streak.failed >= FAILURES_BEFORE_STOP or streak.seconds > PATIENCE_SECONDS:
+            misses.failed += 1
+            misses.seconds += time.monotonic() - start
+            if misses.failed >= FAILURES_BEFORE_STOP or misses.seconds > LONGEST_WAIT_SECONDS:
                 self._stopped = f"{self._access.file_url} keeps failing ({error})"
                 raise downloads_stopped(self._stopped) from None
             raise
-        self._streak = _Streak()
+        self._misses = _Misses()
         return parsed
 
     def _get(self, dp_id: str, parse: Callable[[bytes], T], limit: int) -> _Parsed[T]:
+        """Make one try at downloading and parsing a product."""
         url, token = f"{self._access.file_url}/{dp_id}", self._access.token()
-        # A token that has expired must not stand between us and a public file.
-        for headers in [{"Authorization": f"Bearer {token}"}, {}] if token else [{}]:
+        # The second request has no token, so that one that has expired cannot bar a public file.
+        attempts = [{"Authorization": f"Bearer {token}"}, {}] if token else [{}]
+        for headers in attempts:
             with self._connection.get(url, headers=headers, stream=True) as response:
                 if response.status_code == HTTPStatus.UNAUTHORIZED:
                     continue
@@ -151,6 +164,7 @@ class Portal:
         raise self._proprietary()
 
     def _proprietary(self) -> FileError:
+        """The error for a proprietary product, which says what is wrong with the token."""
         if self._access.token():
             return NotAvailableError("proprietary", f"{TOKEN} has no right to it, or has expired")
         if self._access.has_token:
@@ -162,8 +176,11 @@ class Portal:
         return NotAvailableError("proprietary", "ESO asks for a login")
 
     def _raise_if_not_offered(self, dp_id: str, error: FetchError) -> None:
-        """Ask ESO's table: what the portal answers for an id that it lacks is not documented,
-        and a wrong address gives 404 too."""
+        """Raise a more exact error if ESO's table shows a product to be absent or proprietary.
+
+        The portal's own answer cannot tell: what it says of an id that it lacks is not documented,
+        and a wrong address gives 404 too.
+        """
         from survey_scorer.archives.eso.tap import ObsCore  # pyvo is slow to import
 
         # A job could hold the worker for an hour, only to explain one failure.
@@ -181,13 +198,14 @@ class Portal:
 
 
 def _read_body(response: requests.Response, limit: int) -> bytes:
-    body, deadline = bytearray(), time.monotonic() + PATIENCE_SECONDS
+    """Read up to `limit` bytes of a response, and give up on one that comes too slowly."""
+    body, deadline = bytearray(), time.monotonic() + LONGEST_WAIT_SECONDS
     for chunk in response.iter_content(2**16):
         body += chunk
         if len(body) >= limit:
             return bytes(body[:limit])
         if time.monotonic() > deadline:
-            raise FetchError("too slow", f"{len(body):,} bytes in {PATIENCE_SECONDS:.0f} s")
+            raise FetchError("too slow", f"{len(body):,} bytes in {LONGEST_WAIT_SECONDS:.0f} s")
     return bytes(body)
 
 
@@ -205,7 +223,7 @@ def _parse_whole(
             return _Parsed(content, error)
         if not content.startswith(b"SIMPLE  ="):
             raise TransientError("not the file", "the server sent a page in its place") from None
-        if error.cause == "cut short" or len(content) % FITS_BLOCK_BYTES or not end_is_marked:
+        if error.cause == "cut short" or len(content) % BLOCK_BYTES or not end_is_marked:
             raise TransientError("cut short", f"{len(content):,} bytes arrived") from None
         return _Parsed(content, error)
 

@@ -15,33 +15,31 @@ from survey_scorer.spectra.flags import is_sunlight
 
 logger = logging.getLogger(__name__)
 
-#: For clocks that differ, and for rows that appear some time after the date that they carry.
+#: A query for what is new starts this long before the last one, since clocks differ and rows
+#: appear some time after the date that they carry.
 OVERLAP = timedelta(days=7)
 IDS_PER_QUERY = 500
 
 
 def find_products(source: str, cursors: MutableMapping[str, str]) -> Iterator[SourceFile]:
-    """The source's entry in `cursors` moves on only after its last product has been taken.
+    """Yield the products that an `eso:` source selects and that may be new since its cursor.
 
-    Raises `SurveyScorerError` if a server fails.
+    `cursors` holds the time of each query's last listing. This query's entry advances only after
+    its last product has been taken. Raises `SurveyScorerError` if a server fails.
     """
     access = Access.from_environment()
     access.check()
-    selection = ProductQuery.from_source(source)
-    named = [*selection.id]
-    if selection.ids:
-        named += read_ids(selection.ids)
-    if selection.list:
-        named += read_ids(fetch_list(selection.list))
-    if named and not selection.filters:
+    query = ProductQuery.from_source(source)
+    named = _named_ids(query)
+    if named and not query.has_filters:
         yield from map(_file, named)
         return
-    archive = ObsCore(access.tap_url)
-    found = _among(archive, selection, named) if named else _new(archive, selection, cursors)
+    table = ObsCore(access.tap_url)
+    found = _products_among(table, query, named) if named else _new_products(table, query, cursors)
     try:
         for product in found:
             # `is_solar` may be unset, and need not mark the sunlight of moons and asteroids.
-            if selection.target or not is_sunlight(product.target_name):
+            if query.target or not is_sunlight(product.target_name):
                 yield _file(product.dp_id)
     except FetchError as error:
         # "downloads stopped" would mislead here, where only a query has been given up.
@@ -52,19 +50,33 @@ def find_products(source: str, cursors: MutableMapping[str, str]) -> Iterator[So
         ) from None
 
 
-def _among(archive: ObsCore, selection: ProductQuery, ids: list[str]) -> Iterator[Product]:
-    where = f"{selection.conditions()} AND {selection.available_before(_now())}"
+def _named_ids(query: ProductQuery) -> list[str]:
+    """The ids that a query gives outright, in a file, or as one of the paper's lists."""
+    ids = list(query.id)
+    if query.ids:
+        ids += read_ids(query.ids)
+    if query.list:
+        ids += read_ids(fetch_list(query.list))
+    return ids
+
+
+def _products_among(table: ObsCore, query: ProductQuery, ids: list[str]) -> Iterator[Product]:
+    """Yield those of some products that meet the query's filters."""
+    where = f"{query.conditions()} AND {query.available_before(_now())}"
     for start in range(0, len(ids), IDS_PER_QUERY):
         chosen = adql_in("dp_id", ids[start : start + IDS_PER_QUERY])
-        yield from archive.products(f"{where} AND {chosen}")
+        yield from table.products(f"{where} AND {chosen}")
 
 
-def _new(
-    archive: ObsCore, selection: ProductQuery, cursors: MutableMapping[str, str]
+def _new_products(
+    table: ObsCore, query: ProductQuery, cursors: MutableMapping[str, str]
 ) -> Iterator[Product]:
+    """Yield the products that have become public since the query's cursor, and then advance it."""
     now = _now()
-    key = selection.conditions() + " (with proprietary)" * selection.proprietary
-    terms = [selection.conditions(), selection.available_before(now)]
+    key = query.conditions()
+    if query.proprietary:
+        key += " (with proprietary)"
+    terms = [query.conditions(), query.available_before(now)]
     last = datetime.fromisoformat(cursors[key]) if key in cursors else None
     # A month's first run lists everything, which finds rows that were dated back or corrected.
     if last and (last.year, last.month) == (now.year, now.month):
@@ -73,7 +85,7 @@ def _new(
         logger.info("Asking ESO what has become public since %s", start.date())
     else:
         logger.info("Asking ESO for the whole selection")
-    yield from archive.products(" AND ".join(terms))
+    yield from table.products(" AND ".join(terms))
     cursors[key] = now.isoformat()
 
 
@@ -82,5 +94,5 @@ def _file(dp_id: str) -> SourceFile:
 
 
 def _now() -> datetime:
-    """Rounded up to the second, as far as a query's dates go."""
+    """The present time, rounded up to the second, since a query's dates have no fractions."""
     return datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)

@@ -7,24 +7,29 @@ from typing import NamedTuple
 import requests
 from pyvo import dal
 
-from survey_scorer.archives.eso.connection import TRIES, Connection, TransientError, transient
+from survey_scorer.archives.eso.connection import TRIES, Connection, TransientError, as_transient
 from survey_scorer.archives.eso.selection import adql_text
 from survey_scorer.errors import FetchError
 
-#: Half of what ESO returns by default.
+#: The rows in a page of results: half of the most that ESO returns by default.
 PAGE_ROWS = 10_000
 #: ESO's limit for an asynchronous job.
 JOB_SECONDS = 3600
 
 
 class Product(NamedTuple):
+    """The columns that are asked for of a product in `ivoa.ObsCore`. A null is an empty string."""
+
     dp_id: str
     target_name: str
     obs_release_date: str
 
 
 class _SlowQueryError(FetchError):
-    """The query may have run out of time: what ESO answers then is not documented."""
+    """A query has failed, perhaps because it ran out of time.
+
+    What ESO answers in that case is not documented, so any refusal counts.
+    """
 
 
 class ObsCore:
@@ -41,18 +46,22 @@ class ObsCore:
         self._as_jobs = False
 
     def products(self, where: str) -> Iterator[Product]:
-        """All that meet an ADQL condition, by pages in the order of their ids.
+        """Yield every product that meets the ADQL condition `where`, in order of id.
 
-        Only an empty page ends them, so no cut, whether marked or silent, can lose a row.
+        Pages are asked for until one is empty, so no row is lost even if the server cuts a page
+        short without saying so.
         """
-        last = None
-        while page := self.page(f"{where} AND dp_id > {adql_text(last)}" if last else where):
-            if page[-1].dp_id == last:
+        last_id = None
+        page = self.page(where)
+        while page:
+            if page[-1].dp_id == last_id:
                 raise FetchError("bad reply", "the same rows came twice")
             yield from page
-            last = page[-1].dp_id
+            last_id = page[-1].dp_id
+            page = self.page(f"{where} AND dp_id > {adql_text(last_id)}")
 
     def page(self, where: str) -> list[Product]:
+        """The first `PAGE_ROWS` products, in order of id, that meet an ADQL condition."""
         columns = ", ".join(Product._fields)
         adql = f"SELECT TOP {PAGE_ROWS} {columns} FROM ivoa.ObsCore WHERE {where} ORDER BY dp_id"
         try:
@@ -60,13 +69,15 @@ class ObsCore:
         except _SlowQueryError as error:
             if self._as_jobs or not self._allow_jobs:
                 raise
-            self._as_jobs, first = True, error
+            first = error
+        self._as_jobs = True  # for later queries too, which would be as slow
         try:
             return self.page(where)
         except FetchError as error:
             raise FetchError(first.cause, f"{first.detail}; and as a job, {error}") from None
 
     def _ask(self, adql: str) -> list[Product]:
+        """Send one query, and turn every failure into a `FetchError`."""
         try:
             with warnings.catch_warnings(action="ignore"):  # of overflow, and of VOTable's style
                 results = self._run_job(adql) if self._as_jobs else self._service.run_sync(adql)
@@ -87,10 +98,11 @@ class ObsCore:
 
 
 def _explain(error: Exception) -> FetchError:
+    """Turn an error from within pyvo into one that says whether to retry, or to try a job."""
     cause = getattr(error, "cause", None) or error
     if not isinstance(cause, requests.RequestException):
         return TransientError("bad reply", "not a whole table of products")
-    fault = transient(cause)
+    fault = as_transient(cause)
     status = getattr(cause.response, "status_code", None)
     if isinstance(cause, requests.ReadTimeout) or status in (408, 504):
         return _SlowQueryError(fault.cause, fault.detail)

@@ -148,7 +148,7 @@ def test_a_portal_that_is_down_is_soon_left_alone(eso):
 
 
 def test_a_portal_that_fails_slowly_is_left_alone_sooner(eso, monkeypatch):
-    monkeypatch.setattr(portal, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(portal, "LONGEST_WAIT_SECONDS", 0.1)
     eso.add(0)
     eso.always["file"] = Reply(503, delay=0.03)
     assert [type(error) for error in failures(range(3))] == [ArchiveStoppedError] * 3
