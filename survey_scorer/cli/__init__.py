@@ -1,4 +1,7 @@
-"""Thin commands over the Python API. Each imports its work late, so that `--help` is quick."""
+"""The command line. Each command parses its options, calls the Python API and prints the result.
+
+A command imports the API inside its function, so that `--help` is quick.
+"""
 
 import gc
 import logging
@@ -27,19 +30,34 @@ from survey_scorer.cli import (
     verify,
 )
 from survey_scorer.cli.console import errors, output
+from survey_scorer.cli.help_pages import PlainCommand, PlainGroup
 from survey_scorer.cli.progress import logger, show_logs
 from survey_scorer.errors import SurveyScorerError, UsageError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=PlainGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Finding targets": (run.run, candidates.candidates, explain.explain, report.report),
-    "Training": (simulate.simulate, labels.labels, train.train, evaluate.evaluate),
-    "Upkeep": (status.status, diff.diff, forget.forget, verify.verify, clean.clean, doctor.doctor),
+    "Training a model of your own": (
+        simulate.simulate,
+        labels.labels,
+        train.train,
+        evaluate.evaluate,
+    ),
+    "Looking after a folder of results": (
+        status.status,
+        diff.diff,
+        forget.forget,
+        verify.verify,
+        clean.clean,
+        doctor.doctor,
+    ),
 }
 for panel, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(cls=PlainCommand, rich_help_panel=panel)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -56,13 +74,15 @@ def _root(
 ) -> None:
     """Rank the stars of a spectroscopic archive by how likely they are to host a giant planet.
 
+    Begin with `run`, which scores the spectra, and then `candidates`, which lists the best stars.
+
     Example: survey-scorer run examples --out results
     """
     show_logs()
 
 
 class Terminated(SystemExit):
-    """Ends the program on SIGTERM as Ctrl-C would, so that a run can leave its record."""
+    """Raised on SIGTERM, to end the program as Ctrl-C would, so that a run can save its record."""
 
     def __str__(self) -> str:
         return "stopped by SIGTERM"
@@ -76,6 +96,7 @@ def _terminate(number: int, frame: object) -> None:
 
 
 def main() -> None:
+    """Run the command line. An expected error is printed as a message, without a traceback."""
     signal.signal(signal.SIGTERM, _terminate)
     # Imports make many objects and little garbage, so collecting less often saves time.
     gc.set_threshold(100_000)
@@ -88,4 +109,4 @@ def main() -> None:
         errors.print(f"error: {error}", style="red", soft_wrap=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     finally:
-        gc.freeze()  # or Python searches them all once more as it exits
+        gc.freeze()  # spares Python a last, slow search for garbage as it exits

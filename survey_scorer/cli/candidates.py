@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from survey_scorer.cli.console import output, print_paragraph
+from survey_scorer.cli.console import print_line, print_paragraph
 from survey_scorer.cli.filters import with_filters
 from survey_scorer.cli.options import RunFolder
 
@@ -15,7 +15,11 @@ ROWS_SHOWN = 30
 def candidates(
     folder: RunFolder,
     out: Annotated[
-        str | None, Option(metavar="FILE", help="Export to .parquet, .csv, .ecsv, .fits or .vot.")
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Also write the selected stars to a .csv, .ecsv, .fits, .vot or .parquet file.",
+        ),
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
     columns: Annotated[
@@ -23,11 +27,15 @@ def candidates(
     ] = None,
     top: Annotated[
         int | None,
-        Option(metavar="N", help="The best N of those that pass.", rich_help_panel="Filters"),
+        Option(
+            metavar="N",
+            help="Keep the best N of the stars that pass the other filters.",
+            rich_help_panel="Filters",
+        ),
     ] = None,
     **filters: Any,
 ) -> None:
-    """Print the ranked stars of a run, filter them and export a target list.
+    """List the stars most likely to host a giant planet, and export a target list.
 
     Example: survey-scorer candidates results --top 30 --max-searched 0.5 --out targets.vot
     """
@@ -38,12 +46,15 @@ def candidates(
     from survey_scorer.targets.filters import Filters
     from survey_scorer.targets.selection import select
 
-    selection, n_shown = Filters.of(filters | {"top": top}), top or ROWS_SHOWN
+    selection = Filters.of(filters | {"top": top})
+    n_shown = top or ROWS_SHOWN
     stars, n_stars, expectation = select(
         CandidatesFile(folder), selection, most_rows=None if out else n_shown
     )
-    asked = [find_column(stars, name) for name in columns.split(",")] if columns else stars.columns
-    chosen = stars[list(dict.fromkeys(asked))]
+    chosen = stars
+    if columns:
+        asked = [find_column(stars, name) for name in columns.split(",")]
+        chosen = stars[list(dict.fromkeys(asked))]
     if out:
         from survey_scorer.targets.exports import export_table
 
@@ -57,7 +68,9 @@ def candidates(
     summary = f"{n_stars:,} of {stars.attrs['stars']:,} stars selected"
     if n_stars > n_shown:
         summary += f" (the first {ROWS_SHOWN} shown)"
-    output.print(f"{summary}{f', written to {out}' if out else ''}.", soft_wrap=True)
+    if out:
+        summary += f", written to {out}"
+    print_line(f"{summary}.")
     if len(stars):
         print_paragraph(str(expectation))
     print_paragraph(f"Model {stars.attrs['model_id']}. {stars.attrs['meaning']}")

@@ -1,4 +1,4 @@
-"""Where commands print. Markup is off, so that a star's name or a path stays text."""
+"""Printing lines, paragraphs and tables. Markup is off, so that a name or a path stays text."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,8 +10,13 @@ output = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
+def print_line(text: str, *, style: str | None = None) -> None:
+    """Print text without breaking it into lines, so that a path in it can be copied whole."""
+    output.print(text, style=style, soft_wrap=True)
+
+
 def print_paragraph(text: str) -> None:
-    """A terminal gets lines broken between words. A pipe gets one line, which can be searched."""
+    """Print prose: wrapped on a terminal, and in a pipe as one line, which can be searched."""
     output.print(printable(text), soft_wrap=not output.is_terminal)
 
 
@@ -21,9 +26,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     table = Table(box=None, pad_edge=False)
     for heading in headings:
-        table.add_column(
-            heading.removeprefix(">"), justify="right" if heading[0] == ">" else "left"
-        )
+        is_right = heading.startswith(">")
+        table.add_column(heading.removeprefix(">"), justify="right" if is_right else "left")
     for row in rows:
         table.add_row(*map(printable, row))
     # A narrow terminal may fold a row, but a figure is never cut short.

@@ -4,8 +4,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from survey_scorer.cli.console import output, print_table
+from survey_scorer.cli.console import print_line, print_table
 from survey_scorer.cli.options import RunFolder
+
+_HEADINGS = {
+    "star": "Star",
+    "change": "Change",
+    "previous_rank": ">Old rank",
+    "rank": ">New rank",
+    "previous_p_giant": ">Old p_giant",
+    "p_giant": ">New p_giant",
+    "why": "Why",
+}
 
 
 def diff(
@@ -14,15 +24,15 @@ def diff(
         str | None,
         Argument(
             metavar="[OTHER]",
-            help="Another output folder, or a copy of a candidates.parquet. "
-            "By default, the last catalogue in DIR that differed.",
+            help="What to compare with: another folder of results, or a copy of a "
+            "candidates.parquet. By default, the last ranking in DIR that was different.",
         ),
     ] = None,
     top: Annotated[
-        int, Option(metavar="N", min=1, help="The most stars to name for each kind of change.")
+        int, Option(metavar="N", min=1, help="Show at most N stars for each kind of change.")
     ] = 20,
 ) -> None:
-    """Name the stars that are new, gone or moved.
+    """Show which stars are new, are gone or have moved since the ranking before.
 
     Example: survey-scorer diff results
     """
@@ -30,22 +40,21 @@ def diff(
     from survey_scorer.targets.formatting import format_cell
 
     stars = changes.diff(folder, other)
-    model, before = stars.attrs["model_id"], stars.attrs["previous_model_id"]
-    if before is None and other is None:
-        output.print("No star has changed since the first catalogue, so every star counts as new.")
-    elif before and before != model:
-        output.print(f"The model is {model}. It was {before}.", soft_wrap=True)
+    model, previous_model = stars.attrs["model_id"], stars.attrs["previous_model_id"]
+    if previous_model is None and other is None:
+        print_line("There is no earlier ranking that differs, so every star counts as new.")
+    elif previous_model and previous_model != model:
+        print_line(f"The model is {model}. It was {previous_model}.")
     if stars.empty:
-        output.print("No star is new, gone or moved.")
+        print_line("No star is new, gone or moved.")
         return
-    shown = stars.groupby("change", sort=False).head(top)
-    shown = shown[["star", "change", "previous_rank", "rank", "previous_p_giant", "p_giant", "why"]]
-    rows = [
-        [format_cell(name.removeprefix("previous_"), value) for name, value in star.items()]
-        for star in shown.to_dict("records")
-    ]
-    print_table(["Star", "Change", ">Rank was", ">is", ">p_giant was", ">is", "Why"], rows)
-    counts = stars.groupby("change", sort=False).size()
-    summary = ", ".join(f"{count:,} {change}" for change, count in counts.items())
-    more = f" The best {top} of each kind are shown." if len(shown) < len(stars) else ""
-    output.print(f"{summary}.{more}", soft_wrap=True)
+    by_change = stars.groupby("change", sort=False)
+    shown = by_change.head(top)
+    rows = []
+    for star in shown.to_dict("records"):
+        rows.append([format_cell(name.removeprefix("previous_"), star[name]) for name in _HEADINGS])
+    print_table(list(_HEADINGS.values()), rows)
+    summary = ", ".join(f"{count:,} {change}" for change, count in by_change.size().items()) + "."
+    if len(shown) < len(stars):
+        summary += f" The best {top} of each kind are shown; --top shows more."
+    print_line(summary)

@@ -5,31 +5,52 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from survey_scorer.cli.console import output
-from survey_scorer.cli.options import Scheduler, Workers
+from survey_scorer.cli.console import print_line
+from survey_scorer.cli.options import EsoFolder, Scheduler, Workers
 from survey_scorer.errors import UsageError
 
 
 def evaluate(
-    labels: Annotated[str, Option(metavar="TABLE", help="A table of `path`, `star` and `host`.")],
+    labels: Annotated[
+        str,
+        Option(
+            metavar="TABLE",
+            help="The spectra to test on: a table with the columns `path`, `star` and `host`.",
+        ),
+    ],
     bundle: Annotated[
-        str | None, Argument(metavar="[BUNDLE]", help="A trained bundle. By default, the starter.")
+        str | None,
+        Argument(
+            metavar="[BUNDLE]",
+            help="The folder of a trained model. By default, the built-in starter model.",
+        ),
     ] = None,
-    spectra: Annotated[
-        Path | None, Option(metavar="DIR", help="The files of a table that gives ESO archive ids.")
-    ] = None,
+    spectra: EsoFolder = None,
     keep_training_stars: Annotated[
-        bool, Option("--keep-training-stars", help="Test on the bundle's own stars too.")
+        bool,
+        Option(
+            "--keep-training-stars",
+            help="Also test on stars that the model was trained on, which flatters it.",
+        ),
     ] = False,
-    out: Annotated[Path | None, Option(metavar="JSON", help="Also write every measure.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write every measure to this .json file.")
+    ] = None,
     work: Annotated[
-        str | None, Option(metavar="DIR", help="Keep the run here, to use again.")
+        str | None,
+        Option(
+            metavar="DIR",
+            help="Keep the spectra and scores here, so that the next test need not read the files.",
+        ),
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
-    seed: Annotated[int, Option(min=0, help="For resampling the stars.")] = 0,
+    seed: Annotated[
+        int,
+        Option(metavar="N", min=0, help="The random seed for the bootstrap's error ranges."),
+    ] = 0,
 ) -> None:
-    """Test a bundle on labelled stars that it was not trained on, beside metallicity alone.
+    """Test a model on labelled stars that it has not seen, and compare it with metallicity alone.
 
     Example: survey-scorer evaluate my-bundle --labels labels.csv --out metrics.json
     """
@@ -45,10 +66,17 @@ def evaluate(
         from survey_scorer.evaluation.assessment import write_metrics
 
         result = bundle_evaluation.evaluate(
-            bundle, labels, spectra=spectra, keep_training_stars=keep_training_stars, work=work,
-            workers=workers, scheduler=scheduler, seed=seed, progress=progress,
-        )  # fmt: skip
+            bundle,
+            labels,
+            spectra=spectra,
+            keep_training_stars=keep_training_stars,
+            work=work,
+            workers=workers,
+            scheduler=scheduler,
+            seed=seed,
+            progress=progress,
+        )
     for line in result.summary():
-        output.print(line, soft_wrap=True)
+        print_line(line)
     if out:
         write_metrics(out, result.metrics)

@@ -5,31 +5,49 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from survey_scorer.cli.console import output, print_paragraph, print_table
+from survey_scorer.cli.console import print_line, print_paragraph, print_table
 from survey_scorer.cli.options import RunFolder
 
 
 def explain(
     folder: RunFolder,
-    star: Annotated[str, Argument(metavar="STAR", help="Its name, in any usual spelling.")],
+    star: Annotated[
+        str, Argument(metavar="STAR", help="Any of the star's names, in any usual spelling.")
+    ],
     out: Annotated[
         str | None,
-        Option(metavar="FILE", help="A .png, .pdf or .svg. By default, DIR/explain/STAR.png."),
+        Option(
+            metavar="FILE",
+            help="The figure to write: a .png, .pdf or .svg. By default, DIR/explain/STAR.png.",
+        ),
     ] = None,
     lines: Annotated[
         str | None,
-        Option(metavar="TABLE", help="A line list, with `species` and `wavelength_air`."),
+        Option(
+            metavar="TABLE",
+            help="Your own line list, with the columns `species` and `wavelength_air`.",
+        ),
     ] = None,
     medium: Annotated[
         Literal["air", "vacuum"] | None,
-        Option(help="Of the line list, if its column is only `wavelength`."),
+        Option(
+            metavar="air|vacuum",
+            help="The medium of the line list's wavelengths, if its column is just `wavelength`.",
+        ),
     ] = None,
     continuum: Annotated[
-        bool, Option("--continuum", help="Set it against the continuum, not against other stars.")
+        bool,
+        Option(
+            "--continuum",
+            help="Compare the spectrum with a flat continuum, and not with other stars' spectra.",
+        ),
     ] = False,
-    top: Annotated[int, Option(metavar="N", min=1, max=50, help="Features to print.")] = 12,
+    top: Annotated[
+        int,
+        Option(metavar="N", min=1, max=50, help="How many spectral features to print, up to 50."),
+    ] = 12,
 ) -> None:
-    """Draw a star's spectrum, the wavelengths that move its score, and its velocities.
+    """Show why a star has its rank: the wavelengths that move its score, and its velocities.
 
     Example: survey-scorer explain results "HD 10700" --out tau_ceti.png
     """
@@ -45,8 +63,7 @@ def explain(
     start_numba()
     explanation = explain_star(folder, star, lines=lines, medium=medium, continuum=continuum)
     candidate, manifest = explanation.candidate, explanation.manifest
-    stem = re.sub(r"[^\w+-]+", "_", candidate["star"]).strip("_")[-60:]
-    out = out or f"{folder.rstrip('/')}/explain/{stem or 'star'}.png"
+    out = out or _default_figure(folder, candidate["star"])
     save_explanation(explanation, out)
 
     for caveat in manifest.caveats:
@@ -55,10 +72,18 @@ def explain(
         logger.warning(f"This star is flagged: {', '.join(candidate['quality_flags'])}")
     features = explanation.features.head(top).itertuples(index=False)
     print_table(
-        [">Air (A)", f">Effect ({effect_unit(manifest)})", "Strongest lines there"],
+        [">Wavelength (A, air)", f">Effect ({effect_unit(manifest)})", "Strongest lines there"],
         [[f"{wavelength:.2f}", f"{effect:+.3g}", line] for wavelength, effect, line in features],
     )
-    summary = f"{full_name(candidate)} scores {candidate['score']:.3f}. Effects are against"
-    print_paragraph(f"{summary} {explanation.against}.")
+    print_paragraph(
+        f"{full_name(candidate)} scores {candidate['score']:.3f}. "
+        f"Effects are measured against {explanation.against}."
+    )
     print_paragraph(describe_velocities(candidate))
-    output.print(f"The figure is {out}", soft_wrap=True)
+    print_line(f"Wrote the figure to {out}")
+
+
+def _default_figure(folder: str, star: str) -> str:
+    """The path of a star's figure, with its name cut down to what any file system takes."""
+    stem = re.sub(r"[^\w+-]+", "_", star).strip("_")[-60:]
+    return f"{folder.rstrip('/')}/explain/{stem or 'star'}.png"

@@ -5,38 +5,48 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from survey_scorer.cli.console import output
-from survey_scorer.cli.options import Workers
+from survey_scorer.cli.console import print_line
+from survey_scorer.cli.options import EsoFolder, Workers
 from survey_scorer.errors import UsageError
 
 
 def labels(
     sources: Annotated[
         list[str],
-        Argument(metavar="SOURCE...", help="Spectra, a run's folder, or a table that lists them."),
+        Argument(
+            metavar="SOURCE...",
+            help="The spectra to label: anything that `run` takes, or a folder of its results.",
+        ),
     ],
     planets: Annotated[
         list[str],
         Option(
-            metavar="TABLE", help="A NASA Exoplanet Archive or exoplanet.eu export. Repeatable."
+            metavar="TABLE",
+            help="Known planets: a NASA Exoplanet Archive or exoplanet.eu export. Repeatable.",
         ),
     ],
-    out: Annotated[Path, Option(metavar="CSV", help="The label table to write.")],
-    spectra: Annotated[
-        Path | None, Option(metavar="DIR", help="The files of a table that gives ESO archive ids.")
-    ] = None,
-    min_mass: Annotated[float, Option(help="The lightest giant, in Jupiter masses.")] = 0.3,
-    max_mass: Annotated[float, Option(help="The heaviest giant, in Jupiter masses.")] = 13.0,
+    out: Annotated[Path, Option(metavar="FILE", help="The table of labels to write, as .csv.")],
+    spectra: EsoFolder = None,
+    min_mass: Annotated[
+        float, Option(metavar="MASS", help="The least mass of a giant planet, in Jupiter masses.")
+    ] = 0.3,
+    max_mass: Annotated[
+        float,
+        Option(metavar="MASS", help="The greatest mass of a giant planet, in Jupiter masses."),
+    ] = 13.0,
     select: Annotated[
         bool | None,
         Option(
             "--select/--keep-all",
-            help="Keep each star's upper half by S/N. By default, unless SOURCE has labels.",
+            help="Keep the better half of each star's spectra by S/N, or keep them all. "
+            "By default they are selected, unless SOURCE is a table that has labels already.",
         ),
     ] = None,
-    most_per_star: Annotated[int, Option(min=1, help="The most that the selection keeps.")] = 25,
+    most_per_star: Annotated[
+        int, Option(metavar="N", min=1, help="Select at most N spectra of one star.")
+    ] = 25,
     workers: Workers = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the table at --out.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Label spectra by whether their star has a known giant planet, for `train` and `evaluate`.
 
@@ -53,9 +63,16 @@ def labels(
         from survey_scorer.labels.labelling import make_labels
 
         labelling = make_labels(
-            sources, planets, spectra=spectra, giant_mass=(min_mass, max_mass), select=select,
-            most_per_star=most_per_star, workers=workers, progress=progress,
-        )  # fmt: skip
+            sources,
+            planets,
+            spectra=spectra,
+            giant_mass=(min_mass, max_mass),
+            select=select,
+            most_per_star=most_per_star,
+            workers=workers,
+            progress=progress,
+        )
     dropped = labelling.write(out)
-    for line in [*labelling.summary(), f"Wrote {out}; what was dropped, and why, is in {dropped}."]:
-        output.print(line, soft_wrap=True)
+    for line in labelling.summary():
+        print_line(line)
+    print_line(f"Wrote {out}; what was dropped, and why, is in {dropped}.")

@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from survey_scorer.cli.console import output, print_table
+from survey_scorer.cli.console import print_line, print_table
 from survey_scorer.cli.options import Scheduler, Workers
+from survey_scorer.results.plurals import counted
 
 if TYPE_CHECKING:
     from survey_scorer.results.record import RunRecord
 
+_KEPT = "Remembered for later runs (`none` forgets the tables of one kind)"
 
-def _tables(description: str) -> Any:
-    return Option(metavar="TABLE|none", help=f"{description} Repeatable. DIR remembers it.")
+
+def _table_option(description: str) -> Any:
+    return Option(metavar="TABLE|none", help=f"{description} Repeatable.", rich_help_panel=_KEPT)
 
 
 def run(
@@ -24,37 +27,47 @@ def run(
         list[str] | None,
         Argument(
             metavar="SOURCE...",
-            help="Files, folders, globs, manifest tables, URLs, or eso:instrument=HARPS.",
+            help="The spectra: FITS files, folders, globs, URLs, tables that list files, "
+            "or a query of the ESO archive such as eso:instrument=HARPS.",
         ),
     ] = None,
-    out: Annotated[str | None, Option(metavar="DIR", help="Output folder, or s3:// URL.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="The folder for the results, or an s3:// URL.")
+    ] = None,
     model: Annotated[
         str | None,
         Option(
             metavar="BUNDLE|starter",
-            help="A trained bundle. DIR remembers it. A new DIR uses the starter.",
+            help="The folder of a trained model. A new DIR uses the built-in starter model.",
+            rich_help_panel=_KEPT,
         ),
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     device: Annotated[
         Literal["auto", "cpu", "cuda"] | None,
-        Option(help="Where to score. By default, on GPUs if there are any."),
+        Option(
+            metavar="auto|cpu|cuda", help="Where to score. By default, on GPUs if there are any."
+        ),
     ] = None,
     planets: Annotated[
-        list[str] | None, _tables("Known planets: a NASA Exoplanet Archive or exoplanet.eu export.")
+        list[str] | None,
+        _table_option("Known planets: a NASA Exoplanet Archive or exoplanet.eu export."),
     ] = None,
     stars: Annotated[
-        list[str] | None, _tables("Names, positions and magnitudes, such as a SIMBAD export.")
+        list[str] | None,
+        _table_option("Stars' names, positions and magnitudes, such as a SIMBAD export."),
     ] = None,
     velocities: Annotated[
-        list[str] | None, _tables("Radial velocities, such as the HARPS RVBank or a DACE export.")
+        list[str] | None,
+        _table_option("Radial velocities, such as the HARPS RVBank or a DACE export."),
     ] = None,
     config: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file of these options, which overrule it.")
+        Path | None,
+        Option(metavar="FILE", help="A TOML file of settings. Options given here overrule it."),
     ] = None,
 ) -> None:
-    """Score spectra and rank their stars. A rerun does only what is new or changed.
+    """Score spectra and rank their stars. A later run reads only the new or changed files.
 
     Example: survey-scorer run examples --out results
     """
@@ -62,7 +75,7 @@ def run(
     from survey_scorer.runs.side_process import started_early
 
     logger.info("Starting")  # the imports take a moment
-    # An old folder may have nothing to read, and would then start its worker in vain.
+    # A folder that exists may have nothing new to read, so its worker is not started ahead.
     is_new = out and not os.path.lexists(out)
     early = started_early(workers, scheduler) if is_new else contextlib.nullcontext()
     with early, showing_progress("files") as progress:
@@ -86,33 +99,47 @@ def run(
 
 
 def _print_summary(record: "RunRecord") -> None:
+    _print_counts(record)
+    for line in _work_done(record):
+        print_line(line)
+    out = record.settings["out"]
+    print_line(f"{out}/candidates.parquet has {counted(record.stars, 'star')}.")
+    if record.lost_rank:
+        lost = counted(sum(record.lost_rank.values()), "star lost its", "stars lost their")
+        reasons = "; ".join(f"{why} ({count:,})" for why, count in record.lost_rank.items())
+        print_line(f"{lost} rank: {reasons}. `survey-scorer diff` names them.", style="yellow")
+    for alarm in record.alarms:
+        print_line(alarm, style="red")
+    if record.damaged or record.counts.get("failed"):
+        print_line(
+            "`survey-scorer status` says why. So does the column `reason` of scores.parquet."
+        )
+
+
+def _print_counts(record: "RunRecord") -> None:
+    """Print how many of all the folder's spectra have each status and cause."""
     rows = [["scored", f"{record.counts.get('scored', 0):,}", ""]]
-    for status, causes in sorted(record.reasons.items(), key=lambda pair: pair[0] != "scored"):
-        label = "  of those" if status == "scored" else status
-        rows += [[label, f"{count:,}", cause] for cause, count in causes.items()]
-    print_table(["Status", ">Rows", "Cause"], rows)
-    lines = [f"Scored {count:,} on {provider}." for provider, count in record.devices.items()]
+    for cause, count in record.reasons.get("scored", {}).items():
+        rows.append(["  of those", f"{count:,}", cause])
+    for status, causes in record.reasons.items():
+        if status != "scored":
+            rows += [[status, f"{count:,}", cause] for cause, count in causes.items()]
+    print_table(["Status", ">Spectra", "Cause"], rows)
+
+
+def _work_done(record: "RunRecord") -> list[str]:
+    """Say in sentences what this run did, as against earlier ones."""
+    lines = []
+    for provider, count in record.devices.items():
+        device = provider.replace("CPUExecutionProvider", "the CPU")
+        device = device.replace("CUDAExecutionProvider", "the GPU")
+        lines.append(f"This run scored {counted(count, 'spectrum', 'spectra')} on {device}.")
     lines += record.fallbacks
     if record.moved:
-        lines.append(f"Files that have moved, and taken their rows along: {record.moved:,}.")
+        lines.append(f"Found {counted(record.moved, 'file')} that had been moved or renamed.")
     if record.weighed:
-        lines.append(f"Stars whose velocities were weighed anew: {record.weighed:,}.")
+        lines.append(f"Weighed the new or changed velocities of {counted(record.weighed, 'star')}.")
     work = record.read + record.rescored + record.remeasured + record.moved + record.weighed
-    if not (work or record.lost_rank):
+    if not work and not record.lost_rank:
         lines.append("Nothing new.")
-    out = record.settings["out"]
-    lines.append(
-        f"Stars: {record.stars:,}. The tables are {out}/candidates.parquet and scores.parquet."
-    )
-    for line in lines:
-        output.print(line, soft_wrap=True)
-    if record.lost_rank:
-        lost = sum(record.lost_rank.values())
-        stars = "1 star lost its rank" if lost == 1 else f"{lost:,} stars lost their rank"
-        reasons = "; ".join(f"{why} ({count:,})" for why, count in record.lost_rank.items())
-        text = f"{stars}: {reasons}. `survey-scorer diff` names them."
-        output.print(text, style="yellow", soft_wrap=True)
-    for alarm in record.alarms:
-        output.print(alarm, style="red", soft_wrap=True)
-    if record.damaged or record.counts.get("failed"):
-        output.print("`survey-scorer status` says why, and `reason` in scores.parquet in full.")
+    return lines

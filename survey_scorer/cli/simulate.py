@@ -1,35 +1,52 @@
-"""The `simulate` command."""
+"""`survey-scorer simulate`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
-from survey_scorer.cli.console import errors, output
-
-
-class Cause(StrEnum):
-    chemistry = "chemistry"
-    instrument = "instrument"
+from survey_scorer.cli.console import errors, print_line
 
 
 def simulate(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")],
-    stars: Annotated[int, typer.Option(help="Labelled stars.")] = 100,
-    per_star: Annotated[int, typer.Option(help="Spectra of each; about 3 MB a file.")] = 4,
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder to write to.")],
+    stars: Annotated[int, Option(metavar="N", help="How many labelled stars to make.")] = 100,
+    per_star: Annotated[
+        int, Option(metavar="N", help="How many spectra of each star. One takes about 3 MB.")
+    ] = 4,
     signal: Annotated[
-        float, typer.Option(help="How far the cause decides the label, from 0 to 1.")
+        float,
+        Option(
+            metavar="STRENGTH",
+            help="How well the spectra tell hosts from other stars, from 0 (not at all) to 1.",
+        ),
     ] = 1.0,
-    seed: Annotated[int, typer.Option(help="Another seed gives other stars.")] = 0,
+    seed: Annotated[
+        int, Option(metavar="N", help="The random seed. Another gives other stars.")
+    ] = 0,
     planted_bin: Annotated[
         list[int] | None,
-        typer.Option(help="Put the signal only in this bin, from 0 to 24. May be repeated."),
+        Option(
+            metavar="BIN",
+            help="Put the signal only in this wavelength bin, from 0 to 24. Repeatable.",
+        ),
     ] = None,
-    label_by: Annotated[Cause, typer.Option(help="The cause of a label.")] = Cause.chemistry,
-    unlabelled: Annotated[int, typer.Option(help="Other stars, for DIR/unlabelled.")] = 0,
+    label_by: Annotated[
+        Literal["chemistry", "instrument"],
+        Option(
+            metavar="CAUSE",
+            help="What sets the hosts apart: their `chemistry`, or only the `instrument` that "
+            "observed them, which a model should not learn.",
+        ),
+    ] = "chemistry",
+    unlabelled: Annotated[
+        int,
+        Option(metavar="N", help="Also write N spectra of other stars to DIR/unlabelled."),
+    ] = 0,
 ) -> None:
-    """Write simulated HARPS and FEROS spectra to DIR/spectra, with DIR/labels.csv.
+    """Make simulated HARPS and FEROS spectra with labels, to try out `train` and `run`.
+
+    They go to DIR/spectra, and their labels to DIR/labels.csv.
 
     Hosts move on the orbit of a giant planet, and one star in ten on that of a stellar companion.
 
@@ -46,7 +63,7 @@ def simulate(
             "signal": signal,
             "seed": seed,
             "planted_bins": planted_bin or (),
-            "label_by": label_by.value,
+            "label_by": label_by,
             "unlabelled": unlabelled,
         },
         origin="simulate",
@@ -55,12 +72,11 @@ def simulate(
         task = progress.add_task("Simulating", total=stars * per_star + unlabelled)
         labels = simulation.simulate(folder, population, advance=lambda: progress.advance(task))
     hosts = labels.drop_duplicates("star")["host"].sum()
-    output.print(
+    print_line(
         f"Wrote {len(labels):,} simulated spectra of {stars:,} stars ({hosts:,} hosts)"
-        f" and {folder / 'labels.csv'}",
-        soft_wrap=True,
+        f" and {folder / 'labels.csv'}"
     )
     if unlabelled:
-        output.print(f"Wrote {unlabelled:,} more to {folder / 'unlabelled'}", soft_wrap=True)
+        print_line(f"Wrote {unlabelled:,} more to {folder / 'unlabelled'}")
     if 0 < hosts < stars:
-        output.print(f"Best possible ROC AUC on these stars: {simulation.best_auc(labels):.3f}")
+        print_line(f"Best possible ROC AUC on these stars: {simulation.best_auc(labels):.3f}")

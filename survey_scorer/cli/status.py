@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from survey_scorer.cli.console import output, print_table
+from survey_scorer.cli.console import output, print_line, print_table
 from survey_scorer.cli.options import RunFolder
+from survey_scorer.results.plurals import counted
 
 if TYPE_CHECKING:
     from survey_scorer.results.record import RunRecord
-    from survey_scorer.results.status import Trouble
+    from survey_scorer.results.status import CauseCount, Status
 
 MOST_CAUSES = 12
 
@@ -18,56 +19,57 @@ def status(
     folder: RunFolder,
     runs: Annotated[int, Option(metavar="N", min=0, help="How many of the last runs to show.")] = 5,
 ) -> None:
-    """Show the last runs, what is waiting and why, the model and the sizes.
+    """Show a folder's model and size, its last runs, and which files were not scored and why.
 
     Example: survey-scorer status results
     """
-    from rich.filesize import decimal
-
     from survey_scorer.results.status import status as find_status
 
     found = find_status(folder, runs=runs)
-    sizes = {name: decimal(size) for name, size in found.bytes.items()}
-    facts = [
-        ["Model", found.model],
-        ["Tables from", found.published_model or "no run yet"],
-        *([kind.title(), ", ".join(tables) or "no table"] for kind, tables in found.tables.items()),
-        ["Files", f"{found.files:,}, with {found.scored:,} spectra scored"],
-        ["Store", f"{found.spectra:,} spectra in {found.arrays:,} arrays, {sizes['store']}"],
-        ["Whole folder", f"{sizes['whole']}, of which the ledger is {sizes['ledger']}"],
-    ]
-    for name, value in facts:
-        output.print(f"{name:<14}{value}", soft_wrap=True)
+    for name, value in _facts(found).items():
+        print_line(f"{name:<15}{value}")
     if found.runs:
         output.print()
-        headings = ["Run (UTC)", ">Seconds", ">Read", ">Rescored", ">Stars", "Result"]
-        print_table(headings, [_describe(record) for record in found.runs])
-    waiting = [trouble for trouble in found.troubles if trouble.waiting]
-    _print_troubles("Waiting for the next run", waiting)
-    if not waiting:
-        output.print("\nNothing is waiting.")
-    settled = [trouble for trouble in found.troubles if not trouble.waiting]
-    _print_troubles("Left as they are", settled)
+        headings = ["Run (UTC)", ">Seconds", ">Files read", ">Rescored", ">Stars", "Result"]
+        print_table(headings, [_row_of_run(record) for record in found.runs])
+    waiting = [group for group in found.causes if group.waiting]
+    final = [group for group in found.causes if not group.waiting]
+    if waiting:
+        _print_causes("The next run tries these again", waiting)
+    else:
+        print_line("\nNothing is waiting to be tried again.")
+    if final:
+        _print_causes("These stay as they are", final)
 
 
-def _describe(record: "RunRecord") -> list[str]:
+def _facts(found: "Status") -> dict[str, str]:
+    from rich.filesize import decimal
+
+    facts = {"Model": found.model, "Last scored by": found.published_model or "no run yet"}
+    for kind, tables in found.tables.items():
+        facts[kind.title()] = ", ".join(tables) or "no table"
+    scored = counted(found.scored, "spectrum", "spectra")
+    stored = counted(found.spectra, "spectrum", "spectra")
+    sizes = {name: decimal(size) for name, size in found.bytes.items()}
+    facts["Files"] = f"{found.files:,}, with {scored} scored"
+    facts["Store"] = f"{stored} in {counted(found.arrays, 'array')}, {sizes['store']}"
+    facts["Whole folder"] = f"{sizes['whole']}, of which the ledger is {sizes['ledger']}"
+    return facts
+
+
+def _row_of_run(record: "RunRecord") -> list[str]:
     counts = round(sum(record.seconds.values())), record.read, record.rescored, record.stars
     result = record.error or " ".join(record.alarms) or "done"
     return [f"{record.started:%Y-%m-%d %H:%M}", *(f"{count:,}" for count in counts), result]
 
 
-def _print_troubles(title: str, troubles: list["Trouble"]) -> None:
-    if troubles:
-        output.print(f"\n{title}:")
-        rows = [
-            [
-                f"{t.count:,}",
-                t.status,
-                t.cause,
-                f"{t.source} ({t.reason.partition(': ')[2] or '-'})",
-            ]
-            for t in troubles[:MOST_CAUSES]
-        ]
-        print_table([">Rows", "Status", "Cause", "For example"], rows)
-        if len(troubles) > MOST_CAUSES:
-            output.print(f"scores.parquet has {len(troubles) - MOST_CAUSES:,} rarer causes.")
+def _print_causes(title: str, groups: list["CauseCount"]) -> None:
+    print_line(f"\n{title}:")
+    rows = []
+    for group in groups[:MOST_CAUSES]:
+        detail = group.reason.partition(": ")[2]
+        example = f"{group.source} ({detail})" if detail else group.source
+        rows.append([f"{group.count:,}", group.status, group.cause, example])
+    print_table([">Spectra", "Status", "Cause", "For example"], rows)
+    if len(groups) > MOST_CAUSES:
+        print_line(f"scores.parquet has {counted(len(groups) - MOST_CAUSES, 'rarer cause')}.")

@@ -5,20 +5,26 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from survey_scorer.cli.console import output
+from survey_scorer.cli.console import print_line
 from survey_scorer.cli.options import RunFolder
+from survey_scorer.results.plurals import counted
 
 MOST_SHOWN = 10
 
 
 def verify(
     folder: RunFolder,
-    sample: Annotated[int, Option(metavar="N", min=0, help="Spectra to rescore.")] = 100,
+    sample: Annotated[
+        int,
+        Option(metavar="N", min=0, help="How many spectra, chosen at random, to score again."),
+    ] = 100,
     mark: Annotated[
-        bool, Option("--mark", help="Mark what is damaged, for the next run to redo.")
+        bool, Option("--mark", help="Mark the damaged spectra, so that the next run redoes them.")
     ] = False,
 ) -> None:
-    """Check the store against the tables, and rescore a sample. Exits with 1 on any damage.
+    """Check a folder of results for damage. The exit status is 1 if there is any.
+
+    It reads every stored spectrum, checks the tables, and scores a sample of the spectra again.
 
     Example: survey-scorer verify results --mark
     """
@@ -27,15 +33,18 @@ def verify(
 
     with showing_progress("spectra") as progress:
         result = verification.verify(folder, sample=sample, mark=mark, progress=progress)
-    output.print(f"Checked {result.spectra:,} stored spectra and rescored {result.rescored:,}.")
-    damage = [f"{row.source}: {row.score.cause}" for row in result.damaged]
-    for line in result.problems + damage[:MOST_SHOWN]:
-        output.print(line, style="red", soft_wrap=True)
-    if damage:
-        advice = "The next run redoes them." if mark else "Add --mark, then run again."
-        output.print(f"{len(damage):,} spectra are damaged. {advice}")
+    checked = counted(result.spectra, "stored spectrum", "stored spectra")
+    print_line(f"Checked {checked}, and scored {result.rescored:,} again.")
+    for problem in result.problems:
+        print_line(problem, style="red")
+    for damage in result.damaged[:MOST_SHOWN]:
+        print_line(f"{damage.source}: {damage.score.cause}", style="red")
+    if result.damaged:
+        damaged = counted(len(result.damaged), "spectrum is", "spectra are")
+        advice = "The next run redoes what is marked." if mark else "Add --mark, then run again."
+        print_line(f"{damaged} damaged. {advice}")
     if result.problems:
-        output.print("The next run mends that, and writes the tables afresh.")
+        print_line("The next run repairs the ledger and writes the tables again.")
     if not result.sound:
         raise typer.Exit(1)
-    output.print("All is sound.")
+    print_line("No damage was found.")

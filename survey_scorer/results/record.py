@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.output import RUNS, Output
+from survey_scorer.results.plurals import counted
 
 FORMAT_VERSION = 2
 PACKAGES = ("survey-scorer", "distributed", "duckdb", "zarr", "numba", "numpy", "pyarrow")
@@ -88,16 +89,18 @@ class RunRecord(BaseModel):
         alarms = [f"Could not list {problem}" for problem in self.problems]
         alarms += self.table_faults
         if self.rebuilt:
-            alarms.append(f"The ledger was rebuilt, as {self.rebuilt}. Check the disk.")
+            alarms.append(f"The ledger was rebuilt, because {self.rebuilt}. Check the disk.")
         if self.damaged:
             alarms.append(
-                f"Files that are now damaged or unreadable: {self.damaged:,}. "
-                "Their stored spectra are kept."
+                f"{counted(self.damaged, 'file is', 'files are')} now damaged or unreadable. "
+                "What was stored earlier is kept."
             )
         if failed := self.counts.get("failed"):
-            alarms.append(f"Rows that failed: {failed:,}. The next run retries them.")
+            alarms.append(
+                f"{counted(failed, 'spectrum', 'spectra')} failed. The next run tries again."
+            )
         if not self.counts.get("scored"):
-            alarms.append("No spectrum is scored." if self.listed else "No FITS file was found.")
+            alarms.append("No spectrum has a score." if self.listed else "No FITS file was found.")
         return alarms
 
     @property

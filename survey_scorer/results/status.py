@@ -14,7 +14,7 @@ from survey_scorer.results.store import Store
 
 
 @dataclass(frozen=True)
-class Trouble:
+class CauseCount:
     """The rows of the catalogue that share a status and a cause."""
 
     status: str
@@ -41,7 +41,7 @@ class Status:
     """Those in the store, with copies counted once."""
     scored: int
     """Rows that have a score from the model that the next run uses."""
-    troubles: list[Trouble]
+    causes: list[CauseCount]
     arrays: int
     bytes: dict[str, int]
     """The sizes of the `store`, the `ledger` and the `whole` folder."""
@@ -98,7 +98,7 @@ def status(out: str | Path, *, runs: int = 5) -> Status:
         published_model=last_published(output).get("model_id"),
         tables=remembered.tables,
         scored=sum(group["count"] for group in groups if group["status"] == "scored"),
-        troubles=[Trouble(**group) for group in groups if group["cause"]],
+        causes=[CauseCount(**group) for group in groups if group["cause"]],
         arrays=len(Store(output).names()),
         bytes={name: output.size(folder) for name, folder in folders.items()},
         **counts,

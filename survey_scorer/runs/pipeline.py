@@ -18,6 +18,7 @@ from survey_scorer.results.memory import Remembered, locations_of
 from survey_scorer.results.opening import mended_ledger
 from survey_scorer.results.output import VELOCITIES, Output
 from survey_scorer.results.packing import store_once
+from survey_scorer.results.plurals import counted
 from survey_scorer.results.record import RunRecord, last_finished
 from survey_scorer.results.settling import settle
 from survey_scorer.results.store import Store
@@ -195,7 +196,8 @@ class _Night:
         )[0]
         record.read, record.rescored = len(plan.to_read), len(plan.to_rescore) - record.remeasured
         logger.info(
-            f"{record.listed:,} listed, {record.read:,} to read, {record.rescored:,} to rescore"
+            f"Found {counted(record.listed, 'file')}, with {record.read:,} to read. "
+            f"Stored spectra to score again: {record.rescored:,}"
         )
         if record.remeasured:
             logger.info(f"Measuring {record.remeasured:,} velocities again, from the store")

@@ -80,6 +80,17 @@ class RunSettings(Settings):
     task_timeout: PositiveFloat = Field(default=TIMEOUT_SECONDS, le=1e6)
     """Seconds that one read, or one other step of a task, may take."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_required(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Ask in plain words for a setting that is left out. A misspelt one is named instead."""
+        if values.keys() <= cls.model_fields.keys():
+            if not values.get("sources"):
+                raise ValueError("no sources are given; name the files or folders of spectra")
+            if "out" not in values:
+                raise ValueError("no folder is given for the results; name one with --out")
+        return values
+
     @model_validator(mode="after")
     def _check_cluster(self) -> Self:
         if self.workers and self.scheduler:

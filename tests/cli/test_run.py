@@ -10,7 +10,7 @@ from survey_scorer.model.driver import count_gpus
 from tests.clusters import command
 
 
-def test_a_night_prints_plain_lines_and_a_summary(archive, depth_model, tmp_path):
+def test_a_run_prints_plain_lines_and_a_summary(archive, depth_model, tmp_path):
     (archive / "page.fits").write_text("<html>")
     out = tmp_path / "out"
     (tmp_path / "night.toml").write_text(
@@ -34,7 +34,8 @@ def test_a_night_prints_plain_lines_and_a_summary(archive, depth_model, tmp_path
     ("arguments", "message"),
     [
         (["absent", "--out", "{out}"], "absent: No such file"),
-        (["{out}"], "out: Field required"),
+        (["{out}"], "name one with --out"),
+        (["--out", "{out}"], "no sources are given"),
         (["{out}", "--out", "{out}", "--model", "absent"], "absent is not a bundle"),
         (["{out}", "--out", "~nouser/x"], "no home folder ~nouser"),
         (["~nouser/x", "--out", "{out}"], "no home folder ~nouser"),

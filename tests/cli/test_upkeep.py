@@ -33,9 +33,9 @@ def test_status_shows_the_runs_what_is_waiting_the_model_and_the_sizes(
         r"Files 5, with 4 spectra scored Store 4 spectra in 4 arrays, 8\d\d\.\d kB", text
     )
     assert re.search(
-        r"4 0 4 done .* damaged or unreadable: 1\..* still going, or it was killed", text
+        r"4 0 4 done .* 1 file is now damaged or unreadable\..* still going, or it was killed", text
     )
-    waiting, left = text.partition("Waiting for the next run")[2].split("Left as they are")
+    waiting, left = text.partition("tries these again")[2].split("These stay as they are")
     assert f"1 failed unreadable {archive}/late .fits" in waiting
     assert f"1 scored file damaged {archive}/0.fits (empty:" in left
 
@@ -43,7 +43,7 @@ def test_status_shows_the_runs_what_is_waiting_the_model_and_the_sizes(
 def test_diff_and_forget_name_their_stars(nightly, archive, out):
     nightly()
     assert "every star counts as new" in printed("diff", out)
-    assert "Forgot 1 row" in printed("forget", out, "HD 1003")
+    assert "Forgot 1 spectrum" in printed("forget", out, "HD 1003")
     assert re.search(r"HD 1003 gone 1 0\.\d+ forgotten 1 gone\.$", printed("diff", out))
     assert "The catalogue has 4 stars" in printed("forget", out, "HD 1003", "--undo")
     for number in range(4, 7):

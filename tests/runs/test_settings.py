@@ -18,7 +18,7 @@ def test_paths_are_relative_to_the_file_and_options_overrule_it(tmp_path):
     ("text", "message"),
     [
         ('sources = "a"\nout = "o"\nworker = 2', "worker: unknown key"),
-        ('sources = "a"', "out: Field required"),
+        ('sources = "a"', "name one with --out"),
         ('sources = "a"\nout = "o"\nworkers = 0', "workers: .*greater than 0"),
         ('sources = "a"\nout = "o"\nworkers = 2\nscheduler = "s"', "not both"),
         ('sources = "a"\nout = ""', "out: it is empty"),
