@@ -20,9 +20,9 @@ logger = logging.getLogger(__name__)
 #: A source belongs to the first of these whose prefix it has.
 ARCHIVES: tuple[type[Archive], ...] = (EsoArchive, FolderArchive)
 
-#: In FITS, only a column of paths tells a manifest from a spectrum. Its card is looked for in the
-#: first four blocks.
-_PATH_COLUMN_CARD = re.compile(rb"(?i)TTYPE\d+ *= '(path|filename) *'")
+#: Spectra come as FITS and IPAC tables too, so only a column of paths shows that one is a manifest.
+#: This finds its name in either kind of header, within the length of four FITS blocks.
+_PATH_COLUMN = re.compile(rb"(?im)TTYPE\d+ *= '(path|filename) *'|^(\|.*)?\| *(path|filename) *\|")
 _MANIFEST_HEADER_BYTES = 4 * 2880
 
 
@@ -161,7 +161,7 @@ def is_manifest(source: str) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as stream:
-        return bool(_PATH_COLUMN_CARD.search(stream.read(_MANIFEST_HEADER_BYTES)))
+        return bool(_PATH_COLUMN.search(stream.read(_MANIFEST_HEADER_BYTES)))
 
 
 def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
