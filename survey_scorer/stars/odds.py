@@ -1,4 +1,8 @@
-"""Probabilities and log odds. SciPy has both functions, but is slow to import for a short run."""
+"""Converts between probabilities and log odds.
+
+`scipy.special` has both functions, but importing it adds a tenth to the CPU time that the client
+of a short run takes (0.1 s), and nothing else in such a run needs it.
+"""
 
 from typing import Any
 
@@ -12,6 +16,6 @@ def logit(probability: Any) -> Any:
 
 
 def expit(log_odds: Any) -> Any:
-    """The inverse of `logit`."""
+    """The probability that has these log odds. It is the inverse of `logit`."""
     with np.errstate(over="ignore"):
         return 1 / (1 + np.exp(-log_odds))

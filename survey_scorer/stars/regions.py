@@ -1,10 +1,11 @@
-"""Dividing a catalogue's spectra into regions of the sky that can each be ranked alone.
+"""Divides a catalogue's spectra into regions of the sky that can each be ranked alone.
 
-Spectra that could bear on each other form a *clump*: they share a name, lie within reach of each
-other, or could claim the same row of a user's table. A region is a band of declination that holds
-whole clumps, so no border passes through a star or between two rivals.
+Spectra that could affect each other's ranking form a *linked set*: they share a name, lie within
+reach of each other, or could match the same row of a user's table. A region is a band of
+declination that holds whole sets, so no border passes through a star or between two rivals.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from survey_scorer.stars.disc_overlap import Discs, overlapping
-from survey_scorer.stars.grouping import REACH_ARCSEC
+from survey_scorer.stars.astrometry import REACH_ARCSEC, has_position
+from survey_scorer.stars.disc_overlap import Discs, concatenate_discs, overlapping
 from survey_scorer.stars.links import (
     NARROW_ARCSEC,
     WIDE_ARCSEC,
@@ -30,26 +31,47 @@ from survey_scorer.stars.matching import PLAIN_REACH_ARCSEC
 
 #: A worker ranks a region of this size in about two seconds and half a gigabyte.
 SPECTRA_PER_REGION = 250_000
-#: The ids of the tables' rows start here, beyond those of any spectra.
-_FIRST_ENTRY = 2**48
+#: Ids are given out in blocks of this size. The first is for the rows of the spectra, the second
+#: for the wanted names, and each further one for the rows of a table.
+_IDS_PER_BLOCK = 2**48
 
 
 class LinkedSets(NamedTuple):
+    """Which spectra must be ranked together. The sets are numbered from 0."""
+
     of_spectra: NDArray[np.intp]
-    """The clumps are numbered from 0."""
+    """The set of each spectrum."""
     of_names: NDArray[np.intp]
-    """The clump that each of the `wanted_names` could name a star of, or -1."""
-    height: NDArray[np.float32]
-    """For each clump, a number that rises with its declination. NaN if it has no position."""
+    """For each of the `wanted_names`, the set in which it could name a star, or -1."""
+    northing: NDArray[np.float32]
+    """For each set, a number that rises with its declination. It is NaN if it has no position."""
 
     def regions(self, spectra: int) -> NDArray[np.intp]:
-        """The region of each spectrum. Each has about so many, or more if one clump is larger."""
-        order = self.height.argsort()
-        sizes = np.bincount(self.of_spectra)[order]
-        count = -(-len(self.of_spectra) // spectra)
-        band = np.empty_like(order)
-        band[order] = pd.factorize((sizes.cumsum() - sizes) * count // len(self.of_spectra))[0]
-        return band[self.of_spectra]
+        """The region of each spectrum. Each has about so many, or more if one set is larger."""
+        n_spectra = len(self.of_spectra)
+        n_regions = math.ceil(n_spectra / spectra)
+        south_to_north = self.northing.argsort()
+        sizes = np.bincount(self.of_spectra)[south_to_north]
+        n_further_south = sizes.cumsum() - sizes
+        region_of_set = np.empty_like(south_to_north)
+        # A large set can span several bands, so the regions are numbered again without gaps.
+        region_of_set[south_to_north] = pd.factorize(n_further_south * n_regions // n_spectra)[0]
+        return region_of_set[self.of_spectra]
+
+
+class _Namesakes(NamedTuple):
+    """The spectra, reduced to groups that share a name. A nameless one is a group by itself."""
+
+    of_spectra: NDArray[np.intp]
+    """The group of each spectrum."""
+    ids: Ids
+    """The id of each group."""
+    northing: NDArray[np.float32]
+    """For each group, a number that rises with its declination."""
+    links: Links
+    """All the links of the spectra."""
+    is_exclusive: NDArray[np.bool_]
+    """For the first of the discs in `links`, whether `overlapping` may treat it as exclusive."""
 
 
 def find_linked_sets(
@@ -64,7 +86,7 @@ def find_linked_sets(
     Parameters
     ----------
     pages
-        At least one table, with the `LINK_COLUMNS` columns of the spectra.
+        At least one table, with the `LINK_COLUMNS` of the spectra.
     star_table
         The table of stars, from `read_stars`.
     matched
@@ -72,101 +94,143 @@ def find_linked_sets(
     wanted_names
         The names that `find_by_name` will look for.
     """
-    own, series, further, copies = _read_marks(pages)
-    own = own._replace(owner=_merged(own.owner, further.pairs))
-    title_ids = _FIRST_ENTRY + np.arange(len(wanted_names), dtype=np.uint64)
-    marks = [further, links_of_names(pd.Series(wanted_names), title_ids)]
-    tables = [(table, _reach_of_entries(table)) for table in matched]
-    tables += [] if star_table is None else [(star_table, NARROW_ARCSEC)]
-    for number, (table, arcsec) in enumerate(tables, start=2):
-        ids = number * _FIRST_ENTRY + np.arange(len(table), dtype=np.uint64)
-        marks.append(links_of_table(table, ids, arcsec))
+    groups = _group_by_name(pages)
+    name_ids = _block_of_ids(1, len(wanted_names))
+    links = concatenate_links(
+        [
+            groups.links,
+            links_of_names(pd.Series(wanted_names), name_ids),
+            *_links_of_tables(matched, star_table),
+        ]
+    )
+    groups = groups._replace(links=links)  # which frees the first copy of the spectra's discs
+    is_exclusive = np.zeros(len(links.discs.owner), dtype=bool)
+    is_exclusive[: len(groups.is_exclusive)] = groups.is_exclusive
+    pairs = np.concatenate([links.pairs, overlapping(links.discs, is_exclusive)])
 
-    name, names = pd.factorize(own.owner)
-    height = np.full(len(names), np.nan, np.float32)
-    height[name] = own.centre[:, 2]
-    rows, discs = _discs_of_names(own, name)
-    aloof = _in_commonest_series(series, name)[name[rows]]
-    del own, series, rows
-    pairs, discs = concatenate_links([Links(copies, discs), *marks])
-    aloof = np.pad(aloof, (0, len(discs.owner) - len(aloof)))
-    pairs = np.concatenate([pairs, overlapping(discs, aloof)])
-    merged = _merged(np.concatenate([names, title_ids]), pairs)
-    clump, clumps = pd.factorize(merged[: len(names)])
-    of_names = pd.Index(clumps).get_indexer(merged[len(names) :]) if wanted_names else clump[:0]
-    of_clump = np.empty(len(clumps), np.float32)
-    of_clump[clump] = height
-    return LinkedSets(clump[name], of_names, of_clump)
+    connected = _one_id_per_component(np.concatenate([groups.ids, name_ids]), pairs)
+    of_groups, of_names = np.split(connected, [len(groups.ids)])
+    set_of_group, set_ids = pd.factorize(of_groups)
+    set_of_name = np.empty(0, np.intp)
+    if wanted_names:  # An index of millions of sets is built only if it is needed.
+        set_of_name = pd.Index(set_ids).get_indexer(of_names)
+    northing = np.empty(len(set_ids), np.float32)
+    northing[set_of_group] = groups.northing
+    return LinkedSets(set_of_group[groups.of_spectra], set_of_name, northing)
+
+
+def _group_by_name(pages: Iterable[pa.Table]) -> _Namesakes:
+    """Read the spectra's links, and give each group of one name as few discs as it needs."""
+    own, series, further, copies = _read_links(pages)
+    own = own._replace(owner=_one_id_per_component(own.owner, further.pairs))
+    group, ids = pd.factorize(own.owner)
+    northing = np.full(len(ids), np.nan, np.float32)
+    northing[group] = own.centre[:, 2]
+    centre_rows, discs = _discs_of_groups(own, group)
+    is_exclusive = _in_commonest_series(series, group)[group[centre_rows]]
+    del own, series, centre_rows  # They are most of the memory, and the discs are copied next.
+    links = concatenate_links([Links(copies, discs), further])
+    return _Namesakes(group, ids, northing, links, is_exclusive)
+
+
+def _read_links(pages: Iterable[pa.Table]) -> tuple[Discs, Ids, Links, Ids]:
+    """Read the `own`, `series` and `further` of all the spectra, and the pairs that link copies.
+
+    Only the copies of an unidentified spectrum are linked, since no other is ever dropped.
+    """
+    of_pages, first_row = [], 0
+    for page in pages:
+        of_pages.append(SpectrumLinks.of(arrow_backed_frame(page), first_row))
+        first_row += len(page)
+    unidentified = np.concatenate([links.digest[links.is_unidentified] for links in of_pages])
+    copies = []
+    for links in of_pages:
+        is_copy = pd.Series(links.digest).isin(unidentified).to_numpy()
+        copies.append(np.stack([links.own.owner[is_copy], links.digest[is_copy]], axis=1))
+    return (
+        concatenate_discs(links.own for links in of_pages),
+        np.concatenate([links.series for links in of_pages]),
+        concatenate_links([links.further for links in of_pages]),
+        np.concatenate(copies),
+    )
+
+
+def _discs_of_groups(own: Discs, group: NDArray[np.intp]) -> tuple[NDArray[np.intp], Discs]:
+    """Discs that cover wherever the mean of each group's spectra may lie, and its reach from there.
+
+    Most groups need one. A group that is seen at far places has one around each of its spectra.
+    It returns the rows of the spectra at the discs' centres, and then the discs.
+    """
+    n_groups = group.max(initial=0) + 1
+    rows = np.flatnonzero(has_position(own.centre))
+    group = group[rows]
+    # Any one spectrum of a group serves as its anchor.
+    anchor = np.zeros(n_groups, np.intp)
+    anchor[group] = rows
+    anchor = anchor[group]
+    squared_distance = sum((axis[rows] - axis[anchor]) ** 2 for axis in own.centre.T)
+    spread, reach = np.zeros((2, n_groups), np.float32)
+    np.maximum.at(spread, group, np.sqrt(squared_distance))
+    np.maximum.at(reach, group, own.radius[rows])
+
+    is_centre = (rows == anchor) | (spread > REACH_ARCSEC)[group]
+    radius = reach + np.minimum(spread, REACH_ARCSEC)
+    return rows[is_centre], own.where(rows[is_centre])._replace(radius=radius[group[is_centre]])
+
+
+def _in_commonest_series(series: Ids, group: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Whether every spectrum of each group is named in the catalogue that most pointings use.
+
+    No two such groups are one star, however close. Otherwise a million pointings would be one set.
+    """
+    counts = pd.Series(series[series != 0]).value_counts()
+    n_groups = group.max(initial=0) + 1
+    if counts.empty:
+        return np.zeros(n_groups, dtype=bool)
+    is_inside = np.ones(n_groups, dtype=bool)
+    is_inside[group[series != counts.index[0]]] = False
+    return is_inside
+
+
+def _links_of_tables(
+    matched: Sequence[pd.DataFrame], star_table: pd.DataFrame | None
+) -> list[Links]:
+    """The links of the rows of each of the users' tables."""
+    radii = [(table, _reach_of_entries(table)) for table in matched]
+    if star_table is not None:
+        radii.append((star_table, NARROW_ARCSEC))
+    return [
+        links_of_table(table, _block_of_ids(block, len(table)), arcsec)
+        for block, (table, arcsec) in enumerate(radii, start=2)
+    ]
 
 
 def _reach_of_entries(table: pd.DataFrame) -> float:
-    """How far a row of this table can be from a match at a catalogue position.
+    """How far a row of this table can be from a star whose position is a survey's or a table's.
 
     A telescope's pointing has a wide disc of its own. Wide discs around the many stars that a model
-    has trained on would link a whole survey into one clump.
+    has trained on would link a whole survey into one set.
     """
     is_plain = {"max_motion", "pointing_arcsec"}.isdisjoint(table.columns)
     return PLAIN_REACH_ARCSEC if is_plain else WIDE_ARCSEC
 
 
-def _read_marks(pages: Iterable[pa.Table]) -> tuple[Discs, Ids, Links, Ids]:
-    """Each spectrum's own disc and series, their further marks, and pairs that tie copies."""
-    read, rows = [], 0
-    for page in pages:
-        read.append(SpectrumLinks.of(arrow_backed_frame(page), rows))
-        rows += len(page)
-    digests = np.concatenate([marks.digest[marks.is_blank] for marks in read])
-    copies = []
-    for marks in read:
-        is_copy = pd.Series(marks.digest).isin(digests).to_numpy()
-        copies.append(np.stack([marks.own.owner[is_copy], marks.digest[is_copy]], axis=1))
-    own = Discs(*map(np.concatenate, zip(*(marks.own for marks in read), strict=True)))
-    series = np.concatenate([marks.series for marks in read])
-    return own, series, concatenate_links([marks.further for marks in read]), np.concatenate(copies)
+def _block_of_ids(block: int, count: int) -> Ids:
+    return block * _IDS_PER_BLOCK + np.arange(count, dtype=np.uint64)
 
 
-def _discs_of_names(own: Discs, name: NDArray[np.intp]) -> tuple[NDArray[np.intp], Discs]:
-    """Discs that cover wherever the mean of each name's spectra may lie, and its reach from there.
-
-    Most names need one. A name that is seen at far places has one around each of its spectra.
-    The rows of the spectra at their centres are given too.
-    """
-    rows = np.flatnonzero(np.isfinite(own.centre[:, 0]))
-    name, count = name[rows], name.max(initial=0) + 1
-    anchor, (spread, reach) = np.zeros(count, np.intp), np.zeros((2, count), np.float32)
-    anchor[name] = rows
-    anchor = anchor[name]
-    squares = sum((axis[rows] - axis[anchor]) ** 2 for axis in own.centre.T)
-    np.maximum.at(spread, name, np.sqrt(squares))
-    np.maximum.at(reach, name, own.radius[rows])
-    needed = (rows == anchor) | (spread > REACH_ARCSEC)[name]
-    radius = reach + np.minimum(spread, REACH_ARCSEC)
-    return rows[needed], own.where(rows[needed])._replace(radius=radius[name[needed]])
-
-
-def _in_commonest_series(series: Ids, name: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Which names are in the catalogue that most pointings use, on every one of their spectra.
-
-    No two of these are one star, however close. Otherwise a million pointings would be one clump.
-    """
-    counts = pd.Series(series[series != 0]).value_counts()
-    inside = np.full(name.max(initial=0) + 1, len(counts) > 0)
-    if len(counts):
-        inside[name[series != counts.index[0]]] = False
-    return inside
-
-
-def _merged(ids: Ids, pairs: Ids) -> Ids:
-    """`ids`, with one id in place of all those that `pairs` connect."""
+def _one_id_per_component(ids: Ids, pairs: Ids) -> Ids:
+    """Replace the `ids` that `pairs` connect, directly or in a chain, by one id of theirs."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     if not len(pairs):
         return ids
     ends, nodes = pd.factorize(pairs.ravel())
-    links = coo_array((np.ones(len(pairs), bool), (ends[::2], ends[1::2])), (len(nodes),) * 2)
-    count, component = connected_components(links, directed=False)
-    chosen = np.empty(count, np.uint64)
-    chosen[component] = nodes
+    edges = np.ones(len(pairs), bool), (ends[::2], ends[1::2])
+    graph = coo_array(edges, shape=(len(nodes), len(nodes)))
+    n_components, component = connected_components(graph, directed=False)
+    id_of_component = np.empty(n_components, np.uint64)
+    id_of_component[component] = nodes
     node = pd.Index(nodes).get_indexer(ids)
-    return np.where(node >= 0, chosen[component][node], ids)
+    return np.where(node >= 0, id_of_component[component][node], ids)

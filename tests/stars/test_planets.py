@@ -41,7 +41,7 @@ def matched(table, *rows):
 def test_a_giant_is_a_detected_mass_within_the_range(tmp_path):
     table = hosts(tmp_path, NASA).set_index("star")
     assert table["giant"][:4].tolist() == [True, pd.NA, False, pd.NA]
-    assert table["n_planets"]["HD 1"] == 2
+    assert table["known_planets"]["HD 1"] == ["HD 1 b", "HD 1 c"]
     assert hosts(tmp_path, NASA, giant_mass=(2, 25))["giant"][:3].tolist() == [False, pd.NA, True]
 
 
@@ -175,7 +175,8 @@ def test_only_the_default_row_of_a_planet_counts(tmp_path):
     content = "pl_name,hostname,default_flag,pl_bmassj,pl_bmassjlim\n"
     content += "HD 1 b,HD 1,0,0.4,0\nHD 1 b,HD 1,1,0.2,0\nHD 2 b,HD 2,0,0.4,0\nHD 2 b,HD 2,0,,\n"
     table = hosts(tmp_path, content)
-    assert table[["giant", "n_planets"]].to_numpy().tolist() == [[False, 1], [True, 1]]
+    assert table["giant"].tolist() == [False, True]
+    assert table["known_planets"].tolist() == [["HD 1 b"], ["HD 2 b"]]
 
 
 @pytest.fixture

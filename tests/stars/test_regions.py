@@ -13,18 +13,18 @@ from tests.targets.surveys import scores_of, spectrum
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_border_may_pass_between_any_two_clumps(seed, tmp_path):
+def test_a_border_may_pass_between_any_two_linked_sets(seed, tmp_path):
     sky = Sky(seed, tmp_path, repeats=4)
     scores = sky.scores.filter(pc.field("status") == "scored")
     references = sky.references
     tables = references.hosts, references.stars, references.tables["velocities"]
-    clump = find_linked_sets(
+    linked_set = find_linked_sets(
         [scores[:150], scores[150:]],
         star_table=tables[1],
         matched=[tables[0], training_stars(sky.manifest)],
         wanted_names=tables[2]["bank"]["star"].unique().tolist(),
     ).of_spectra
-    assert clump.max() > 50
+    assert linked_set.max() > 50
 
     def stars(*parts):
         ranked = (
@@ -33,7 +33,7 @@ def test_a_border_may_pass_between_any_two_clumps(seed, tmp_path):
         rows = pd.concat(table.to_pandas().drop(columns="rank") for table in ranked)
         return rows.sort_values("star", ignore_index=True)
 
-    side = np.random.default_rng(seed).integers(0, 5, len(scores))[clump]
+    side = np.random.default_rng(seed).integers(0, 5, len(scores))[linked_set]
     apart = stars(*(scores.filter(side == n) for n in range(5)))
     pd.testing.assert_frame_equal(apart, stars(scores), check_exact=True)
 
@@ -46,13 +46,13 @@ def test_a_survey_is_cut_into_equal_bands_of_declination():
     assert region[200:].tolist() == region[:200].tolist()
 
 
-@pytest.mark.parametrize(("form", "clumps"), [("HD {}", 50), ("{}", 50), ("DESI {}", 1)])
-def test_close_pointings_are_apart_if_their_names_cannot_be_one_stars(form, clumps):
+@pytest.mark.parametrize(("form", "n_sets"), [("HD {}", 50), ("{}", 50), ("DESI {}", 1)])
+def test_close_pointings_are_apart_if_their_names_cannot_be_one_stars(form, n_sets):
     spectra = [spectrum(form.format(n + 1), ra=9.0, dec=n / 10) for n in range(50)]
-    assert find_linked_sets([scores_of(spectra)]).of_spectra.max() + 1 == clumps
+    assert find_linked_sets([scores_of(spectra)]).of_spectra.max() + 1 == n_sets
 
 
-def test_the_stars_that_a_model_trained_on_do_not_link_a_survey_into_one_clump():
+def test_the_stars_that_a_model_trained_on_do_not_link_a_survey_into_one_set():
     dec = np.arange(50) / 6
     spectra = [spectrum(f"DESI {n + 1}", ra=9.0, dec=dec[n], **FIBRE) for n in range(50)]
     trained = pd.DataFrame({"star": [f"TIC {n + 1}" for n in range(50)], "ra": 9.0, "dec": dec})
