@@ -21,13 +21,12 @@ from survey_scorer.evaluation.metrics import measure_skill
 from survey_scorer.evaluation.metrics_text import with_interval
 from survey_scorer.labels.reading import read_labels
 from survey_scorer.labels.sample import make_sample
-from survey_scorer.labels.splits import star_folds, star_weights
+from survey_scorer.labels.splits import split_by_star, star_folds, star_weights
 from survey_scorer.runs.cluster import connect
 from survey_scorer.runs.inputs import prepare_inputs
 from survey_scorer.simulation import Population, best_auc, simulate
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training.comparisons import split_for
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks
@@ -76,7 +75,7 @@ def compare(folder: Path, preprocessing: Preprocessing, client: Client) -> None:
         )
         started, ranks = sum(client.run(time.process_time).values()), []
         for seed, (fitted, held) in enumerate(folds):
-            splits = split_for(rows, fitted, recipe.folds, seed)
+            splits = split_by_star(rows, fitted, recipe.folds, seed)
             stack = fit_stack(
                 matrix, rows, splits, recipe, tasks=BinTasks(client, folder), seed=seed
             )
@@ -90,7 +89,7 @@ def compare(folder: Path, preprocessing: Preprocessing, client: Client) -> None:
             for each in (score, plain)
         )
         print(
-            f"{name:24} ROC AUC {with_interval(own, 'roc_auc')}, less plain "
+            f"{name:24} ROC AUC {with_interval(own, 'roc_auc')}, minus the plain design's "
             f"{with_interval(paired, 'auc_difference')}, {seconds:.0f} CPU-s in voters",
             flush=True,
         )

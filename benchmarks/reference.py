@@ -55,7 +55,7 @@ def untrained_ensemble(recipe: Recipe, *, seed: int = 0) -> Ensemble:
         index: with_averaging(build(voter), preprocessing.bin_pixels, recipe.averaging)
         for index in range(preprocessing.bins)
     }
-    meta = build(Blueprint(recipe.meta, len(voters) * len(objective), objective))
+    meta = build(Blueprint(recipe.meta, len(voters) * objective.outputs, objective))
     return Ensemble(preprocessing, objective, voters, meta)
 
 

@@ -1,8 +1,15 @@
-"""Metrics in words, for the terminal and the model card."""
+"""Putting measures into words, for the terminal and the model card.
+
+`metrics` is the whole of a `metrics.json`, and `measured` one result of `measure_skill` in it.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+from survey_scorer.labels.sample import sample_size
+from survey_scorer.targets.wording import counted
+
+#: The title of each measure, by its key, in the order in which they are shown.
 MEASURES = {
     "roc_auc": "ROC AUC",
     "average_precision": "Average precision",
@@ -13,51 +20,53 @@ MEASURES = {
     "recall": "Recall",
     "f1": "F1",
 }
+AUC_DIFFERENCE = "Model's AUC minus control's"
 _CONTROLS = {
     "name_lookup": "Name lookup",
     "feh": "[Fe/H] alone",
     "svm": "SVM stack",
     "random_forest": "Random-forest stack",
 }
+#: With fewer stars than this in a class, resampling them understates the uncertainty.
+_FEW_STARS = 10
 
 
 def control_title(name: str) -> str:
+    """Give the title under which a control is shown."""
     return _CONTROLS.get(name, name.replace("_", " ").capitalize())
 
 
 def with_interval(measured: Mapping[str, Any], name: str) -> str:
-    """`0.812 (0.70 to 0.91)`, or a dash for a measure that does not apply."""
+    """Give a measure as `0.812 (0.700 to 0.910)`, or a dash if it does not apply."""
     if measured.get(name) is None:
         return "-"
-    sign = "+" if name.endswith("difference") else ""
+    style = "+.3f" if name.endswith("difference") else ".3f"
     low, high = measured["intervals"][name]
-    spread = "" if low is None else f" ({low:{sign}.3f} to {high:{sign}.3f})"
-    return f"{measured[name]:{sign}.3f}{spread}"
+    interval = "" if low is None else f" ({low:{style}} to {high:{style}})"
+    return f"{measured[name]:{style}}{interval}"
 
 
-def sample_size(measured: Mapping[str, Any]) -> str:
-    return "{n_spectra:,} spectra of {n_stars:,} stars, {n_hosts:,} of them hosts".format(
-        **measured
-    )
+def measured_on(measured: Mapping[str, Any]) -> str:
+    """Say how many spectra, stars and hosts a result was measured on."""
+    return sample_size(measured["n_spectra"], measured["n_stars"], measured["n_hosts"])
 
 
 def summary_lines(metrics: Mapping[str, Any]) -> list[str]:
-    """The test result beside its controls, and what it does not show."""
+    """Give the test's results, those of its controls, and any warnings."""
     test = metrics["test"]
-    lines = [f"Test set: {sample_size(test)}. Intervals are 95%, from resampling stars."]
-    lines += [
-        f"  {title:<24}{with_interval(test, name)}"
-        for name, title in MEASURES.items()
-        if name in test
-    ]
-    if "confusion_stars" in test:
+    lines = [f"Test set: {measured_on(test)}. Intervals are 95%, from resampling stars."]
+    for name, title in MEASURES.items():
+        if name in test:
+            lines.append(f"  {title:<24}{with_interval(test, name)}")
+    if cells := test.get("confusion_stars"):
+        hosts = cells["true_positive"] + cells["false_negative"]
+        others = cells["false_positive"] + cells["true_negative"]
         lines.append(
-            "  At a threshold of {threshold:.3f}: {true_positive:g} hosts found, "
-            "{false_negative:g} missed; {false_positive:g} other stars chosen, "
-            "{true_negative:g} not.".format(threshold=test["threshold"], **test["confusion_stars"])
+            f"  A threshold of {test['threshold']:.3f} picks {cells['true_positive']:g} of the "
+            f"{hosts:.0f} hosts, and {cells['false_positive']:g} of the {others:.0f} other stars."
         )
     if test["controls"]:
-        lines.append(f"{'Controls':<26}{'ROC AUC':<26}Model less control")
+        lines.append(f"{'Controls':<26}{'ROC AUC':<26}{AUC_DIFFERENCE}")
     for name, control in test["controls"].items():
         fewer = f", on {control['n_stars']} stars" if control["n_stars"] < test["n_stars"] else ""
         lines.append(
@@ -68,28 +77,38 @@ def summary_lines(metrics: Mapping[str, Any]) -> list[str]:
 
 
 def cross_validation_lines(metrics: Mapping[str, Any]) -> list[str]:
-    if not (folded := metrics.get("cross_validation")):
+    """Give a line on the cross-validation, if there was one."""
+    measured = metrics.get("cross_validation")
+    if not measured:
         return []
     line = (
-        f"Cross-validation over {folded['n_stars']:,} stars, {folded['repeats']} x "
-        f"{folded['folds']} folds: ROC AUC {with_interval(folded, 'roc_auc')}"
+        f"Cross-validation on {measured['n_stars']:,} stars ({measured['repeats']} x "
+        f"{measured['folds']} folds) gives a ROC AUC of {with_interval(measured, 'roc_auc')}."
     )
-    if "feh_roc_auc" in folded:
-        line += f"; less that of [Fe/H] alone, {with_interval(folded, 'feh_auc_difference')}"
-    return [f"{line}."]
+    if "feh_roc_auc" in measured:
+        difference = with_interval(measured, "feh_auc_difference")
+        line += f" The model's AUC minus that of [Fe/H] alone is {difference}."
+    return [line]
 
 
 def warning_lines(metrics: Mapping[str, Any]) -> list[str]:
+    """Give a line for each reason to distrust the test's results."""
     test, lines = metrics["test"], []
     if seen := test.get("share_of_seen_stars"):
         line = f"{seen:.0%} of the test spectra are of stars that the model was trained on"
         if lookup := test["controls"].get("name_lookup"):
             line += f", and looking up the name alone gives a ROC AUC of {lookup['roc_auc']:.3f}"
         lines.append(f"{line}. These figures say little about a star never seen before.")
-    if (test["intervals"]["roc_auc"][0] or 0) <= 0.5:
+    lowest_auc = test["intervals"]["roc_auc"][0]
+    if lowest_auc is None or lowest_auc <= 0.5:
         lines.append("The test does not show that this model ranks stars better than chance.")
+    hosts, others = test["n_hosts"], test["n_stars"] - test["n_hosts"]
     if test["roc_auc"] == 1:
-        lines.append("No test star is out of order, so resampling cannot show the uncertainty.")
-    elif (fewest := min(test["n_hosts"], test["n_stars"] - test["n_hosts"])) < 10:
-        lines.append(f"With {fewest} test stars in one class, the intervals are likely too narrow.")
+        lines.append(
+            "Every test host scores above every other star, so resampling cannot show the "
+            "uncertainty."
+        )
+    elif min(hosts, others) < _FEW_STARS:
+        few = counted(hosts, "host") if hosts <= others else counted(others, "non-host")
+        lines.append(f"The test set has only {few}, so the intervals are likely too narrow.")
     return lines

@@ -1,7 +1,12 @@
-"""Settling which star each labelled spectrum is of, and which spectra can be used."""
+"""Deciding which star each labelled spectrum is of, and which spectra can be used.
+
+Two tables meet here, with a row for each spectrum in the same order. `labels` is what a label
+table says, as `read_spectrum_list` gives it. `inputs` is what the files themselves hold, as
+`prepare_inputs` or `read_scores` gives it.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,153 +19,213 @@ from survey_scorer.stars.astrometry import FASTEST_MOTION
 from survey_scorer.stars.grouping import group_stars
 from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.name_comparison import are_different_stars
+from survey_scorer.targets.wording import counted
 
-_BOTH_LABELS = "both labels"
+_BOTH_LABELS = "labelled both host and non-host"
+#: The columns that a spectrum's file can supply, and their types.
+_FROM_FILE = {
+    "ra": "float64",
+    "dec": "float64",
+    "pointing_arcsec": "float64",
+    "mjd": "float64",
+    "snr": "float64",
+    "member": "Int32",
+    "object_class": "string",
+    "star": "string",
+    "instrument": "string",
+    "flux_digest": "string",
+    "status": "string",
+    "reason": "string",
+}
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Labelled spectra, by star. Both tables of spectra keep the index of the label table."""
+    """Labelled spectra, grouped into stars and divided into those to use and those dropped.
+
+    Attributes
+    ----------
+    rows
+        The spectra to use, with the index that they had in the label table. `group` is the number
+        of a spectrum's star, which is its row in `stars`, and `star` is that star's name.
+    dropped
+        The other spectra, likewise. Each has a `reason`, which reads `cause` or `cause: detail`.
+    stars
+        A row for each star of either table, as `group_stars` gives it.
+    """
 
     rows: pd.DataFrame
-    """The spectra to use. `group` is their row of `stars`, and `star` its name."""
     dropped: pd.DataFrame
-    """The others, with a `reason` that reads `cause` or `cause: detail`."""
     stars: pd.DataFrame
-    """The table of `group_stars`, for the spectra used and dropped."""
 
     def without(self, reasons: pd.Series) -> "Sample":
-        """Drop the rows for which there is a reason."""
+        """Give this sample with every row dropped that has a reason in `reasons`."""
         reasons = reasons.reindex(self.rows.index).dropna()
         gone = self.rows.loc[reasons.index].assign(reason=reasons)
         dropped = pd.concat([self.dropped, gone]).sort_index()
         return Sample(self.rows.drop(index=reasons.index), dropped, self.stars)
 
-    def training_stars(self, used: NDArray[np.bool_] | None = None) -> tuple[TrainingStar, ...]:
-        """The stars of the rows where `used` is true, each under all its names."""
-        groups = (self.rows if used is None else self.rows[used])["group"].unique()
-        stars = self.stars.loc[np.sort(groups)].astype(object)
+    def training_stars(self, used: NDArray[np.bool_]) -> tuple[TrainingStar, ...]:
+        """List the stars of the rows where `used` is true, each under all its names."""
+        groups = np.sort(self.rows["group"][used].unique())
+        stars = self.stars.loc[groups].astype(object)
         return tuple(
             TrainingStar(name=all_names(star.star, star.names), ra=star.ra, dec=star.dec)
             for star in stars.where(stars.notna(), None).itertuples()
         )
 
-    def unrelated(
-        self, inputs: pd.DataFrame, listed: pd.DataFrame | None = None
-    ) -> NDArray[np.bool_]:
-        """Which rows of `inputs` are not, and might not be, of a labelled star.
+    def unrelated(self, labels: pd.DataFrame, inputs: pd.DataFrame) -> NDArray[np.bool_]:
+        """Tell which of some other spectra cannot be of any star that has a label here.
 
-        `listed` is what a table says of the same rows, as `read_spectrum_list` gives it.
+        A star is related if it matches even doubtfully, or if one of its spectra is in this sample.
         """
         labelled = pd.concat([self.rows, self.dropped[self.dropped["host"].notna()]])
-        same = _spectrum_ids(inputs).isin(_spectrum_ids(labelled))
+        same_spectrum = _spectrum_ids(inputs).isin(_spectrum_ids(labelled))
         if "flux_digest" in inputs:
-            same |= inputs["flux_digest"].isin(labelled["flux_digest"].dropna())
-        others = group_stars(
-            _with_headers(inputs[["source"]] if listed is None else listed, inputs)
-        )
+            same_spectrum |= inputs["flux_digest"].isin(labelled["flux_digest"].dropna())
+        others = group_stars(_completed_from_files(labels, inputs))
         related = may_be_among(others.table, self.stars.loc[labelled["group"].unique()])
-        related[others.index[same.to_numpy()]] = True
+        related[others.index[same_spectrum.to_numpy()]] = True
         return ~related[others.index]
 
     def summary(self) -> list[str]:
-        """What is used, what was merged, and what was dropped and why."""
+        """Give the size of the sample, and then its `remarks`."""
+        stars = self.rows.drop_duplicates("group")
+        size = sample_size(len(self.rows), len(stars), int(stars["host"].sum()))
+        return [f"{size}.", *self.remarks()]
+
+    def remarks(self) -> list[str]:
+        """Say which names were merged, what was dropped and why, and which stars to check."""
         stars = self.stars.loc[self.rows["group"].unique()]
-        hosts = self.rows.drop_duplicates("group")["host"].sum()
-        lines = [f"{len(self.rows):,} spectra of {len(stars):,} stars, {hosts:,} of them hosts."]
+        lines = []
         merged = stars[stars["names"].map(len) > 1]
         if len(merged):
             aliases = map(all_names, merged["star"], merged["names"])
             lines.append(f"Stars under several names ({len(merged):,}): {abridge(aliases)}.")
-        for cause, reasons in self.dropped.groupby(self.dropped["reason"].str.split(":").str[0]):
-            details = [*filter(None, reasons["reason"].str.partition(": ")[2].unique())]
-            shown = abridge(details, 10 if cause == _BOTH_LABELS else 2)
-            lines.append(f"Dropped {len(reasons):,}: {cause}{f' ({shown})' if shown else ''}.")
+        lines += _dropped_lines(self.dropped["reason"])
         if doubtful := stars["star"][stars["doubtful"]].dropna().tolist():
-            lines.append(f"Names or positions disagree, so check: {abridge(doubtful)}.")
+            lines.append(
+                f"Check these stars, whose names or positions disagree: {abridge(doubtful)}."
+            )
         if unplaced := stars["ra"].isna().sum():
             lines.append(
-                f"Stars with no position: {unplaced:,}. One that is listed under two unrelated "
-                "names, or under none, counts as several."
+                f"Stars with no position: {unplaced:,}. If one of them is listed under two "
+                "unrelated names, or under none, it counts as several stars."
             )
         return lines
 
 
 def make_sample(labels: pd.DataFrame, inputs: pd.DataFrame | None = None) -> Sample:
-    """Merge each star's names, then drop what cannot be trusted to have one star and one label.
+    """Group spectra into stars, and keep those that have one sure star and one label.
 
-    `labels` is from `read_labels`. `inputs` has a row for each, with what the files hold, as
-    `prepare_inputs` or `read_scores` gives it.
+    Without `inputs`, the stars are known only by what the label table says of them.
     """
     sample = identify_stars(labels, inputs)
-    sample = sample.without(_where(sample.rows["host"].isna(), "no label"))
-    return Sample(sample.rows.astype({"host": bool}), sample.dropped, sample.stars)
+    sample = sample.without(_reason_where(sample.rows["host"].isna(), "no label"))
+    return replace(sample, rows=sample.rows.astype({"host": bool}))
 
 
 def identify_stars(labels: pd.DataFrame, inputs: pd.DataFrame | None = None) -> Sample:
-    """As `settle_labels`, but spectra with no label stay."""
-    rows = _with_headers(labels, pd.DataFrame(index=labels.index) if inputs is None else inputs)
-    found = group_stars(rows)
-    star = found.table.iloc[found.index].set_axis(rows.index)
-    rows["star"], rows["group"] = star["star"], found.index
-    unread, reason = rows.pop("status").isin(("rejected", "deferred", "failed")), rows.pop("reason")
-    sample = Sample(rows, rows.assign(reason=reason).iloc[:0], found.table)
+    """Group spectra into stars as `make_sample` does, but keep those that have no label."""
+    if inputs is None:
+        inputs = pd.DataFrame(index=labels.index)
+    rows = _completed_from_files(labels, inputs)
+    grouped = group_stars(rows)
+    star = grouped.table.iloc[grouped.index].set_axis(rows.index)
+    rows["star"], rows["group"] = star["star"], grouped.index
+    unread = rows.pop("status").isin(("rejected", "deferred", "failed"))
+    why_unread = rows.pop("reason")
+    none_dropped = rows.assign(reason=why_unread).iloc[:0]
+    sample = Sample(rows, none_dropped, grouped.table)
 
-    both = rows.groupby("group")["host"].transform("nunique") > 1
-    aliases = star["star"][both].combine(star["names"][both], all_names).astype("string")
+    contradicted = star[rows.groupby("group")["host"].transform("nunique") > 1]
+    aliases = contradicted["star"].combine(contradicted["names"], all_names).astype("string")
     sample = sample.without(f"{_BOTH_LABELS}: " + aliases)
-    sample = sample.without(reason.fillna("not read")[unread])
-    torn = star["doubtful"] & (star["names"].map(len) == 0)
-    sample = sample.without(_where(torn, "no name, and a position that fits more than one star"))
-    for exposure in (_spectrum_ids(rows), rows["flux_digest"]):
-        kept = sample.rows.sort_values(["host", "star"], kind="stable")  # The best copy is first.
-        same = exposure[kept.index].dropna()
-        copies = kept.loc[same.index, ["star", "host"]].groupby(same)
-        clash = (copies.transform("nunique") > 1).any(axis=1)
-        sample = sample.without(_where(clash, "one spectrum is listed under two stars or labels"))
-        sample = sample.without(_where(same.duplicated(), "a copy of another spectrum"))
-    return sample
+    sample = sample.without(why_unread.fillna("not read")[unread])
+    ambiguous = star["doubtful"] & (star["names"].map(len) == 0)
+    sample = sample.without(
+        _reason_where(ambiguous, "no name, and a position that fits more than one star")
+    )
+    sample = _without_copies(sample, _spectrum_ids(rows))
+    return _without_copies(sample, rows["flux_digest"])
 
 
 def may_be_among(stars: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
-    """Which `stars` could be one of `others`, even doubtfully, at the fastest proper motion."""
+    """Tell which `stars` could be one of `others`, even doubtfully or by the fastest motion."""
     generous = others.assign(max_motion=FASTEST_MOTION)
     return match_stars(stars, generous)["match"].to_numpy() >= 0
 
 
 def all_names(title: object, keys: list[str]) -> str:
-    """`HD 10700 = tau Cet`, which `star_keys` takes apart again."""
+    """Join a star's names as `HD 10700 = tau Cet`, which `star_keys` takes apart again.
+
+    `title` is the name that the star is shown under, and stands for the first of its `keys`.
+    """
     return " = ".join([title if isinstance(title, str) else "", *keys[1:]])
 
 
+def sample_size(spectra: int, stars: int, hosts: int) -> str:
+    """Put three counts into words: `5,417 spectra of 434 stars, 81 of them hosts`."""
+    of_stars = f"{counted(spectra, 'spectrum', 'spectra')} of {counted(stars, 'star')}"
+    return f"{of_stars}, {hosts:,} of them {'a host' if hosts == 1 else 'hosts'}"
+
+
 def abridge(items: Iterable[str], most: int = 10) -> str:
+    """Join the first `most` items with semicolons, and say how many more there are."""
     items = list(items)
-    return "; ".join(items[:most]) + (f"; and {len(items) - most:,} more" * (len(items) > most))
+    shown = "; ".join(items[:most])
+    return shown if len(items) <= most else f"{shown}; and {len(items) - most:,} more"
+
+
+def _dropped_lines(reasons: pd.Series) -> list[str]:
+    """Give a line for each cause of dropping, with its count and some of its details."""
+    lines = []
+    for cause, of_cause in reasons.groupby(reasons.str.split(":").str[0]):
+        details = [detail for detail in of_cause.str.partition(": ")[2].unique() if detail]
+        line = f"Dropped {counted(len(of_cause), 'spectrum', 'spectra')}: {cause}"
+        if details:
+            line += f" ({abridge(details, 10 if cause == _BOTH_LABELS else 2)})"
+        lines.append(f"{line}.")
+    return lines
+
+
+def _without_copies(sample: Sample, identity: pd.Series) -> Sample:
+    """Keep one of the rows that share an `identity`, or none if they differ in star or label."""
+    # A copy that has a label and a name sorts first, and so is the one that is kept.
+    rows = sample.rows.sort_values(["host", "star"], kind="stable")
+    identity = identity[rows.index].dropna()
+    copies = rows.loc[identity.index, ["star", "host"]].groupby(identity)
+    differ = (copies.transform("nunique") > 1).any(axis=1)
+    sample = sample.without(
+        _reason_where(differ, "one spectrum is listed under two stars or labels")
+    )
+    return sample.without(_reason_where(identity.duplicated(), "a copy of another spectrum"))
 
 
 def _spectrum_ids(rows: pd.DataFrame) -> pd.Series:
-    """What two rows share if they list the same spectrum of the same file or archive product."""
+    """Give a text that rows share if they list one spectrum of one file or archive product."""
     members = rows["member"].astype("Int32").fillna(0) if "member" in rows else 0
     return rows["source"].map(exposure_id) + "#" + pd.Series(members, rows.index).astype(str)
 
 
-def _with_headers(listed: pd.DataFrame, inputs: pd.DataFrame) -> pd.DataFrame:
-    """What a table says of its spectra, completed by what their files hold."""
-    kinds = dict.fromkeys(("ra", "dec", "pointing_arcsec", "mjd", "snr"), "float64")
-    kinds |= {"member": "Int32", "object_class": "string"}
-    kinds |= dict.fromkeys(("star", "instrument", "flux_digest", "status", "reason"), "string")
-    read = inputs.set_axis(listed.index).reindex(columns=list(kinds)).astype(kinds)
-    rows = listed.reindex(columns=list(dict.fromkeys([*listed, *kinds]))).astype(kinds)
+def _completed_from_files(labels: pd.DataFrame, inputs: pd.DataFrame) -> pd.DataFrame:
+    """Fill the gaps in `labels` from `inputs`. Only for the instrument does the file come first."""
+    read = inputs.set_axis(labels.index).reindex(columns=list(_FROM_FILE)).astype(_FROM_FILE)
+    added = [name for name in _FROM_FILE if name not in labels]
+    rows = labels.reindex(columns=[*labels.columns, *added]).astype(_FROM_FILE)
     rows["star"] = pd.array(list(map(_name_with_header, rows["star"], read["star"])), "string")
     rows["instrument"] = read["instrument"].fillna(rows["instrument"])
-    rows = rows.fillna({name: read[name] for name in kinds if name != "star"})
-    blank = rows["ra"].isna() & rows["star"].map(names.star_key).isna()
-    rows.loc[blank, "star"] = [names.designation_in_file(path) for path in rows["source"][blank]]
+    rows = rows.fillna({name: read[name] for name in _FROM_FILE if name != "star"})
+    unknown = rows["ra"].isna() & rows["star"].map(names.star_key).isna()
+    rows.loc[unknown, "star"] = list(map(names.designation_in_file, rows["source"][unknown]))
     return rows
 
 
 def _name_with_header(name: object, header: object) -> object:
-    """The table's name for a star, with the header's if that adds a catalogue's and agrees."""
+    """Combine the table's name for a star with the name in its file's header.
+
+    The header adds its catalogue designations, unless they contradict the table.
+    """
     keys = names.star_keys(name)
     if not keys:
         return header
@@ -168,5 +233,6 @@ def _name_with_header(name: object, header: object) -> object:
     return name if are_different_stars(keys, added) else " = ".join([str(name), *added])
 
 
-def _where(condition: pd.Series, reason: str) -> pd.Series:
+def _reason_where(condition: pd.Series, reason: str) -> pd.Series:
+    """Give `reason` to the rows where `condition` holds, for `Sample.without`."""
     return pd.Series(reason, condition.index[condition.to_numpy(bool)], dtype="string")

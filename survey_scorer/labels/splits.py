@@ -1,4 +1,8 @@
-"""Dividing labelled spectra so that a test says something about stars never seen."""
+"""Dividing labelled spectra into the parts that a model is fitted on and tested on.
+
+Everything here takes `rows`, a table with a row for each spectrum. Its `group` is the number of
+the spectrum's star. It may also have `host` and `instrument`, which the parts are balanced in.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,36 +15,57 @@ from survey_scorer.errors import UsageError
 
 SplitKind = Literal["star", "paper"]
 Rows = NDArray[np.intp]
+"""The positions of some rows in a table."""
 Fold = tuple[Rows, Rows]
-"""The positions of the rows to fit on, and of those held out."""
+"""The rows to fit on, and the rows that are held out from that fit."""
 
 _FEWEST_TEST_STARS = 2
+_TOO_FEW_FOR_PAPER = "too few spectra for the paper's four parts to have both labels"
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Arrays here follow the rows that were split, by position."""
+    """The part that each spectrum is in. Every array follows the rows that were split, by position.
+
+    Attributes
+    ----------
+    kind
+        `star` keeps all the spectra of a star in one part. `paper` divides spectra as the paper
+        does, whatever their star.
+    part
+        Each spectrum's part. The `star` split has `out_of_fold` and `test`. The `paper` split has
+        `voters`, `meta`, `validation` and `test`.
+    folds
+        The `star` split has several, which together hold out every row but the test set. The
+        `paper` split has one, which fits on `voters` and holds out `validation`.
+    weight
+        Each spectrum's weight, with a mean of 1. In the `star` split every star has the same
+        total weight, and in the `paper` split every spectrum has the same.
+    """
 
     kind: SplitKind
     part: NDArray[np.str_]
-    """By star, `out_of_fold` or `test`. The paper's are `voters`, `meta`, `validation`, `test`."""
     folds: list[Fold]
-    """By star, folds over all but the test set. The paper's one is (voters, validation)."""
     weight: NDArray[np.float64]
-    """With a mean of 1. By star, every star weighs the same; in the paper, every spectrum."""
 
     @property
     def test(self) -> NDArray[np.bool_]:
+        """Which rows are in the test set, on which nothing is fitted."""
         return self.part == "test"
 
     @property
+    def voters(self) -> NDArray[np.bool_]:
+        """Which rows the voters are fitted on."""
+        return np.isin(self.part, ("out_of_fold", "voters"))
+
+    @property
     def meta(self) -> NDArray[np.bool_]:
-        """The rows that the meta-learner is fitted on."""
+        """Which rows the meta-learner is fitted on."""
         return np.isin(self.part, ("out_of_fold", "meta"))
 
     @property
     def calibration(self) -> NDArray[np.bool_]:
-        """The rows that the calibration and the threshold are fitted on."""
+        """Which rows the calibration and the threshold are fitted on."""
         return np.isin(self.part, ("out_of_fold", "validation"))
 
 
@@ -52,30 +77,31 @@ def make_splits(
     folds: int = 3,
     test_share: float = 0.25,
 ) -> Splits:
-    """Split rows that have `group`, and may have `host` and `instrument`.
+    """Divide spectra into parts. `folds` and `test_share`, of the stars, are for the `star` split.
 
-    Raises a `UsageError` if they are of one class, or of too few stars for every part to have both.
+    Raises a `UsageError` if there are too few stars for every part to have both classes.
     """
     check_enough(rows, folds + _FEWEST_TEST_STARS)
     if kind == "paper":
         return _paper_splits(rows, seed)
-    test_groups: list[object] = []
+    test_stars: list[object] = []
     for _, stars in _shuffled_stars(rows, seed).groupby("host"):
-        count = round(test_share * len(stars))
-        count = int(np.clip(count, _FEWEST_TEST_STARS, len(stars) - folds))
-        test_groups.extend(stars.index[((np.arange(count) + 0.5) * len(stars) / count).astype(int)])
-    test = rows["group"].isin(test_groups).to_numpy()
-    rest = np.flatnonzero(~test)
-    return Splits(
-        "star",
-        np.where(test, "test", "out_of_fold"),
-        [(rest[fit], rest[held]) for fit, held in star_folds(rows.iloc[rest], folds, seed)],
-        star_weights(rows),
-    )
+        count = int(np.clip(round(test_share * len(stars)), _FEWEST_TEST_STARS, len(stars) - folds))
+        # The stars are in order of instrument, so even steps take a fair share of each one's.
+        places = (np.arange(count) + 0.5) * len(stars) / count
+        test_stars.extend(stars.index[places.astype(int)])
+    training = np.flatnonzero(~rows["group"].isin(test_stars))
+    return split_by_star(rows, training, folds, seed)
+
+
+def split_by_star(rows: pd.DataFrame, training: Rows, folds: int, seed: int) -> Splits:
+    """Make the `star` split that has folds over the rows at `training`, and tests on the rest."""
+    part = np.where(np.isin(np.arange(len(rows)), training), "out_of_fold", "test")
+    return Splits("star", part, star_folds_within(rows, training, folds, seed), star_weights(rows))
 
 
 def star_folds(rows: pd.DataFrame, folds: int, seed: int) -> list[Fold]:
-    """Folds that share no star, and have like numbers of hosts and of each instrument's stars."""
+    """Make folds that share no star, with like numbers of hosts and of each instrument's stars."""
     stars = _shuffled_stars(rows, seed).index
     if not 2 <= folds <= len(stars):
         raise UsageError(f"{len(stars)} stars cannot be divided into {folds} folds")
@@ -83,14 +109,25 @@ def star_folds(rows: pd.DataFrame, folds: int, seed: int) -> list[Fold]:
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
 
 
+def star_folds_within(rows: pd.DataFrame, chosen: Rows, folds: int, seed: int) -> list[Fold]:
+    """Make `star_folds` of the `chosen` rows alone, as positions in the whole of `rows`."""
+    among_chosen = star_folds(rows.iloc[chosen], folds, seed)
+    return [(chosen[fitted], chosen[held_out]) for fitted, held_out in among_chosen]
+
+
 def star_weights(rows: pd.DataFrame) -> NDArray[np.float64]:
-    """Weights with a mean of 1 that add up to the same for every star."""
+    """Give each spectrum a weight, so that every star has the same total and the mean is 1."""
     weight = 1 / rows.groupby("group")["group"].transform("size").to_numpy(float)
     return weight / weight.mean()
 
 
+def star_shares(rows: pd.DataFrame) -> NDArray[np.float64]:
+    """Give each spectrum its share of its star, so that a sum over spectra counts stars."""
+    return star_weights(rows) * rows["group"].nunique() / len(rows)
+
+
 def check_enough(rows: pd.DataFrame, fewest: int) -> None:
-    """Raise a `UsageError` unless each class has `fewest` stars."""
+    """Raise a `UsageError` unless each class has at least `fewest` stars."""
     stars = rows.drop_duplicates("group")
     if "host" not in stars:
         if len(stars) < fewest:
@@ -99,47 +136,47 @@ def check_enough(rows: pd.DataFrame, fewest: int) -> None:
     hosts = int(stars["host"].sum())
     others = len(stars) - hosts
     if min(hosts, others) < fewest:
-        cause = "one class only" if len(stars) and not min(hosts, others) else "too few stars"
+        one_class = (hosts == 0) != (others == 0)
         raise UsageError(
-            f"{cause}: the usable spectra are of {hosts} hosts and {others} other stars, "
-            f"and at least {fewest} of each are needed"
+            f"{'one class only' if one_class else 'too few stars'}: the usable spectra are of "
+            f"{hosts} hosts and {others} other stars, and at least {fewest} of each are needed"
         )
 
 
 def _shuffled_stars(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """One row per star, in random order within each label and instrument."""
+    """Give a row for each star, sorted by label and instrument, and at random within those."""
     stars = _strata(rows).groupby(rows["group"].to_numpy()).first()
-    return stars.sample(frac=1, random_state=seed).sort_values(
-        ["host", "instrument"], kind="stable"
-    )
+    shuffled = stars.sample(frac=1, random_state=seed)
+    return shuffled.sort_values(["host", "instrument"], kind="stable")
 
 
 def _strata(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give the columns that the parts are balanced in, as text that is empty where unknown."""
     return rows.reindex(columns=["host", "instrument"]).astype("string").fillna("")
 
 
 def _paper_splits(rows: pd.DataFrame, seed: int) -> Splits:
-    """Section 3.6.1: 75/25, then 75/25 and 65/35, by spectrum, within label and instrument."""
+    """Divide spectra into the four parts of the paper's section 3.6.1."""
+    strata = _strata(rows)
+    training, holdout = _divide(strata, np.arange(len(rows)), 0.25, seed)
+    voters, meta = _divide(strata, training, 0.25, seed)
+    test, validation = _divide(strata, holdout, 0.35, seed)
+    parts = {"voters": voters, "meta": meta, "test": test, "validation": validation}
+    part = np.empty(len(rows), dtype="U10")
+    for name, chosen in parts.items():
+        if strata["host"].iloc[chosen].nunique() < strata["host"].nunique():
+            raise UsageError(_TOO_FEW_FOR_PAPER)
+        part[chosen] = name
+    return Splits("paper", part, [(np.sort(voters), np.sort(validation))], np.ones(len(rows)))
+
+
+def _divide(strata: pd.DataFrame, chosen: Rows, share: float, seed: int) -> list[Rows]:
+    """Divide the `chosen` rows in two, with `share` of each label and instrument in the second."""
     from sklearn.model_selection import train_test_split
 
-    strata = _strata(rows)
-
-    def divide(these: NDArray[np.intp], share: float) -> list[NDArray[np.intp]]:
-        # An instrument with a lone spectrum, or too many instruments, cannot be stratified.
-        for columns in (["host", "instrument"], ["host"]):
-            stratum = strata.iloc[these].groupby(columns).ngroup()
-            if stratum.value_counts().min() >= 2 and stratum.nunique() <= share * len(these):
-                return train_test_split(these, test_size=share, stratify=stratum, random_state=seed)
-        raise too_few
-
-    too_few = UsageError("too few spectra for the paper's four parts to have both labels")
-    training, holdout = divide(np.arange(len(rows)), 0.25)
-    names = ("voters", "meta", "test", "validation")
-    members = dict(zip(names, (*divide(training, 0.25), *divide(holdout, 0.35)), strict=True))
-    part = np.empty(len(rows), dtype="U10")
-    for name, these in members.items():
-        if strata["host"].iloc[these].nunique() < strata["host"].nunique():
-            raise too_few
-        part[these] = name
-    fold = np.sort(members["voters"]), np.sort(members["validation"])
-    return Splits("paper", part, [fold], np.ones(len(rows)))
+    # If an instrument has a lone spectrum, or there are too many, only the labels can be balanced.
+    for columns in (["host", "instrument"], ["host"]):
+        stratum = strata.iloc[chosen].groupby(columns).ngroup()
+        if stratum.value_counts().min() >= 2 and stratum.nunique() <= share * len(chosen):
+            return train_test_split(chosen, test_size=share, stratify=stratum, random_state=seed)
+    raise UsageError(_TOO_FEW_FOR_PAPER)

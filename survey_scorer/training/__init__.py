@@ -1,4 +1,7 @@
-"""Keras networks, labels, splits, evaluation and ONNX export."""
+"""Training an ensemble of Keras networks, and exporting it as a bundle.
+
+`train.py` has the steps in order. A section number is one of the paper, Zammit & Zarb Adami 2024.
+"""
 
 import os
 

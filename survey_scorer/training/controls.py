@@ -1,4 +1,4 @@
-"""The paper's control stacks (4.1.3): SVMs, or random forests, in place of every network."""
+"""The control stacks of section 4.1.3, with SVMs or random forests in place of the networks."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,15 +14,16 @@ from sklearn.model_selection import ParameterSampler
 from sklearn.svm import SVC
 
 from survey_scorer.evaluation.metrics import Floats, roc_auc
-from survey_scorer.labels.splits import Splits, star_folds
+from survey_scorer.labels.splits import Rows, Splits, star_folds_within
 
-Rows = NDArray[np.intp]
 FitPredict = Callable[[dict[str, Any], Rows, Rows], Floats]
-"""Given settings, fits on some rows and gives the probability of others."""
+"""Fits a learner with some settings on the first rows, and gives the second rows' probability."""
 
-CANDIDATES = 4
+#: How many random settings each learner tries.
+SETTINGS_TRIED = 4
 _TREES = 60
-#: The paper's ranges are not given. `width` is the kernel's, in mean squared distances.
+#: The settings to draw from. The paper does not give its ranges, so these are ours. `width` is the
+#: width of the SVM's kernel, in units of the mean squared distance between two spectra.
 SEARCH_SPACES: dict[str, dict[str, Any]] = {
     "svm": {"C": loguniform(1, 100), "width": loguniform(0.5, 10)},
     "random_forest": {
@@ -39,15 +40,16 @@ def control_votes(
     splits: Splits,
     *,
     seed: int = 0,
-    candidates: int = CANDIDATES,
+    candidates: int = SETTINGS_TRIED,
 ) -> dict[str, Floats]:
-    """Each kind's vote on one bin, for every row, held out just as the networks' votes are.
+    """Give the SVM's and the forest's vote on each row of one bin's `flux`.
 
-    Every learner takes the best of `candidates` random settings, by ROC AUC over folds of stars.
+    The votes are held out just as the networks' are. Each learner takes the best of `candidates`
+    random settings, by ROC AUC over folds of stars.
     """
-    voters = np.unique(np.concatenate([fit for fit, _ in splits.folds]))
+    training = np.flatnonzero(splits.voters)
     return {
-        kind: _learn(kind, np.asarray(flux), voters, rows, splits, seed, candidates)
+        kind: _learn(kind, np.asarray(flux), training, rows, splits, seed, candidates)
         for kind in SEARCH_SPACES
     }
 
@@ -58,15 +60,15 @@ def stack_controls(
     splits: Splits,
     *,
     seed: int = 0,
-    candidates: int = CANDIDATES,
+    candidates: int = SETTINGS_TRIED,
 ) -> dict[str, Floats]:
-    """Each stack's probability for every row, from the `control_votes` of its bins."""
-    meta = np.flatnonzero(splits.meta)
-    features = {kind: np.column_stack([vote[kind] for vote in votes]) for kind in SEARCH_SPACES}
-    return {
-        kind: _learn(kind, features[kind], meta, rows, splits, seed, candidates)
-        for kind in SEARCH_SPACES
-    }
+    """Give each stack's probability for every row, from the `control_votes` of its bins."""
+    training = np.flatnonzero(splits.meta)
+    probabilities = {}
+    for kind in SEARCH_SPACES:
+        features = np.column_stack([of_bin[kind] for of_bin in votes])
+        probabilities[kind] = _learn(kind, features, training, rows, splits, seed, candidates)
+    return probabilities
 
 
 def _learn(
@@ -78,17 +80,16 @@ def _learn(
     seed: int,
     candidates: int,
 ) -> Floats:
+    """Choose one learner's settings on the `training` rows, and give every row's probability."""
     host = rows["host"].to_numpy(bool)
     if kind == "svm":
         fit_predict = _svm(features, host, splits.weight)
     else:
         fit_predict = _forest(features, host, splits.weight, seed)
     folds = splits.folds
-    if splits.kind == "paper":
-        inner = star_folds(
-            rows.iloc[training], min(3, rows["group"].iloc[training].nunique()), seed
-        )
-        folds = [(training[fit], training[held]) for fit, held in inner]
+    if splits.kind == "paper":  # its one fold would choose the settings on the validation set
+        count = min(3, rows["group"].iloc[training].nunique())
+        folds = star_folds_within(rows, training, count, seed)
     trials = []
     for settings in ParameterSampler(SEARCH_SPACES[kind], candidates, random_state=seed):
         held_out = np.full(len(rows), 0.5)
@@ -98,6 +99,7 @@ def _learn(
         auc = roc_auc(host[training], held_out[training], splits.weight[training])
         trials.append((auc, settings, held_out))
     _, settings, probability = max(trials, key=lambda trial: trial[0])
+    # Rows that no fold speaks for get the learner that is fitted on all the training rows.
     rest = np.flatnonzero(splits.part != "out_of_fold")
     probability[rest] = fit_predict(settings, training, rest)
     return probability
@@ -105,6 +107,7 @@ def _learn(
 
 def _svm(features: NDArray[np.floating], host: NDArray[np.bool_], weight: Floats) -> FitPredict:
     # One matrix product serves every fold and setting, and is far quicker than libsvm's loops.
+    # Subtracting one row changes no distance, and keeps the digits of fluxes that are all near 1.
     squares = euclidean_distances(features - features[0], squared=True)
 
     def fit_predict(settings: dict[str, Any], fit: Rows, held: Rows) -> Floats:

@@ -1,4 +1,4 @@
-"""What each part of a training will cost, projected from a few steps that are timed on noise."""
+"""Projecting the time of each part of a training, from a few steps that are timed on noise."""
 
 import contextlib
 import time
@@ -10,7 +10,7 @@ import pandas as pd
 
 from survey_scorer.labels.splits import Splits, make_splits
 from survey_scorer.labels.unlabelled import VALIDATION_FOLDS
-from survey_scorer.training.controls import CANDIDATES, control_votes
+from survey_scorer.training.controls import SETTINGS_TRIED, control_votes
 from survey_scorer.training.designs import Autoencoder, Design
 from survey_scorer.training.learners import STOPPING_FOLDS, augmenter
 from survey_scorer.training.networks.architectures import Blueprint
@@ -33,7 +33,7 @@ TIMING_SECONDS, MOST_CANDIDATES = 30.0, 10
 
 @dataclass(frozen=True)
 class Span:
-    """The least and the most that something will take."""
+    """The range of an uncertain quantity, such as a time. Arithmetic is done end by end."""
 
     low: float = 0.0
     high: float = 0.0
@@ -48,44 +48,48 @@ class Span:
 
 @dataclass(frozen=True)
 class CostModel:
-    """A training that is planned. Each method gives the seconds that one core or GPU needs."""
+    """A planned training, whose methods give the seconds that a part takes on one core or GPU."""
 
     recipe: Recipe
     objective: Objective
     labelled: int
+    """How many labelled spectra there are."""
     unlabelled: int = 0
     clock: Callable[[], float] = time.perf_counter
 
     def autoencoder(self) -> Span:
-        """Of one bin."""
+        """Project the time of one bin's autoencoder."""
         rows = self.unlabelled * (1 - 1 / VALIDATION_FOLDS)
         blueprint = Blueprint(self.recipe.autoencoder, self.recipe.voter_pixels, Objective())
         return self._network(blueprint, rows, fitted=rows, searched=rows)
 
     def voter(self) -> Span:
-        """Of one bin."""
-        recipe, (_, splits) = self.recipe, self._stars()
+        """Project the time of one bin's voter."""
+        recipe = self.recipe
+        _, splits = self._stand_in()
         blueprint = Blueprint(
             recipe.voter_design, recipe.voter_pixels, self.objective, recipe.autoencoder
         )
-        rows = np.isin(splits.part, ("voters", "out_of_fold")).sum()
-        return self._learner(blueprint, rows, augmenter(recipe, 0))
+        return self._learner(blueprint, splits.voters.sum(), augmenter(recipe, 0))
 
     def meta_learner(self) -> Span:
+        """Project the time of the meta-learner, as if every voter were kept."""
+        _, splits = self._stand_in()
         inputs = self.recipe.preprocessing.bins * self.objective.outputs
         blueprint = Blueprint(self.recipe.meta, inputs, self.objective)
-        return self._learner(blueprint, self._stars()[1].meta.sum())
+        return self._learner(blueprint, splits.meta.sum())
 
     def controls(self) -> Span:
-        """Of one bin. A forest grows deeper on noise than on spectra, and candidates differ."""
-        rows, splits = self._stars()
+        """Project the time of one bin's SVM and random forest."""
+        rows, splits = self._stand_in()
         flux = np.random.default_rng(0).random((len(rows), self.recipe.voter_pixels), np.float32)
         start = self.clock()
         control_votes(flux, rows, splits, candidates=1)
-        return Span(0.25, 1) * (CANDIDATES * (self.clock() - start))
+        # It may be much less: a forest grows deeper on noise than on spectra, and settings differ.
+        return Span(0.25, 1) * (SETTINGS_TRIED * (self.clock() - start))
 
-    def _stars(self) -> tuple[pd.DataFrame, Splits]:
-        """A stand-in for the label table, with a star for each spectrum, and its split."""
+    def _stand_in(self) -> tuple[pd.DataFrame, Splits]:
+        """Make a stand-in for the label table, with a star for each spectrum, and split it."""
         recipe = self.recipe
         number = np.arange(max(self.labelled, 4 * recipe.folds + 32))
         rows = pd.DataFrame({"group": number, "host": number % 4 == 0})
@@ -94,7 +98,7 @@ class CostModel:
         )
 
     def _learner(self, blueprint: Blueprint, rows: float, augment: Augment | None = None) -> Span:
-        """A network that may learn from so many `rows`, with the fits that `learners` makes."""
+        """Project all the fits that `learners` makes of a network with `rows` training spectra."""
         kept = 1 - 1 / STOPPING_FOLDS if blueprint.design.patience else 1
         # The fits without each fold and the last, on all, have `folds` times the rows together.
         fitted = rows if self.recipe.split == "paper" else rows * kept * self.recipe.folds
@@ -110,8 +114,13 @@ class CostModel:
         searched: float,
         augment: Augment | None = None,
     ) -> Span:
-        """`fitted` and `searched` count the rows of all the final fits, and of a candidate's."""
-        design, timed, start = blueprint.design, [], self.clock()
+        """Project the time of a network's search and of its final fits.
+
+        `fitted` is the number of rows in all the final fits together, and `searched` the number in
+        all the fits of one candidate. No epoch is timed on more than `rows`.
+        """
+        design, start = blueprint.design, self.clock()
+        timed = []
         for candidate in draw_candidates(design, 0)[:MOST_CANDIDATES]:
             timed.append(self._time(replace(blueprint, design=candidate), int(rows), augment))
             if self.clock() - start > TIMING_SECONDS:
@@ -119,26 +128,31 @@ class CostModel:
         tracing, per_row = np.mean(timed, axis=0)
         cost = Span(design.fewest_epochs, design.epochs) * (fitted * per_row)
         if design.search:
+            # At most, each candidate is traced anew in each round, and the winner once more.
             traces = 1 + sum(count for count, _ in rounds(design))
-            cost += search_epochs(design) * (searched * per_row) + Span(0.3, 1) * (traces * tracing)
+            cost += _search_epochs(design) * (searched * per_row) + Span(0.3, 1) * (
+                traces * tracing
+            )
         return cost
 
     def _time(
         self, blueprint: Blueprint, most: int, augment: Augment | None
     ) -> tuple[float, float]:
-        """The seconds that it takes to trace a network, and to train it on a row for an epoch."""
-        design, rng, start = blueprint.design, np.random.default_rng(0), self.clock()
+        """Measure the seconds that it takes to trace a network, and to train it on one row."""
+        design, rng = blueprint.design, np.random.default_rng(0)
+        start = self.clock()
         trainer = trainer_for(blueprint)
 
         def epoch(count: int) -> float:
             x = rng.random((count, blueprint.inputs), np.float32)
-            labels = rng.integers(2, size=(count, len(blueprint.objective))).astype(np.float32)
+            labels = rng.integers(2, size=(count, blueprint.objective.estimates)).astype(np.float32)
             truth = x if isinstance(design, Autoencoder) else labels
             examples = Examples(x, truth, np.ones(count, np.float32))
             validation = examples[np.arange(0, count, STOPPING_FOLDS)] if design.patience else None
             state = FitState(until=0)
-            trainer.fit(examples, validation, rng, state=state)  # new weights are not timed
-            state.until, begun = 1, self.clock()
+            trainer.fit(examples, validation, rng, state=state)  # sets new weights, untimed
+            state.until = 1
+            begun = self.clock()
             with contextlib.suppress(DivergedError):
                 trainer.fit(examples, validation, rng, augment=augment, state=state)
             return self.clock() - begun
@@ -151,11 +165,12 @@ class CostModel:
         return tracing, seconds / count
 
 
-def search_epochs(design: Design) -> Span:
-    """The epochs that a search runs on each fold, summed over its candidates."""
+def _search_epochs(design: Design) -> Span:
+    """Count the epochs that a search runs on each fold, summed over its candidates."""
     total, reached = Span(), 0
     for count, until in rounds(design):
         if until is None:
             return Span(design.fewest_epochs, design.epochs) * count
-        total, reached = total + Span(count, count) * (until - reached), until
+        total += Span(count, count) * (until - reached)
+        reached = until
     return total

@@ -1,4 +1,4 @@
-"""The hyperparameters of each network, and of its fitting. The defaults are the default recipe."""
+"""The sections of a recipe that give each network's shape and say how it is fitted."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -23,7 +23,8 @@ class Design(Settings):
     optimizer: Literal["adam", "nadam", "rmsprop", "sgd"] = "adam"
     learning_rate: PositiveFloat = 0.003
     schedule: Literal["constant", "cosine", "exponential"] = "cosine"
-    """`cosine` falls to zero over `epochs`; `exponential`, tenfold every `decay_epochs`."""
+    """How the learning rate falls. `cosine` reaches zero after `epochs`, and `exponential` falls
+    tenfold in every `decay_epochs`."""
     decay_epochs: PositiveInt = 300
     weight_decay: NonNegativeFloat = 0.0
     """The share of each kernel that a step takes away, in units of the learning rate."""
@@ -34,7 +35,7 @@ class Design(Settings):
     batch_part: PositiveInt = 128
     """A larger batch is taken in parts of this size and their gradients summed, to save memory."""
     search: dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]] = Field(default_factory=dict)
-    """Values to try for any of the other settings."""
+    """The values to try for any of the other settings, by the setting's name."""
     candidates: PositiveInt = 10
     """How many combinations of them the search draws."""
     search_share: float = Field(default=1.0, gt=0, le=1)
@@ -45,19 +46,20 @@ class Design(Settings):
     def _check_search(self) -> Self:
         for name, values in self.search.items():
             for value in values:
-                self.with_values({name: value})
+                self.with_values({name: value})  # which raises if the name or the value is wrong
         return self
 
     def __hash__(self) -> int:
+        # Trainers are cached by their design, and pydantic cannot hash the dictionary `search`.
         return hash(self.model_dump_json())
 
     @property
     def fewest_epochs(self) -> int:
-        """How soon a fit can end."""
+        """The fewest epochs after which a fit can end."""
         return min(self.patience + 1, self.epochs) if self.patience else self.epochs
 
     def rate_at(self, epoch: int) -> float:
-        """The learning rate in an epoch, counted from 0."""
+        """Give the learning rate in an epoch, counted from 0."""
         factors = {
             "constant": 1.0,
             "cosine": (1 + math.cos(math.pi * epoch / self.epochs)) / 2,
@@ -66,33 +68,41 @@ class Design(Settings):
         return self.learning_rate * factors[self.schedule]
 
     def with_values(self, values: dict[str, Any]) -> Self:
-        """One point of the search."""
+        """Give this design with some settings changed, and with no search."""
         return self.parse(self.model_dump() | {"search": {}} | values, origin="search")
 
 
 class BasicVoter(Design):
-    """Section 4.1.1: two packs of convolutions, then dense layers that halve in width."""
+    """The voter of section 4.1.1: two packs of convolutions, then dense layers."""
 
     compact: bool = True
-    """Subtract the mean training spectrum, and stride where the paper pools."""
+    """Whether to subtract the mean training spectrum, and to stride where the paper pools."""
     convolutions: PositiveInt = 1
-    """In each pack."""
+    """How many convolutions each pack has."""
     kernel: PositiveInt = 5
+    """The width of a convolution, in pixels."""
     filters_1: PositiveInt = 8
+    """How many filters the first pack has. `filters_2` is for the second."""
     filters_2: PositiveInt = 8
     pool: PositiveInt = 4
+    """The factor by which each pack shortens the bin."""
     dense_layers: NonNegativeInt = 0
     dense_units: PositiveInt = 16
-    """In the first dense layer."""
+    """The width of the first dense layer. Each later one has half the width of the one before."""
     dropout: Rate = 0.0
     epochs: PositiveInt = 10
 
 
 class Autoencoder(Design):
-    """Section 5.2.2: four residual blocks that halve the length, a latent one, and their mirror."""
+    """The autoencoder of section 5.2.2.
+
+    It has four residual blocks that each halve the length, a latent block, and four that mirror
+    the first.
+    """
 
     filters: PositiveInt = 2
-    """In the first block. They double with each, so 16 gives the paper's latent depth of 256."""
+    """How many filters the first block has. They double with each block, so 16 gives the paper's
+    latent depth of 256."""
     l1: NonNegativeFloat = 0.0
     l2: NonNegativeFloat = 0.0
     learning_rate: PositiveFloat = 0.01
@@ -101,23 +111,24 @@ class Autoencoder(Design):
 
 
 class PretrainedVoter(Design):
-    """Section 5.2.3: a frozen encoder, two trainable blocks, and softsign layers of 64 and 32."""
+    """The voter of section 5.2.3: a frozen encoder, two trainable blocks, and two dense layers."""
 
     filters_1: PositiveInt = 8
+    """How many filters the first trainable block has. `filters_2` is for the second."""
     filters_2: PositiveInt = 4
     convolution_l1: NonNegativeFloat = 0.0
     convolution_l2: NonNegativeFloat = 0.0
     l1: NonNegativeFloat = 0.0
-    """Of the dense layers, as is `l2`."""
+    """`l1` and `l2` are the penalties on the weights of the dense layers."""
     l2: NonNegativeFloat = 0.0
 
 
 class MetaLearner(Design):
-    """Sections 4.1.2 and 5.2.4: dense layers that halve in width."""
+    """The meta-learner of sections 4.1.2 and 5.2.4. With no dense layers, it is linear."""
 
     dense_layers: NonNegativeInt = 0
     dense_units: PositiveInt = 16
-    """In the first dense layer."""
+    """The width of the first dense layer. Each later one has half the width of the one before."""
     activation: Literal["relu", "elu", "selu", "tanh", "softsign"] = "relu"
     input_dropout: Rate = 0.0
     l1: NonNegativeFloat = 0.0

@@ -1,6 +1,6 @@
-"""Which workers train the networks, judged by the GPUs that TensorFlow sees on each.
+"""Choosing the workers that train the networks, by the GPUs that TensorFlow sees on each.
 
-The driver's word is not enough: TensorFlow without CUDA's libraries runs on the CPU in silence.
+Asking the driver is not enough: without CUDA's libraries, TensorFlow silently uses the CPU.
 """
 
 import asyncio
@@ -18,14 +18,15 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.driver import count_gpus
 from survey_scorer.runs.cluster import GPU
 from survey_scorer.runs.settings import WORKER_TIMEOUT_SECONDS
+from survey_scorer.targets.wording import counted
 
 logger = logging.getLogger(__name__)
 
-_ADVICE = 'pip install ".[train-gpu]" gives it CUDA'
+_ADVICE = 'to give it CUDA, run pip install ".[train-gpu]"'
 
 
 def tensorflow_gpus() -> list[str]:
-    """The names of the GPUs that TensorFlow finds in this process. It opens none of them."""
+    """Name the GPUs that TensorFlow finds in this process, without opening any of them."""
     import tensorflow as tf
 
     details = tf.config.experimental.get_device_details
@@ -61,7 +62,7 @@ class Devices:
 
     @classmethod
     def of(cls, client: Client) -> Self:
-        """Ask every worker, once there is one."""
+        """Wait for a worker to join, and then ask every worker what it sees."""
         _await_worker(client)
         import_on_workers(client, __name__)
         seen = client.run(_ask_tensorflow)
@@ -76,7 +77,7 @@ class Devices:
 
     @property
     def trainers(self) -> int:
-        """How many workers train networks."""
+        """How many workers train networks: those with a GPU, or else all."""
         return max(len(self.with_gpu or self.seen), 1)
 
     @property
@@ -84,7 +85,8 @@ class Devices:
         """The options of `Client.submit` that send a network to those workers."""
         if not self.with_gpu:
             return {}
-        if self.with_gpu == self.marked:  # a worker that is restarted or joins later then counts
+        if self.with_gpu == self.marked:
+            # With no list of addresses, a worker that restarts or joins later can train too.
             return {"resources": {GPU: 1}}
         return {"resources": {GPU: 1}, "workers": self.with_gpu}
 
@@ -135,4 +137,4 @@ async def _ask_tensorflow() -> list[str]:
 
 
 def _workers(count: int) -> str:
-    return f"{count} worker{'s' * (count != 1)}"
+    return counted(count, "worker")

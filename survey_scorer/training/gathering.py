@@ -1,4 +1,4 @@
-"""From the tables that `train` is given to the spectra and labels that it learns from."""
+"""Reading the spectra that the tables of `train` list, and deciding which to learn from."""
 
 import logging
 from dataclasses import dataclass, field, replace
@@ -20,13 +20,16 @@ from survey_scorer.training.tasks import StageProgress
 
 logger = logging.getLogger(__name__)
 
-#: The stages of `Progress` in which files are read.
+#: The stages of `StageProgress` in which files are read.
 LABELLED, UNLABELLED = "labelled spectra", "unlabelled spectra"
 
 
 @dataclass
 class Gatherer:
-    """Reads spectra into `store`, and writes the networks' inputs in the folder `work`."""
+    """Reads spectra into `store`, and writes the networks' inputs in the folder `work`.
+
+    It keeps note of what it finds on the way, for the manifest and the model card.
+    """
 
     preprocessing: Preprocessing
     work: Path
@@ -34,21 +37,21 @@ class Gatherer:
     client: Client
     progress: StageProgress
     notes: list[str] = field(default_factory=list)
-    """What was used and left out, as logged, for the card."""
+    """The sentences that were logged on what is used and what was left out."""
     simulated: bool = False
     """Whether any labelled spectrum that is used was simulated."""
-    estimated: int = 0
+    estimated_feh: int = 0
     """How many spectra were given the starter's [Fe/H]."""
     feh_is_scarce: bool = False
-    """Whether all the [Fe/H] is the starter's, and it has that of fewer than half the stars."""
+    """Whether the table has no [Fe/H], and the starter gave one for under half of the stars."""
 
     @property
     def matrix(self) -> Path:
-        """The inputs of the labelled spectra, with a row for each of the table's."""
+        """The Zarr matrix of the labelled spectra, with a row for each row of the label table."""
         return self.work / "labelled.zarr"
 
-    def labelled(self, table: pd.DataFrame, hosts: pd.DataFrame | None) -> Sample:
-        """Settle the labels, or renew them from the `hosts` of `read_planets` if given."""
+    def read_labelled(self, table: pd.DataFrame, hosts: pd.DataFrame | None) -> Sample:
+        """Read a label table's spectra. With the `hosts` of `read_planets`, label them anew."""
         inputs = self._prepare(table, self.matrix, LABELLED, expand=False)
         if hosts is None:
             sample = make_sample(table, inputs)
@@ -60,24 +63,28 @@ class Gatherer:
         self.simulated = bool(inputs["simulated"][sample.rows.index].any())
         return sample
 
-    def with_feh(self, sample: Sample) -> Sample:
-        """Give the starter's [Fe/H] to the stars that have none."""
+    def fill_in_feh(self, sample: Sample) -> Sample:
+        """Give the sample with the starter's [Fe/H] for the stars that have none."""
         rows = sample.rows
         if FEH_FROM in rows and (models := rows[FEH_FROM].dropna().unique().tolist()):
             self._note(f"The table's [Fe/H] is the estimate of {', '.join(models)}.")
-        if not (lacking := lacks_feh(rows)).any():
+        lacking = lacks_feh(rows)
+        if not lacking.any():
             return sample
         estimates = starter_feh(rows[lacking], self.work / "starter.zarr", self.store, self.client)
-        self.estimated = int(estimates.count())
+        self.estimated_feh = int(estimates.count())
         self._note(stand_in_note(estimates))
         rows = rows.fillna({"feh": estimates})
         stars_lacking = lacks_feh(rows).groupby(rows["group"]).first()
         self.feh_is_scarce = bool(lacking.all() and stars_lacking.mean() > 0.5)
-        if self.feh_is_scarce and self.estimated:
-            self._note("Most stars still have no [Fe/H], so it is a control but not a target.")
+        if self.feh_is_scarce and self.estimated_feh:
+            self._note(
+                "Most stars still have no [Fe/H], so it serves as a control but is not learnt."
+            )
         return replace(sample, rows=rows)
 
-    def unlabelled(self, table: pd.DataFrame, labelled: Sample, seed: int) -> Unlabelled:
+    def read_unlabelled(self, table: pd.DataFrame, labelled: Sample, seed: int) -> Unlabelled:
+        """Read the spectra to pretrain on, and leave out those of labelled stars."""
         matrix = self.work / "unlabelled.zarr"
         inputs = self._prepare(table, matrix, UNLABELLED, expand=True)
         chosen = choose_unlabelled(matrix, table, inputs, labelled, seed)
@@ -87,6 +94,7 @@ class Gatherer:
     def _prepare(
         self, table: pd.DataFrame, matrix: Path, what: str, *, expand: bool
     ) -> pd.DataFrame:
+        """Call `prepare_inputs` for the stage `what`, and stop if any file could not be read."""
         inputs = prepare_inputs(
             table["source"].tolist(),
             self.preprocessing,
@@ -97,11 +105,12 @@ class Gatherer:
             store=self.store,
             progress=partial(self.progress, what),
         )
-        if len(failed := inputs[inputs["status"] == "failed"]):
+        failed = inputs[inputs["status"] == "failed"]
+        if len(failed):
             source, reason = failed[["source", "reason"]].iloc[0]
             raise SurveyScorerError(
                 f"{len(failed):,} of the {what} could not be read, such as {source} "
-                f"({reason}). Mend that, or take them off the list, and run again to resume"
+                f"({reason}). Fix that, or take them off the list, and run again to resume"
             )
         return inputs
 

@@ -1,4 +1,4 @@
-"""[Fe/H] as the control of every training, with the starter's estimate where a table has none."""
+"""The [Fe/H] control: estimating it where a table has none, and telling if a model is worse."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,15 +22,16 @@ _ROWS_AT_ONCE = 1024
 
 
 def lacks_feh(rows: pd.DataFrame) -> pd.Series:
-    """Which rows are of a star that has no [Fe/H] in any of its rows."""
+    """Tell which rows are of a star that has no [Fe/H] in any of its rows."""
     return rows.groupby("group")["feh"].transform("count") == 0
 
 
 def starter_feh(rows: pd.DataFrame, matrix: Path, store: str | Path, client: Client) -> pd.Series:
-    """The starter's [Fe/H] for spectra that are in `store`, or NaN where it is not to be trusted.
+    """Estimate [Fe/H] with the starter, for spectra that are in `store`. `matrix` is scratch space.
 
-    That is outside its domain, as for M dwarfs. Simulated stars are exempt: their plain chemistry
-    puts many of them outside, and the starter still has them in the right order.
+    The estimate is NaN for a spectrum that is too noisy or outside the starter's domain, as an M
+    dwarf's is. Simulated stars are exempt: their plain chemistry puts many of them outside, and the
+    starter still has them in the right order.
     """
     preprocessing = load_bundle().manifest.preprocessing
     inputs = prepare_inputs(
@@ -43,7 +44,7 @@ def starter_feh(rows: pd.DataFrame, matrix: Path, store: str | Path, client: Cli
 
 
 def stand_in_note(estimates: pd.Series) -> str:
-    """What `starter_feh` gave, in a sentence for the log and the card."""
+    """Say in a sentence what `starter_feh` gave, for the log and the model card."""
     lack = f"The table has no [Fe/H] for {len(estimates):,} spectra"
     reason = "outside its domain or too noisy for it"
     if estimates.isna().all():
@@ -54,10 +55,11 @@ def stand_in_note(estimates: pd.Series) -> str:
 
 
 def find_shortfall(metrics: Mapping[str, Any]) -> Shortfall | None:
-    """How the model fell short of [Fe/H] alone, if a 95% interval of the difference is below 0.
+    """Find a test in which the model ranked stars measurably worse than [Fe/H] alone, if any.
 
-    The out-of-fold stars count as well as the test's, since they are three times as many. So does
-    a cross-validation, which under the paper's split is the only test on unseen stars.
+    That is, the whole 95% interval of the difference in ROC AUC is below 0. The out-of-fold stars
+    count as a test, since they are three times as many as the test set's. So does a
+    cross-validation, which under the paper's split is the only test on unseen stars.
     """
     for control in _feh_controls(metrics):
         highest = control["intervals"]["auc_difference"][1]
@@ -72,11 +74,12 @@ def find_shortfall(metrics: Mapping[str, Any]) -> Shortfall | None:
 
 
 def _feh_controls(metrics: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """The measures of [Fe/H] alone in each test, all in the form that `measure_part` gives."""
+    """Yield the measures of [Fe/H] alone in each test, in the form that `measure_part` gives."""
     for part in ("test", "out_of_fold"):
         if control := metrics.get(part, {}).get("controls", {}).get("feh"):
             yield control
-    if "feh_roc_auc" in (folded := metrics.get("cross_validation", {})):
+    folded = metrics.get("cross_validation", {})
+    if "feh_roc_auc" in folded:
         yield {
             **folded["with_feh"],
             "roc_auc": folded["feh_roc_auc"],
@@ -86,7 +89,7 @@ def _feh_controls(metrics: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
 
 
 def _estimate(matrix: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """On a worker: each row's [Fe/H], and whether it is outside the domain or too noisy."""
+    """Give each row's [Fe/H], and whether it is outside the starter's domain or too noisy."""
     starter, inputs = load_bundle(), zarr.open_array(matrix, mode="r")
     scorer, domain = Scorer(starter, "cpu"), NoisyDomain.from_bytes(starter.files[DOMAIN_FILE])
     feh, doubtful = np.empty(inputs.shape[0]), np.empty(inputs.shape[0], bool)

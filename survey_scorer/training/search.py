@@ -1,4 +1,8 @@
-"""The randomised 3-fold search of sections 4.1.1, 4.1.2 and 5.2.4, with successive halving."""
+"""Choosing a network's settings by a randomised search, with successive halving.
+
+Without the halving it is the 3-fold search of sections 4.1.1, 4.1.2 and 5.2.4. A candidate here is
+one combination of settings.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,20 +11,20 @@ from typing import TypeVar
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from survey_scorer.labels.splits import Rows
+from survey_scorer.labels.splits import Fold, Rows
 from survey_scorer.training.designs import Design
 
 SEARCH_FOLDS = 3
 
 D = TypeVar("D", bound=Design)
 Trial = Callable[[int | None], float]
-"""Carries one fit on up to a number of epochs, or with None to its end. Gives its held-out loss."""
+"""Continues one fit up to an epoch, or with None to its end, and gives its held-out loss."""
 
 
 def search(
     design: D,
     begin: Callable[[D, Rows, Rows], Trial],
-    folds: Sequence[tuple[Rows, Rows]],
+    folds: Sequence[Fold],
     seed: int,
 ) -> D:
     """Draw candidates from `design.search`, and return the one with the least mean loss.
@@ -30,40 +34,48 @@ def search(
     worst, and of equal candidates the first that was drawn wins.
     """
     candidates = draw_candidates(design, seed)
-    trials = {n: [begin(each, *fold) for fold in folds] for n, each in enumerate(candidates)}
-    places = list(trials)
+    trials = {}
+    for number, candidate in enumerate(candidates):
+        trials[number] = [begin(candidate, fitted, held_out) for fitted, held_out in folds]
+    best_first = list(trials)
     for count, epochs in rounds(design):
-        trials = {n: trials[n] for n in sorted(places[:count])}
-        losses = [[trial(epochs) for trial in of_folds] for of_folds in trials.values()]
-        order = np.argsort(np.mean(losses, axis=1, dtype=np.float64), kind="stable")  # NaN is last
-        places = [list(trials)[place] for place in order]
-    return candidates[places[0]]
+        running = sorted(best_first[:count])
+        trials = {number: trials[number] for number in running}  # which frees the others' weights
+        losses = [np.mean([trial(epochs) for trial in trials[number]]) for number in running]
+        order = np.argsort(losses, kind="stable")  # NaN sorts last
+        best_first = [running[place] for place in order]
+    return candidates[best_first[0]]
 
 
 def draw_candidates(design: D, seed: int) -> list[D]:
+    """Draw different combinations of the values in `design.search`, each as a whole design."""
     drawn = ParameterSampler(design.search, _count(design), random_state=seed)
     return [design.with_values(values) for values in drawn]
 
 
 def rounds(design: Design) -> list[tuple[int, int | None]]:
-    """For each round, how many candidates run in it, and up to which epoch.
+    """Plan a search: give for each round how many candidates run in it, and up to which epoch.
 
-    Without halving there is one round, in which every fit runs to its end. With it, the rounds
-    have equal parts of `search_share` of the fewest epochs that such a search could take
-    (Jamieson & Talwalkar 2016). Each gives its candidates at least one more epoch.
+    Without halving there is one round, in which every fit runs to its end. With it, the budget is
+    `search_share` of the fewest epochs that such a full search could take, and the rounds have
+    equal parts of it (Jamieson & Talwalkar 2016). Each gives its candidates at least one epoch.
     """
     count = _count(design)
     if design.search_share == 1:
         return [(count, None)]
-    counts = [math.ceil(count / 2**halved) for halved in range((count - 1).bit_length())]
-    left, epoch = design.search_share * count * design.fewest_epochs, 0
-    found: list[tuple[int, int | None]] = []
-    for done, running in enumerate(counts):
-        more = max(int(left / (len(counts) - done) / running), 1)
-        left, epoch = left - more * running, epoch + more
-        found.append((running, epoch))
-    return found
+    halvings = math.ceil(math.log2(count))
+    budget = design.search_share * count * design.fewest_epochs
+    planned: list[tuple[int, int | None]] = []
+    epoch = 0
+    for done in range(halvings):
+        running = math.ceil(count / 2**done)
+        more = max(int(budget / (halvings - done) / running), 1)
+        budget -= more * running
+        epoch += more
+        planned.append((running, epoch))
+    return planned
 
 
 def _count(design: Design) -> int:
+    """Count the candidates, which cannot be more than there are combinations."""
     return min(design.candidates, len(ParameterGrid(design.search)))

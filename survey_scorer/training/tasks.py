@@ -1,4 +1,4 @@
-"""Running one Dask task for each bin, and keeping what is finished."""
+"""Running one Dask task for each bin, and keeping a checkpoint of each that finishes."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -16,15 +16,17 @@ from survey_scorer.training.devices import Devices, import_on_workers
 logger = logging.getLogger(__name__)
 
 StageProgress = Callable[[str, int, int], None]
-"""Called with what is being made, the number done and the number to do."""
+"""Called with the name of a stage, the number of its items that are done, and their total."""
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
-    """Shows nothing."""
+    """Show no progress."""
 
 
 @dataclass(frozen=True)
 class BinTasks:
+    """Runs a function for each bin on the workers of `client`. Checkpoints go in `work`."""
+
     client: Client
     work: Path
     progress: StageProgress = no_progress
@@ -32,7 +34,10 @@ class BinTasks:
     def run(
         self, stage: str, key: str, train: Callable[..., Fitted], arguments: list[Any]
     ) -> list[Fitted]:
-        """Train each bin that has no checkpoint under `key`, on the GPUs if any can be used."""
+        """Train each bin that has no checkpoint under `key`, and give the networks of all the bins.
+
+        `train` is called with each bin's `arguments`, on a worker with a GPU if there are any.
+        """
         folder = self.work / f"{stage}-{key}"
         folder.mkdir(parents=True, exist_ok=True)
         paths = [folder / f"{index:02d}.npz" for index in range(len(arguments))]
@@ -45,9 +50,10 @@ class BinTasks:
         return [Fitted.load(path) for path in paths]
 
     def count_finished(self, stage: str) -> int:
-        """The most bins that have a checkpoint of this stage, under any one key."""
+        """Count the bins that have a checkpoint of this stage, under the key that has the most."""
         folders = self.work.glob(f"{stage}-*")
-        return max((len(list(folder.glob("*[0-9].npz"))) for folder in folders), default=0)
+        counts = [len(list(folder.glob("*[0-9].npz"))) for folder in folders]
+        return max(counts, default=0)
 
     def each(
         self,
@@ -56,7 +62,10 @@ class BinTasks:
         arguments: Mapping[int, Any],
         **placement: Any,
     ) -> Iterator[tuple[int, Any]]:
-        """Each bin and its result, as they finish. `placement` is that of `Devices`."""
+        """Call `function` with each bin's `arguments`, and yield bins and results as they finish.
+
+        `placement` has the options of `Devices.placement`.
+        """
         if not arguments:
             return
         import_on_workers(self.client, function.__module__)

@@ -24,12 +24,11 @@ from survey_scorer.results.output import Output
 from survey_scorer.runs.cluster import connect
 from survey_scorer.stars.planets import read_planets
 from survey_scorer.training.bundling.assembly import assemble_bundle
-from survey_scorer.training.comparisons import cross_validated, instrument_control, paper_controls
+from survey_scorer.training.comparisons import cross_validate_stack, score_controls
 from survey_scorer.training.costs import CostModel
 from survey_scorer.training.devices import Devices, claim_gpus_for_workers
 from survey_scorer.training.forecast import Forecast
 from survey_scorer.training.gathering import Gatherer
-from survey_scorer.training.learners import TrainingJob
 from survey_scorer.training.networks.objective import Objective
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.stacking import fit_stack
@@ -37,11 +36,22 @@ from survey_scorer.training.tasks import BinTasks, StageProgress, no_progress
 
 logger = logging.getLogger(__name__)
 
+#: A training keeps its work in the folder of this suffix, and marks it with a file of this name.
 WORK_SUFFIX = ".training"
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A newly trained model and its test results. `train` returns one.
+
+    Attributes
+    ----------
+    bundle
+        The model, as `load_bundle` would give it.
+    assessment
+        How it did on held-out spectra. `assessment.metrics` is the bundle's `metrics.json`.
+    """
+
     bundle: Bundle
     assessment: Assessment
 
@@ -64,87 +74,152 @@ def train(
     client: Client | None = None,
     progress: StageProgress = no_progress,
 ) -> Trained:
-    """Train an ensemble on the table `labels`, test it, and write it as the bundle `out`.
+    """Train an ensemble on labelled spectra, test it, and write it as a bundle.
 
-    The arguments are the options of `survey-scorer train`; `ensemble` and `split` overrule the
-    recipe's. Until it ends, work is kept in `out` + `.training`, and the same call resumes it.
-    Unless you give a `client`, TensorFlow in this process is kept off the GPUs from here on.
+    Until it ends, the work is kept in the folder `out` + `.training`, and the same call resumes it.
+    Unless you give a `client`, TensorFlow in this process is kept off the GPUs from here on, so
+    that the workers can have them. This needs the extra `train` or `train-gpu`.
+
+    Parameters
+    ----------
+    labels
+        A table of `path`, `star` and `host`, or None to use the one that the recipe names.
+    out
+        A new or empty folder on this machine, for the bundle. Its name is the model's.
+    recipe
+        The settings, as a TOML file or a `Recipe`. Without one, the defaults are used.
+    ensemble
+        `"basic"` or `"pretrained"`, in place of the recipe's.
+    split
+        `"star"` or `"paper"`, in place of the recipe's. The paper's split has spectra of one star
+        in both the training and the test set.
+    unlabelled
+        Spectra of other stars, for the pretrained ensemble: any one source that `run` takes.
+    planets
+        One or several tables of known planets, from which the labels are made anew.
+    spectra
+        The folder that holds the files of a table that lists ESO archive ids.
+    seed
+        The seed of the split and of the networks' weights.
+    repeats
+        How many times to cross-validate over all the stars. Each time takes five more trainings.
+    store
+        A folder in which to keep the spectra as read, for later trainings.
+    workers
+        How many processes on this machine do the work.
+    scheduler
+        The address of a Dask scheduler to use instead.
+    client
+        A Dask client of your own, to use instead of either.
+    progress
+        Called with the name of a stage, the number of its items that are done, and their total.
+
+    Returns
+    -------
+    Trained
+        The bundle and its test results.
+
+    Raises
+    ------
+    UsageError
+        If an argument, the recipe or a table is wrong, or if there are too few stars.
+    SurveyScorerError
+        If a file cannot be read or written, a worker dies, or the training diverges.
     """
-    recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe) if recipe else Recipe()
-    chosen = {key: value for key, value in {"ensemble": ensemble, "split": split}.items() if value}
-    recipe = Recipe.parse(recipe.model_dump() | chosen, origin="train")
+    recipe = _final_recipe(recipe, ensemble, split)
     out = local_path(out).resolve()
-    if not (labels := labels or recipe.labels):
+    labels = labels or recipe.labels
+    if not labels:
         raise UsageError("give --labels: a table of `path`, `star` and `host`")
     if recipe.ensemble == "pretrained":
         unlabelled = unlabelled or recipe.unlabelled
-    _check_arguments(recipe, out, unlabelled, seed, bool(workers and scheduler))
+    if workers and scheduler:
+        raise UsageError("give --workers or --scheduler, not both")
+    _check_arguments(recipe, out, unlabelled, seed, repeats)
+
     hosts = read_planets(planets) if planets else None
     table = read_spectrum_list(labels, spectra) if planets else read_labels(labels, spectra)
     divide = partial(
         make_splits, kind=recipe.split, seed=seed, folds=recipe.folds, test_share=recipe.test_share
     )
-    if not planets and table["star"].notna().all():  # too few are found before a file is read
-        divide(make_sample(table).rows)
+    if not planets and table["star"].notna().all():
+        divide(make_sample(table).rows)  # to refuse too few stars before any file is read
     others = list_unlabelled(str(unlabelled), spectra) if unlabelled else None
 
     gpus = 0 if client else claim_gpus_for_workers(warn=not scheduler)
     with (
-        _workplace(out) as work,
+        _work_folder(out) as work,
         connect(workers, scheduler, gpus=gpus, client=client) as client,
     ):
         tasks, devices = BinTasks(client, work, progress), Devices.of(client)
         devices.announce()
-        forecast = Forecast.of(_costing(recipe, table, others), tasks, devices, repeats=repeats)
+        costs = _cost_model(recipe, table, others)
+        forecast = Forecast.of(costs, tasks, devices, repeats=repeats)
 
         def reading(stage: str, done: int, total: int) -> None:
             progress(stage, done, total)
             forecast.watch(stage, done, total)
 
         gatherer = Gatherer(recipe.preprocessing, work, store or work / "store", client, reading)
-        sample = gatherer.labelled(table, hosts)
+        sample = gatherer.read_labelled(table, hosts)
         splits = divide(sample.rows)
-        sample = gatherer.with_feh(sample)
+        sample = gatherer.fill_in_feh(sample)
         if gatherer.feh_is_scarce:  # the bundle would give every star an [Fe/H] learnt from a few
-            objective = tuple(name for name in recipe.targets if name != "feh")
-            recipe = recipe.model_copy(update={"targets": objective})
-        pretraining = None if others is None else gatherer.unlabelled(others, sample, seed)
+            without_feh = tuple(name for name in recipe.targets if name != "feh")
+            recipe = recipe.model_copy(update={"targets": without_feh})
+        pretraining = None if others is None else gatherer.read_unlabelled(others, sample, seed)
         forecast.announce()
 
         rows, matrix = sample.rows, gatherer.matrix
-        fit = partial(fit_stack, matrix, rows, tasks=tasks, seed=seed, unlabelled=pretraining)
-        stack = fit(splits, recipe)
-        controls = instrument_control(rows, splits)
-        if recipe.controls:
-            job = TrainingJob(str(matrix), rows, splits, recipe, stack.ensemble.objective, seed)
-            controls |= paper_controls(job, list(stack.ensemble.voters), tasks)
-        assessment = assess(
-            rows, splits, stack.held_out["probability"], controls=controls, seed=seed
+        fit = partial(
+            fit_stack, matrix, rows, recipe=recipe, tasks=tasks, seed=seed, unlabelled=pretraining
         )
-        assessment.metrics["starter_feh_spectra"] = gatherer.estimated
+        stack = fit(splits)
+        controls = score_controls(stack, tasks)
+        probability = stack.held_out["probability"]
+        assessment = assess(rows, splits, probability, controls=controls, seed=seed)
+        assessment.metrics["starter_feh_spectra"] = gatherer.estimated_feh
         if repeats:
-            refit = partial(fit, recipe=recipe)
-            measured = cross_validated(rows, refit, recipe.folds, repeats=repeats, seed=seed)
-            assessment.metrics["cross_validation"] = measured
+            assessment.metrics["cross_validation"] = cross_validate_stack(
+                rows, fit, recipe.folds, repeats=repeats, seed=seed
+            )
+
         logger.info("Exporting %d voters to ONNX", len(stack.ensemble.voters))
-        shutil.rmtree(work / "bundle", ignore_errors=True)
+        draft = work / "bundle"
+        shutil.rmtree(draft, ignore_errors=True)
         bundle = assemble_bundle(
-            work / "bundle", out.name, stack, recipe, sample, assessment, matrix,
-            simulated=gatherer.simulated, notes=gatherer.notes,
-        )  # fmt: skip
-        (work / "bundle").replace(out)
+            draft,
+            out.name,
+            stack,
+            sample,
+            assessment,
+            simulated=gatherer.simulated,
+            notes=gatherer.notes,
+        )
+        draft.replace(out)
     return Trained(bundle, assessment)
 
 
-def _costing(recipe: Recipe, table: pd.DataFrame, others: pd.DataFrame | None) -> CostModel:
-    """The training as it looks before any file is read. The starter will supply any [Fe/H]."""
+def _final_recipe(
+    recipe: Recipe | str | Path | None, ensemble: str | None, split: str | None
+) -> Recipe:
+    """Load the recipe, and apply the two options that overrule it."""
+    if not isinstance(recipe, Recipe):
+        recipe = Recipe.load(recipe) if recipe else Recipe()
+    overruled = {"ensemble": ensemble or recipe.ensemble, "split": split or recipe.split}
+    return Recipe.parse(recipe.model_dump() | overruled, origin="train")
+
+
+def _cost_model(recipe: Recipe, table: pd.DataFrame, others: pd.DataFrame | None) -> CostModel:
+    """Describe the training as it looks before any file is read."""
+    # If the table has no [Fe/H], the starter will supply it.
     given = tuple(name for name in recipe.targets if name == "feh" or table[name].nunique() > 1)
     objective = Objective(parameters=given, errors=recipe.abstain and bool(given))
     return CostModel(recipe, objective, len(table), 0 if others is None else len(others))
 
 
 def _check_arguments(
-    recipe: Recipe, out: Path, unlabelled: object, seed: int, two_clusters: bool
+    recipe: Recipe, out: Path, unlabelled: object, seed: int, repeats: int
 ) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists already; remove it or name a new folder")
@@ -154,13 +229,13 @@ def _check_arguments(
         raise UsageError("only --ensemble pretrained has a use for --unlabelled")
     if not 0 <= seed < 2**31:
         raise UsageError(f"--seed must be from 0 to {2**31 - 1}")
-    if two_clusters:
-        raise UsageError("give --workers or --scheduler, not both")
+    if repeats < 0:
+        raise UsageError("--repeats must be 0 or more")
 
 
 @contextmanager
-def _workplace(out: Path) -> Iterator[Path]:
-    """A locked folder beside the bundle, which is removed once that is written."""
+def _work_folder(out: Path) -> Iterator[Path]:
+    """Make and lock the folder for a training's work, and remove it if the training succeeds."""
     work = out.with_name(out.name + WORK_SUFFIX)
     if work.is_dir() and any(work.iterdir()) and not (work / WORK_SUFFIX).exists():
         raise UsageError(f"{work} is in the way: `train` keeps its work there and then removes it")

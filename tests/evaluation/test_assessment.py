@@ -1,19 +1,13 @@
-import json
-
 import numpy as np
 import pytest
-from matplotlib.image import imread
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.evaluation.assessment import assess, cross_validate
+from survey_scorer.evaluation.assessment import assess
 from survey_scorer.evaluation.calibration import fit_calibration
+from survey_scorer.evaluation.cross_validation import cross_validate
 from survey_scorer.evaluation.metrics import roc_auc
 from survey_scorer.labels.splits import make_splits
-from survey_scorer.model.manifest import Manifest
-from survey_scorer.spectra.preprocessing import Preprocessing
-from survey_scorer.training.bundling.card import BinRecord, write_card
-from survey_scorer.training.controls import control_votes, stack_controls
 from tests.samples import labelled_rows
 
 
@@ -94,52 +88,9 @@ def test_cross_validation_tests_every_star_in_every_repeat_and_never_on_itself()
         tested.extend(held)
         return rows["probability"].iloc[held] + len(tested)  # each fold on a scale of its own
 
-    found = cross_validate(rows, fit_predict, folds=5, repeats=2)
+    found = cross_validate(rows, fit_predict, repeats=2)
     assert np.bincount(tested).tolist() == [2] * len(rows)
     single = assess(rows, make_splits(rows), rows["probability"]).metrics["test"]
     assert found["roc_auc"] == pytest.approx(roc_auc(rows["host"], rows["probability"]), abs=0.04)
     assert np.ptp(found["intervals"]["roc_auc"]) < 0.7 * np.ptp(single["intervals"]["roc_auc"])
     assert found["feh_auc_difference"] == pytest.approx(found["roc_auc"] - found["feh_roc_auc"])
-
-
-@pytest.mark.parametrize(
-    ("kind", "signal", "expected"), [("star", 4, 1.0), ("star", 0, 0.5), ("paper", 0, 1.0)]
-)
-def test_the_control_stacks_learn_a_signal_or_under_the_papers_split_the_stars(
-    kind, signal, expected
-):
-    rows, rng = labelled_rows(120, signal=signal, most_spectra=12), np.random.default_rng(0)
-    fingerprint = rng.normal(size=(2, 120, 12))[:, rows["group"]]
-    flux = 1 + 0.01 * (fingerprint + logit(rows[["probability"]].to_numpy()))
-    splits = make_splits(rows, kind)
-    votes = [control_votes(one, rows, splits, candidates=1) for one in flux]
-    for probability in stack_controls(votes, rows, splits, candidates=2).values():
-        held = splits.test | splits.calibration
-        auc = roc_auc(rows["host"][held], probability[held], splits.weight[held])
-        assert auc == pytest.approx(expected, abs=0.15 if expected == 0.5 else 0.1)
-
-
-def test_the_card_shows_its_pictures_and_says_what_the_model_is_not(tmp_path):
-    rows = labelled_rows(signal=0)
-    assessment = assess(
-        rows, make_splits(rows), rows["probability"], controls={"svm": expit(rows["feh"])}
-    )
-    assessment.metrics["extra"] = {"count": np.int64(3), "undefined": np.nan}
-    manifest = Manifest(
-        name="a<script>", meaning="A test.", trained_on="simulated", has_skill=False,
-        preprocessing=Preprocessing(), voters=(0,),
-    )  # fmt: skip
-    history = {"loss": [0.7, 0.6], "val_loss": [0.7, 0.8], "autoencoder_loss": [0.1]}
-    bins = [BinRecord(0, False, history, 0.5, 0.5, 0.2), BinRecord(1, False, {}, 0.5, 0.4, None)]
-    write_card(tmp_path, manifest, assessment, bins, notes=["Dropped [a](b)"])
-
-    card = (tmp_path / "README.md").read_text(encoding="utf-8")
-    for text in ("no skill", "simulated", "no giant planet *detected*", "SVM stack", r"\<script\>"):
-        assert text in card
-    assert "[a](b)" not in card
-    for name in ("scores", "bins", "training", "autoencoders"):
-        assert f"(card/{name}.png)" in card
-        assert imread(tmp_path / "card" / f"{name}.png").std() > 0.05
-    metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert (metrics["split"], metrics["extra"]) == ("star", {"count": 3, "undefined": None})
-    assert f"{metrics['test']['roc_auc']:.3f}" in card

@@ -34,11 +34,8 @@ def evaluated(folder, client, *, options=None, **manifest):
 def test_a_model_of_line_depth_finds_metal_rich_hosts_and_its_opposite_does_not(folder, client):
     result = evaluated(folder, client)
     test = result.metrics["test"]
-    assert (test["n_stars"], test["roc_auc"], test["controls"]["feh"]["auc_difference"]) == (
-        9,
-        1,
-        0,
-    )
+    assert (test["n_stars"], test["roc_auc"]) == (9, 1)
+    assert test["controls"]["feh"]["auc_difference"] == 0
     assert result.sample.dropped["source"].tolist() == [str(folder / "absent.fits")]
     assert evaluated(folder, client, gain=-10).metrics["test"]["roc_auc"] == 0
 
@@ -48,7 +45,7 @@ def test_training_stars_are_left_out_under_any_name_and_counted(folder, client):
     trained = (TrainingStar(name="GJ 1 = hd001000"), TrainingStar(name="HIP 5", ra=9.003, dec=dec))
     result = evaluated(folder, client, training_stars=trained, threshold=0.5)
     assert result.sample.rows.index.tolist() == list(range(1, 8))
-    assert "Left out 2 training stars." in result.summary()
+    assert "Left out 2 stars that the model was trained on." in result.summary()
     assert "no position for 1 of its training stars" in "".join(result.summary())
     kept = evaluated(folder, client, training_stars=trained, options={"keep_training_stars": True})
     assert kept.metrics["test"]["n_stars"] == 9
@@ -57,7 +54,7 @@ def test_training_stars_are_left_out_under_any_name_and_counted(folder, client):
 
 def test_a_table_of_training_stars_alone_is_refused(folder, client):
     trained = [TrainingStar(name=f"HD {1000 + n}") for n in range(9)]
-    with pytest.raises(UsageError, match="Left out 9 training stars"):
+    with pytest.raises(UsageError, match="Dropped 9 spectra: its star was trained on"):
         evaluated(folder, client, training_stars=trained)
 
 
@@ -73,7 +70,7 @@ def test_a_model_of_metallicity_is_tested_on_it_too_and_has_no_threshold(folder)
     expected = {"median": 0.05, "scatter": 0.014826, "n_stars": 9}
     assert result.metrics["parameters"] == {"feh": pytest.approx(expected, abs=1e-6)}
     assert "accuracy" not in result.metrics["test"]
-    assert "over 9 stars" in result.summary()[-1]
+    assert "[Fe/H] minus the table's, over 9 stars: median +0.05 dex" in result.summary()[-1]
     copied = evaluate_scores(Bundle("law", manifest, {}), labels.assign(feh_from="law"), scores)
     assert copied.metrics["parameters"] == {}
     assert "a model's estimate" in copied.summary()[-1]
@@ -89,8 +86,10 @@ def test_spectra_that_take_no_rank_are_left_out_and_counted(folder):
     scores = pd.DataFrame({"score": np.repeat([0.1, 0.9, 0.5], 3), "quality_flags": flags})
     result = evaluate_scores(Bundle("any", manifest, {}), labels, scores)
     assert (result.metrics["test"]["n_stars"], result.metrics["test"]["roc_auc"]) == (6, 0)
-    assert "Left out 3 spectra that take no rank" in "".join(result.summary())
-    assert "3 stars, 0 of them hosts" in "".join(result.summary())
+    assert [line for line in result.summary() if "flagged" in line] == [
+        "Dropped 3 spectra: flagged (out_of_domain).",
+        "Left out 3 stars (0 hosts) with only flagged spectra, which take no rank in a run.",
+    ]
 
 
 def test_the_command_needs_no_training_extra(folder, depth_model):
@@ -101,5 +100,5 @@ def test_the_command_needs_no_training_extra(folder, depth_model):
     options = ["--labels", folder / "labels.csv", "--out", folder / "found.json", "--workers", "1"]
     command = [sys.executable, "-c", program, "evaluate", depth_model, *options]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert "Left out 0 training stars." in result.stdout, result.stderr
+    assert "Left out 0 stars that the model was trained on." in result.stdout, result.stderr
     assert json.loads((folder / "found.json").read_text())["test"]["roc_auc"] == 1

@@ -49,7 +49,7 @@ def labels_command(folder, out, *options):
 
 def test_the_command_labels_the_best_spectra_and_lists_what_it_dropped(folder):
     result = labels_command(folder, folder / "made/labels.csv")
-    assert "5 spectra of 3 stars, 1 of them hosts." in result.output
+    assert "5 spectra of 3 stars, 1 of them a host." in result.output
     labels = read_labels(folder / "made/labels.csv")
     assert labels["source"].tolist() == [str(folder / f"spectra/{n}.fits") for n in (1, 3, 4, 5, 6)]
     assert labels["host"].tolist() == [True, True, True, False, False]
@@ -139,7 +139,7 @@ def test_importing_make_labels_leaves_the_users_keras_backend_alone(monkeypatch)
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "jax\n"
 
 
-def test_what_the_tables_leave_open_makes_no_non_host_and_a_second_table_can_settle_it(tmp_path):
+def test_what_the_tables_leave_open_makes_no_non_host_and_a_second_table_can_decide_it(tmp_path):
     (tmp_path / "nasa.csv").write_text(
         "pl_name,hostname,pl_bmassj,pl_bmassjlim,pl_bmassprov,pl_radj,pl_controv_flag,ra,dec\n"
         "HD 1 b,HD 1,0.15,0,M-R relationship,0.7,0,10,-30\n"

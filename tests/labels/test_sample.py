@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -31,11 +32,15 @@ def test_aliases_merge_by_position_and_a_star_with_both_labels_is_reported(tmp_p
     )  # fmt: skip
     assert sample.rows["star"].to_dict() == {0: "HD 10700", 1: "HD 10700", 5: "HD 6"}
     assert sample.dropped["reason"].tolist() == [
-        *["both labels: HD 10647 = HR 506"] * 2,
+        *["labelled both host and non-host: HD 10647 = HR 506"] * 2,
         "no label",
     ]
-    assert "Dropped 2: both labels (HD 10647 = HR 506)." in sample.summary()
-    first, second = sample.training_stars()
+    assert sample.summary()[0] == "3 spectra of 2 stars, 1 of them a host."
+    assert sample.remarks()[1:3] == [
+        "Dropped 2 spectra: labelled both host and non-host (HD 10647 = HR 506).",
+        "Dropped 1 spectrum: no label.",
+    ]
+    first, second = sample.training_stars(np.ones(3, bool))
     assert (star_keys(first.name), second.ra) == (("HD 10700", "tau Cet"), pytest.approx(200))
 
 
@@ -76,7 +81,7 @@ def test_labelled_stars_are_taken_out_of_the_unlabelled_set(tmp_path):
         columns=["source", "star", "ra", "flux_digest"],
     ).assign(dec=-24)
     listed = unlabelled[["source"]].assign(star=[None] * 5 + ["HD 23456", None])
-    assert make_sample(labels, headers).unrelated(unlabelled, listed).tolist() == [False] * 6 + [
+    assert make_sample(labels, headers).unrelated(listed, unlabelled).tolist() == [False] * 6 + [
         True
     ]
 
@@ -85,7 +90,7 @@ def test_the_papers_lists_are_read_as_they_are_and_their_overlap_is_found(test_d
     sample = make_sample(read_labels(test_data / "paper/Labelled_Dataset.csv"))
     assert sample.summary()[0] == "5,417 spectra of 434 stars, 81 of them hosts."
     unlabelled = read_spectrum_list(test_data / "paper/Unlabelled_Dataset.csv")
-    assert (len(unlabelled), (~sample.unrelated(unlabelled)).sum()) == (25_174, 1417)
+    assert (len(unlabelled), (~sample.unrelated(unlabelled, unlabelled)).sum()) == (25_174, 1417)
 
 
 def test_files_with_bare_headers_are_grouped_by_the_designation_in_their_names(tmp_path):
@@ -93,4 +98,4 @@ def test_files_with_bare_headers_are_grouped_by_the_designation_in_their_names(t
     sample = make_sample(read_spectrum_list(save(tmp_path, text)))
     assert sample.rows["star"].fillna("").tolist() == ["HD 10700", "HD 10700", ""]
     unlabelled = pd.DataFrame({"source": ["/u/HD10700_3.fits", "/u/HD1.fits"]})
-    assert sample.unrelated(unlabelled).tolist() == [False, True]
+    assert sample.unrelated(unlabelled, unlabelled).tolist() == [False, True]

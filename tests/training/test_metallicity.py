@@ -6,22 +6,27 @@ import pytest
 from astropy.io import fits
 
 from survey_scorer import read_spectrum, score
-from survey_scorer.evaluation.assessment import assess, cross_validate
+from survey_scorer.evaluation.assessment import assess
+from survey_scorer.evaluation.cross_validation import cross_validate
 from survey_scorer.labels.splits import make_splits
 from survey_scorer.training.metallicity import find_shortfall, lacks_feh, starter_feh
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.mark.parametrize(("noise", "falls_short"), [(0, False), (0.1, False), (3, True)])
-def test_only_a_model_that_is_measurably_worse_than_metallicity_falls_short(noise, falls_short):
-    rng = np.random.default_rng(0)
-    feh, luck, error = rng.standard_normal((3, 200))
+def shortfall_with(noise):
+    """That of a model which reads [Fe/H] with this error, where only [Fe/H] and luck make hosts."""
+    feh, luck, error = np.random.default_rng(0).standard_normal((3, 200))
     rows = pd.DataFrame({"group": range(200), "feh": feh, "host": feh + luck > 1})
     probability = 1 / (1 + np.exp(-feh - noise * error))
-    shortfall = find_shortfall(assess(rows, make_splits(rows), probability).metrics)
-    assert (shortfall is not None) == falls_short
-    assert not shortfall or shortfall.roc_auc < shortfall.feh_roc_auc - 0.1
+    return find_shortfall(assess(rows, make_splits(rows), probability).metrics)
+
+
+def test_only_a_model_that_is_measurably_worse_than_metallicity_falls_short():
+    assert shortfall_with(0) is None
+    assert shortfall_with(0.1) is None
+    shortfall = shortfall_with(3)
+    assert shortfall.roc_auc < shortfall.feh_roc_auc - 0.1
 
 
 def test_a_few_stars_with_metallicity_cannot_show_that_a_model_falls_short():

@@ -70,7 +70,7 @@ def trained(survey, here, tmp_path_factory):
     return stack_of(survey, here, work), work
 
 
-def test_abstaining_voters_heed_noise_and_gaps_and_export_so(here, tmp_path):
+def test_abstaining_voters_allow_for_noise_and_gaps_also_when_exported(here, tmp_path):
     """Every bin shows [Fe/H]. Half of the spectra are noisy, and a fifth lack the first bin."""
     rng = np.random.default_rng(0)
     feh, noisy, cut = rng.normal(0, 0.3, 3000), rng.random(3000) < 0.5, rng.random(3000) < 0.2
@@ -85,12 +85,13 @@ def test_abstaining_voters_heed_noise_and_gaps_and_export_so(here, tmp_path):
     recipe = Recipe.parse(SETTINGS | settings)
     stack = stack_of((tmp_path / "inputs.zarr", rows), here, tmp_path, recipe)
 
-    said, error = stack.held_out, stack.held_out["feh"] - feh
+    predicted = stack.held_out
+    error = predicted["feh"] - feh
     assert error[~noisy].std() < 0.06
-    assert said["feh_error"][noisy].median() > 2.5 * said["feh_error"][~noisy].median()
-    assert said["feh_error"][noisy & cut].mean() > said["feh_error"][noisy & ~cut].mean()
-    assert (error.abs() < 1.96 * said["feh_error"]).mean() == pytest.approx(0.95, abs=0.04)
-    assert np.polyfit(feh[noisy], said["feh"][noisy], 1)[0] < 0.8  # it leans to the mean
+    assert predicted["feh_error"][noisy].median() > 2.5 * predicted["feh_error"][~noisy].median()
+    assert predicted["feh_error"][noisy & cut].mean() > predicted["feh_error"][noisy & ~cut].mean()
+    assert (error.abs() < 1.96 * predicted["feh_error"]).mean() == pytest.approx(0.95, abs=0.04)
+    assert np.polyfit(feh[noisy], predicted["feh"][noisy], 1)[0] < 0.8  # it leans to the mean
     assert stack.importance.keys() == {0, 1, 2}
 
     export_ensemble(stack.ensemble, tmp_path, flux)

@@ -107,12 +107,12 @@ def test_a_list_like_the_papers_gets_new_labels_and_the_starter_as_its_control(
     assert manifest.parameters == ("feh",)
     assert manifest.shortfall.feh_roc_auc > 0.9 > manifest.shortfall.roc_auc
     card = (tmp_path / "model/README.md").read_text()
-    for said in (
+    for phrase in (
         "measurably worse than",
-        "For 40 spectra the control",
+        "For 40 spectra that is the starter model's estimate",
         "Now hosts of a giant",
     ):
-        assert said in card
+        assert phrase in card
     assert any("measurably worse than [Fe/H] alone" in caveat for caveat in record.caveats)
 
 
@@ -138,7 +138,7 @@ def test_pretraining_leaves_out_the_labelled_stars(sim, training, tmp_path):
     pd.DataFrame({"path": paths}).to_csv(tmp_path / "others.csv", index=False)
     training(tmp_path / "model", ensemble="pretrained", unlabelled=tmp_path / "others.csv")
     card = (tmp_path / "model/README.md").read_text()
-    assert "Pretraining on 10 spectra of 10 other stars; 3 of labelled stars" in card
+    assert "Pretraining on 10 spectra of 10 other stars; 3 spectra of labelled stars" in card
     assert (tmp_path / "model/card/autoencoders.png").exists()
 
 
@@ -164,6 +164,7 @@ def test_a_missing_file_stops_the_training(sim, training, tmp_path):
         ({"unlabelled": "others"}, "only --ensemble pretrained"),
         ({"split": "random"}, "split"),
         ({"seed": -1}, "--seed"),
+        ({"repeats": -1}, "--repeats"),
         ({"workers": 1, "scheduler": "tcp://127.0.0.1:1"}, "not both"),
     ],
 )

@@ -1,1 +1,1 @@
-"""From a trained stack to a bundle: the ONNX export and the model card."""
+"""Turning a trained stack into a bundle: the ONNX export and the model card."""

@@ -1,8 +1,9 @@
-"""The pictures of a model card."""
+"""Drawing the pictures of a model card."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import beta
 
-from survey_scorer.evaluation.assessment import Assessment, published_feh
+from survey_scorer.evaluation.assessment import Assessment, control_feh
 from survey_scorer.evaluation.metrics import Floats, ScoreTally
 from survey_scorer.evaluation.metrics_text import control_title
 from survey_scorer.spectra.preprocessing import Preprocessing
@@ -29,14 +30,15 @@ class BinRecord:
     bin: int
     responsive: bool
     history: Mapping[str, Sequence[float]]
-    """By epoch: `loss` and `val_loss`, and both with the prefix `autoencoder_` if there was one."""
+    """Its `loss` and `val_loss` by epoch, and any autoencoder's with the prefix `autoencoder_`."""
     accuracy: float
     roc_auc: float
     weight: float | None
-    """The mean size of the meta-learner's first weights on its vote; None if it is not used."""
+    """Its `Stack.importance`, or None if the ensemble does not use it."""
 
 
 def draw_scores(assessment: Assessment) -> Figure:
+    """Draw the ROC curves, precision and recall against the threshold, and the reliability."""
     figure = Figure(figsize=(13, 4.4), layout="constrained")
     figure.set_label("ROC curves, precision and recall against threshold, and reliability")
     roc, threshold, reliability = figure.subplots(1, 3)
@@ -46,9 +48,8 @@ def draw_scores(assessment: Assessment) -> Figure:
     return figure
 
 
-def draw_bins(bins: Sequence[BinRecord], preprocessing: Preprocessing) -> Figure | None:
-    if not bins:
-        return None
+def draw_bins(bins: Sequence[BinRecord], preprocessing: Preprocessing) -> Figure:
+    """Draw each voter's ROC AUC, accuracy and weight against the wavelength of its bin."""
     figure = Figure(figsize=(13, 6), layout="constrained")
     figure.set_label("Each bin's ROC AUC, accuracy and meta-learner weight by wavelength")
     edges = np.array([preprocessing.bin_range(record.bin) for record in bins])
@@ -80,6 +81,7 @@ def draw_bins(bins: Sequence[BinRecord], preprocessing: Preprocessing) -> Figure
 def draw_curves(
     bins: Sequence[BinRecord], preprocessing: Preprocessing, *, prefix: str = ""
 ) -> Figure | None:
+    """Draw each bin's loss by epoch, or give None if no history has a loss with this `prefix`."""
     bins = [record for record in bins if len(record.history.get(f"{prefix}loss", ()))]
     if not bins:
         return None
@@ -105,24 +107,24 @@ def draw_curves(
     return figure
 
 
-def _ranking(assessment: Assessment, score: Floats, these: np.ndarray) -> ScoreTally:
+def _tally(assessment: Assessment, score: Floats, these: np.ndarray) -> ScoreTally:
     return ScoreTally(assessment.rows["host"][these], score[these], assessment.splits.weight[these])
 
 
 def _draw_roc(axes: Axes, assessment: Assessment) -> None:
     test = assessment.splits.test
-    rivals = assessment.controls | {"feh": published_feh(assessment.rows)}
-    curves = [("This model", assessment.score, _BLUE, 2.5)] + [
-        (control_title(name), score, _ORANGE if name == "feh" else _CONTROL_COLOURS[n % 5], 1.2)
-        for n, (name, score) in enumerate(rivals.items())
-    ]
+    curves = [("This model", assessment.score, _BLUE, 2.5)]
+    for (name, score), colour in zip(assessment.controls.items(), cycle(_CONTROL_COLOURS)):
+        curves.append((control_title(name), score, colour, 1.2))
+    curves.append((control_title("feh"), control_feh(assessment.rows), _ORANGE, 1.2))
     for title, score, colour, width in curves:
         known = test & np.isfinite(score)
         if assessment.rows["host"][known].nunique() == 2:
-            tally = _ranking(assessment, score, known)
-            false, found = (np.r_[0, sums / sums[-1]] for sums in (tally.false, tally.found))
+            tally = _tally(assessment, score, known)
+            others = np.r_[0, tally.others_chosen / tally.all_others]
+            hosts = np.r_[0, tally.hosts_chosen / tally.all_hosts]
             label = f"{title}: {tally.roc_auc():.3f}"
-            axes.plot(false, found, color=colour, linewidth=width, label=label)
+            axes.plot(others, hosts, color=colour, linewidth=width, label=label)
     axes.set(title="ROC, test set", xlabel="Share of non-hosts chosen", xlim=_UNIT)
     axes.set(ylabel="Share of hosts found", ylim=_UNIT)
     axes.legend(loc="lower right", fontsize="small", title="Area under the curve")
@@ -132,9 +134,9 @@ def _draw_threshold(axes: Axes, assessment: Assessment) -> None:
     splits = assessment.splits
     fitted = "out of fold" if splits.kind == "star" else "validation"
     for these, part, style in ((splits.calibration, fitted, "-"), (splits.test, "test", "--")):
-        tally = _ranking(assessment, assessment.score, these)
-        precision = tally.found / (tally.found + tally.false)
-        recall = tally.found / tally.found[-1]
+        tally = _tally(assessment, assessment.score, these)
+        precision = tally.hosts_chosen / (tally.hosts_chosen + tally.others_chosen)
+        recall = tally.hosts_chosen / tally.all_hosts
         for values, name, colour in ((precision, "Precision", _BLUE), (recall, "Recall", _ORANGE)):
             axes.step(
                 tally.scores, values, style, where="post", color=colour, label=f"{name}, {part}"
@@ -146,11 +148,13 @@ def _draw_threshold(axes: Axes, assessment: Assessment) -> None:
 
 
 def _draw_reliability(axes: Axes, assessment: Assessment) -> None:
-    test = assessment.splits.test
-    stars = assessment.rows.assign(score=assessment.score)[test].groupby("group")
-    score, host = stars[["score", "host"]].mean().sort_values("score").to_numpy(float).T
-    groups = np.array_split(np.arange(len(score)), np.clip(len(score) // 8, 2, 8))
-    hosts, size = np.array([(host[group].sum(), len(group)) for group in groups]).T
+    """Draw the share of hosts against the mean score, for groups of test stars of like score."""
+    tested = assessment.rows.assign(score=assessment.score)[assessment.splits.test]
+    stars = tested.groupby("group")[["score", "host"]].mean().sort_values("score")
+    score, host = stars["score"].to_numpy(float), stars["host"].to_numpy(float)
+    groups = np.array_split(np.arange(len(stars)), np.clip(len(stars) // 8, 2, 8))
+    hosts = np.array([host[group].sum() for group in groups])
+    size = np.array([len(group) for group in groups])
     low, high = beta.ppf([[0.16], [0.84]], hosts + 0.5, size - hosts + 0.5)  # Jeffreys's interval
     share = hosts / size
     errors = np.maximum([share - low, high - share], 0)

@@ -1,4 +1,4 @@
-"""Keras to ONNX, through tf2onnx, checked against Keras."""
+"""Exporting Keras networks to ONNX through tf2onnx, and checking the result against Keras."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +17,7 @@ from survey_scorer.training.bundling.folding import run_folded
 from survey_scorer.training.networks.ensemble import Ensemble
 
 OPSET = 17
+#: The most by which an exported graph may differ from Keras, at each of these batch sizes.
 TOLERANCE = 1e-4
 BATCH_SIZES = (1, 7, 64)
 
@@ -30,56 +31,67 @@ def export_ensemble(ensemble: Ensemble, folder: Path, flux: NDArray[np.float32])
     """
     flux = np.resize(flux, (max(BATCH_SIZES), flux.shape[1]))
     objective = ensemble.objective
-    errors: list[float] = []
-    opinions = []
 
-    def export_network(network: keras.Model, name: str, x: Any, path: Path) -> NDArray[Any]:
+    def opinions_of(network: keras.Model) -> Callable[..., dict[str, Any]]:
         def outputs(x: Any, run: Any = keras.Model.__call__) -> dict[str, Any]:
             return {"outputs": objective.opinions(run(network, x))}
 
-        expected = _export(outputs, name, x, path, {}, errors)
-        return expected["outputs"]
+        return outputs
 
     (folder / "voters").mkdir(parents=True, exist_ok=True)
+    errors, opinions = [], []
     for index, voter in ensemble.voters.items():
-        piece = flux[:, ensemble.preprocessing.bin_slice(index)]
-        opinions.append(export_network(voter, "flux", piece, folder / f"voters/{index:02d}.onnx"))
-    export_network(ensemble.meta, "opinions", np.hstack(opinions), folder / "meta.onnx")
-    units = dict.fromkeys(("parameters", "errors"), objective.scale)
-    _export(ensemble, "flux", flux, folder / ENSEMBLE_FILE, units, errors)
-    return max(errors)
+        of_bin = flux[:, ensemble.preprocessing.bin_slice(index)]
+        path = folder / f"voters/{index:02d}.onnx"
+        expected, error = _export(opinions_of(voter), "flux", of_bin, path)
+        opinions.append(expected["outputs"])
+        errors.append(error)
+    meta = opinions_of(ensemble.meta)
+    _, meta_error = _export(meta, "opinions", np.hstack(opinions), folder / "meta.onnx")
+    units = {"parameters": objective.scale, "errors": objective.scale}
+    _, whole_error = _export(ensemble, "flux", flux, folder / ENSEMBLE_FILE, units)
+    return max(*errors, meta_error, whole_error)
 
 
 def _export(
     function: Callable[..., dict[str, Any]],
-    name: str,
+    input_name: str,
     x: NDArray[np.float32],
     path: Path,
-    units: dict[str, Any],
-    errors: list[float],
-) -> dict[str, NDArray[np.float32]]:
+    units: dict[str, Any] | None = None,
+) -> tuple[dict[str, NDArray[np.float32]], float]:
+    """Write one graph, and give Keras's outputs for `x` and the graph's largest error in them.
+
+    `function(x, run)` gives named outputs, and evaluates each network by `run`, or else by Keras.
+    An output that is in `units` has its error measured in those.
+    """
     with keras.device("cpu"):  # a GPU rounds its products to TF32
         expected = {key: np.asarray(value) for key, value in function(tf.constant(x)).items()}
     traced = tf.function(lambda x: function(x, run_folded), autograph=False)
-    model, _ = tf2onnx.convert.from_function(
-        traced, [tf.TensorSpec((None, x.shape[1]), tf.float32, name)], opset=OPSET
-    )
+    signature = [tf.TensorSpec((None, x.shape[1]), tf.float32, input_name)]
+    model, _ = tf2onnx.convert.from_function(traced, signature, opset=OPSET)
     content = model.SerializeToString()
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    largest = 0.0
     for size in BATCH_SIZES:
-        for key, got in zip(expected, session.run(list(expected), {name: x[:size]}), strict=True):
-            wanted = expected[key][:size]
-            both_abstain = np.isnan(got) & np.isnan(wanted)
-            error = float(
-                np.max(np.abs(np.where(both_abstain, 0, got - wanted)) / units.get(key, 1))
-            )
-            if not error <= TOLERANCE:
+        outputs = session.run(list(expected), {input_name: x[:size]})
+        for key, got in zip(expected, outputs, strict=True):
+            error = _largest_difference(got, expected[key][:size], (units or {}).get(key, 1))
+            if not error <= TOLERANCE:  # so that NaN fails too
                 raise SurveyScorerError(
                     f"{path.name}: ONNX and Keras differ by {error:.2g} in `{key}` at a batch of "
                     f"{size}, over the {TOLERANCE:g} allowed, so no bundle was made"
                 )
-            errors.append(error)
+            largest = max(largest, error)
     path.write_bytes(content)
-    return expected
+    return expected, largest
+
+
+def _largest_difference(got: NDArray[Any], expected: NDArray[Any], unit: Any) -> float:
+    """Give the largest difference between two outputs. It is NaN if only one of them abstains."""
+    both_abstain = np.isnan(got) & np.isnan(expected)
+    difference = np.where(both_abstain, 0, got - expected)
+    return float(np.max(np.abs(difference) / unit))

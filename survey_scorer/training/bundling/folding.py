@@ -1,4 +1,4 @@
-"""A trained network, restated in the TensorFlow operations that ONNX Runtime runs fastest.
+"""Restating a trained network in the TensorFlow operations that ONNX Runtime runs fastest.
 
 Left to itself tf2onnx wraps each `Conv1D` in reshapes and keeps batch normalisation apart. Here
 a feature map stays (batch, filters, 1, pixels) throughout, and each normalisation is folded into
@@ -17,6 +17,7 @@ from survey_scorer.training.networks.architectures import Projection, Standardis
 
 
 def run_folded(network: keras.Model, x: tf.Tensor) -> tf.Tensor:
+    """Compute `network(x)` layer by layer, in folded operations with constant weights."""
     if isinstance(network, keras.Sequential):
         for stage in network.layers:
             x = run_folded(stage, x)
@@ -39,6 +40,7 @@ def run_folded(network: keras.Model, x: tf.Tensor) -> tf.Tensor:
 
 
 def _operation(layer: Any, normalisation: Any, x: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+    """Apply one layer, together with the batch `normalisation` that follows it, if any does."""
     match layer:
         case layers.Conv1D():
             kernel, bias = folded_weights(layer, normalisation)
@@ -57,6 +59,7 @@ def _operation(layer: Any, normalisation: Any, x: tf.Tensor, *others: tf.Tensor)
         case layers.Flatten():
             return tf.reshape(x, (-1, layer.output.shape[1]))
         case layers.BatchNormalization() | layers.Dropout() | layers.Permute() | layers.Identity():
+            # The first is folded in already, and this layout has its filters first with no Permute.
             return x
         case Standardise():
             mean, scale = _weights(layer)
@@ -73,7 +76,7 @@ def _operation(layer: Any, normalisation: Any, x: tf.Tensor, *others: tf.Tensor)
 
 
 def folded_weights(layer: Any, normalisation: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and bias that do the work of a layer and of the normalisation after it."""
+    """Give the kernel and bias that do the work of a layer and of the normalisation after it."""
     if normalisation is None:
         kernel, bias = _weights(layer)
         return kernel, bias
@@ -84,5 +87,6 @@ def folded_weights(layer: Any, normalisation: Any) -> tuple[np.ndarray, np.ndarr
 
 
 def _weights(layer: keras.Layer) -> list[np.ndarray]:
+    """Give a layer's weights as arrays, even while a graph is being traced."""
     with tf.init_scope():
         return layer.get_weights()

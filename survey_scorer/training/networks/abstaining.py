@@ -1,5 +1,6 @@
-"""The layers that let a voter weigh its own evidence or abstain, and a meta-learner heed that."""
+"""The layers of an ensemble whose voters state their errors, and abstain on missing data."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from numpy.typing import NDArray
 
 #: A voter abstains when it has less than this share of its bin, blanked pixels aside.
 LEAST_SHARE = 0.5
-#: The principal components that stand for a bin's stars. What they leave is taken for noise.
+#: How many principal components describe a bin's spectra. What they leave is taken for noise.
 COMPONENTS = 10
+#: Those components are found from at most this many spectra.
 _MOST_SPECTRA = 20_000
-_TINY = 1e-4  # half precision can still hold it
+#: Added to what might be zero before dividing by it. Half precision can still hold it.
+_TINY = 1e-4
 
 
 class InspectBin(layers.Layer):
@@ -20,6 +23,9 @@ class InspectBin(layers.Layer):
     It gives three things. The first is the flux less the mean training spectrum, with zero in the
     gaps. The second is its condition: the logarithm of its noise, and the share that is missing.
     The third is 1 if there is enough of it to vote on, and otherwise 0.
+
+    Its weights are set by `adapt`, and are not trained. `shares` is each pixel's part in a mean
+    over the bin, which is zero for a pixel that is blank in every training spectrum.
     """
 
     def build(self, input_shape: tuple[int, ...]) -> None:
@@ -37,7 +43,7 @@ class InspectBin(layers.Layer):
     def compute(
         self, flux: Any, mean: Any, scale: Any, shares: Any, components: Any
     ) -> tuple[Any, Any, Any]:
-        """The layer's function of its weights, which the export gives as constants."""
+        """Apply the layer with the weights given, so that the export can give it constants."""
         present = ops.cast(ops.not_equal(flux, 1.0), flux.dtype)
         centred = present * (flux - mean) / scale
         explained = ops.matmul(ops.matmul(centred, components), ops.transpose(components))
@@ -45,28 +51,30 @@ class InspectBin(layers.Layer):
         misfit = ops.matmul(present * ops.abs(centred - explained), shares)
         noise = ops.log(misfit / (share + _TINY) + 0.01)
         votes = ops.cast(ops.greater(share, LEAST_SHARE + _TINY), flux.dtype)
+        # The constants bring both numbers to about the size of the network's other features.
         return centred, ops.concatenate([noise + 1, 4 * (1 - share)], axis=1), votes
 
     def adapt(self, flux: NDArray[np.float32]) -> None:
-        flux = flux[:: -(-len(flux) // _MOST_SPECTRA)].astype(np.float64)
+        """Set the weights from training spectra, of shape (spectra, pixels)."""
+        flux = flux[:: math.ceil(len(flux) / _MOST_SPECTRA)].astype(np.float64)
         present = flux != 1
         counts = present.sum(axis=0)
         mean = (flux * present).sum(axis=0) / np.maximum(counts, 1)
         centred = present * (flux - mean)
         scale = np.sqrt((centred**2).sum() / max(counts.sum(), 1)) or 1.0
-        vectors = np.linalg.eigh(centred.T @ centred)[1]
+        strongest_first = np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1]
         self.mean.assign(mean)
         self.scale.assign(scale)
         self.shares.assign((counts > 0)[:, None] / max(np.count_nonzero(counts), 1))
-        self.components.assign(vectors[:, ::-1][:, : self.components.shape[1]])
+        self.components.assign(strongest_first[:, : self.components.shape[1]])
 
 
 class WeightedMeans(layers.Layer):
-    """Weighted means of what the voters say, in which one that abstains has no part.
+    """Takes weighted means of the voters' estimates, leaving out any voter that abstains.
 
     Its input is flat: for each voter its estimates, the logarithms of their errors, and whether it
     votes. Each of the `channels` starts as the inverse-variance mean of one estimate. Training
-    then corrects each voter's estimate and weight from the rest of what that voter says.
+    then corrects each voter's estimate and weight from that voter's other outputs.
 
     It gives the means, the logarithms of the errors that the weights imply, and whether any voted.
     """
@@ -77,14 +85,18 @@ class WeightedMeans(layers.Layer):
         self.penalty = penalty
 
     def build(self, input_shape: tuple[int, ...]) -> None:
-        said = input_shape[1] // self.voters - 1
-        errors, channel = said - self.estimates, np.arange(self.channels)
-        # Estimates that have no error, such as a label's, come first and start with equal weights.
-        own_error = channel % self.estimates + errors
-        start = np.zeros((said, 2 * self.channels), np.float32)
-        start[channel % self.estimates, channel] = 1
-        start[own_error, self.channels + channel] = -2 * (own_error >= self.estimates)
+        numbers = input_shape[1] // self.voters - 1  # a voter's estimates and log errors
+        channel = np.arange(self.channels)
+        estimate = channel % self.estimates
+        # `start` maps those numbers to each channel's value and then to its log weight, which is
+        # -2 times the log error. The label comes first and has no error, so its weights are equal.
+        log_error = estimate + numbers - self.estimates
+        has_error = log_error >= self.estimates
+        start = np.zeros((numbers, 2 * self.channels), np.float32)
+        start[estimate, channel] = 1
+        start[log_error[has_error], self.channels + channel[has_error]] = -2
         self.start = start
+        # Training adds a correction that all voters share, and a penalised one for each voter.
         self.shared = self.add_weight(shape=start.shape, initializer="zeros")
         self.kernel = self.add_weight(
             shape=(self.voters, *start.shape), initializer="zeros", regularizer=self.penalty
@@ -95,12 +107,13 @@ class WeightedMeans(layers.Layer):
         return self.compute(opinions, *self.weights)
 
     def compute(self, opinions: Any, shared: Any, kernel: Any, bias: Any) -> tuple[Any, Any, Any]:
-        """The layer's function of its weights, which the export gives as constants."""
+        """Apply the layer with the weights given, so that the export can give it constants."""
         by_voter = ops.reshape(opinions, (-1, self.voters, self.start.shape[0] + 1))
         by_voter = ops.transpose(by_voter, (1, 0, 2))
-        said, votes = by_voter[:, :, :-1], by_voter[:, :, -1:]
-        mapped = ops.matmul(said, kernel + shared + self.start) + bias
+        numbers, votes = by_voter[:, :, :-1], by_voter[:, :, -1:]
+        mapped = ops.matmul(numbers, kernel + shared + self.start) + bias
         values, log_weights = mapped[:, :, : self.channels], mapped[:, :, self.channels :]
+        # The limits and the factor exp(-2) keep the weights within the range of half precision.
         weights = votes * ops.exp(ops.clip(log_weights, -6.0, 9.0) - 2)
         total = ops.sum(weights, axis=0) + _TINY
         means = ops.sum(weights / total * values, axis=0)

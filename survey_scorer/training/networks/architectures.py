@@ -1,5 +1,6 @@
-"""The Keras networks. Each ends in one linear unit per target; see `targets.Targets`."""
+"""Building the Keras networks. A voter or a meta-learner gives the outputs of its `Objective`."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,16 +20,24 @@ from survey_scorer.training.networks.abstaining import InspectBin, WeightedMeans
 from survey_scorer.training.networks.fast_layers import FusedNormalisation, TableDropout
 from survey_scorer.training.networks.objective import Objective
 
-KERNEL = 5  # section 5.2.2
-#: Keras's 0.99 needs a thousand steps to settle, which is more than a small set gives.
+#: The width of the convolutions in a residual block, in pixels (section 5.2.2).
+KERNEL = 5
+#: The momentum of batch normalisation. Keras's 0.99 needs a thousand steps to converge, which is
+#: more than a small training set gives.
 MOMENTUM = 0.9
+#: How many blocks of an autoencoder halve the length.
 ENCODER_BLOCKS = 4
-POOLS_PER_TARGET = 3
-KEPT_BLOCKS = 3  # section 5.2.3 drops the fourth block and the latent one
+#: How many of those a pretrained voter keeps. Section 5.2.3 drops the fourth and the latent one.
+KEPT_BLOCKS = 3
+#: How many weighted means of each estimate the meta-learner of abstaining voters takes.
+MEANS_PER_ESTIMATE = 3
 
 
 class Standardise(layers.Layer):
-    """Subtracts each feature's mean, and divides by the scatter of `each` or of all together."""
+    """Subtracts each feature's mean over the training set, and divides by a standard deviation.
+
+    With `each`, that is the feature's own. Otherwise all the features share one.
+    """
 
     def __init__(self, *, each: bool) -> None:
         super().__init__()
@@ -42,6 +51,7 @@ class Standardise(layers.Layer):
         return (x - self.mean) / self.scale
 
     def adapt(self, x: NDArray[np.float32]) -> None:
+        """Set the mean and the scale from the training set."""
         variance = x.var(axis=0)
         scatter = np.sqrt(variance if self.each else np.full_like(variance, variance.mean()))
         self.mean.assign(x.mean(axis=0))
@@ -62,7 +72,7 @@ class Projection(layers.Conv1D):
         return super().call(x[:, :: self.step] if self.step > 1 else x)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return input_shape[0], -(-input_shape[1] // self.step), self.filters
+        return input_shape[0], math.ceil(input_shape[1] / self.step), self.filters
 
 
 @dataclass(frozen=True)
@@ -71,17 +81,19 @@ class Blueprint:
 
     design: Design
     inputs: int
+    """How many numbers it takes: a bin's pixels, or the opinions of all the voters."""
     objective: Objective
     encoder: Autoencoder | None = None
+    """The design of the autoencoder that a pretrained voter is built on."""
 
     def build(self, weights: list[NDArray[np.float32]] | None = None) -> keras.Model:
-        outputs = len(self.objective)
+        """Build the network, with these `weights` or else with new ones."""
+        outputs = self.objective.outputs
         match self.design, self.encoder:
             case BasicVoter() as design, _ if self.objective.errors:
                 network = abstaining_voter(design, self.inputs, self.objective)
             case MetaLearner() as design, _ if self.objective.errors:
-                voters = self.inputs // self.objective.outputs
-                network = pooling_meta_learner(design, voters, self.objective)
+                network = averaging_meta_learner(design, self.inputs // outputs, self.objective)
             case BasicVoter() as design, _:
                 network = basic_voter(design, self.inputs, outputs)
             case Autoencoder() as design, _:
@@ -96,20 +108,23 @@ class Blueprint:
 
 
 def basic_voter(design: BasicVoter, pixels: int, outputs: int) -> keras.Model:
+    """Build the voter of section 4.1.1, or its compact form."""
     flux = keras.Input((pixels,))
     x = _packs(Standardise(each=False)(flux) if design.compact else flux, design)
     return keras.Model(flux, layers.Dense(outputs)(_dense_layers(x, design)))
 
 
 def abstaining_voter(design: BasicVoter, pixels: int, objective: Objective) -> keras.Model:
-    """A basic voter whose dense layers are also told its bin's noise and gaps."""
+    """Build a basic voter that may abstain, and whose dense layers are told of noise and gaps."""
     flux = keras.Input((pixels,))
     centred, condition, votes = InspectBin()(flux)
     x = _dense_layers(layers.Concatenate()([_packs(centred, design), condition]), design)
-    return keras.Model(flux, layers.Concatenate()([layers.Dense(objective.outputs - 1)(x), votes]))
+    predicted = layers.Dense(objective.outputs - 1)(x)
+    return keras.Model(flux, layers.Concatenate()([predicted, votes]))
 
 
 def _packs(flux: KerasTensor, design: BasicVoter) -> KerasTensor:
+    """Apply a basic voter's two packs of convolutions, and flatten the result."""
     x = layers.Reshape((flux.shape[1], 1))(flux)
     for filters in (design.filters_1, design.filters_2):
         x = _compact_pack(x, filters, design) if design.compact else _pack(x, filters, design)
@@ -117,10 +132,12 @@ def _packs(flux: KerasTensor, design: BasicVoter) -> KerasTensor:
 
 
 def _pack(x: KerasTensor, filters: int, design: BasicVoter) -> KerasTensor:
-    """Convolutions, dropout and pooling, as in section 4.1.1."""
+    """Apply convolutions, dropout and pooling, as in section 4.1.1."""
     for done in range(design.convolutions):
-        convolution = layers.Conv1D(filters, design.kernel, padding="same", use_bias=False)
-        x = FusedNormalisation(momentum=MOMENTUM)(convolution(layers.ReLU()(x) if done else x))
+        if done:
+            x = layers.ReLU()(x)
+        x = layers.Conv1D(filters, design.kernel, padding="same", use_bias=False)(x)
+        x = FusedNormalisation(momentum=MOMENTUM)(x)
     if design.dropout:
         x = TableDropout(design.dropout)(x)
     # The last ReLU gives the same after the pooling as before it, and has less to do there.
@@ -130,56 +147,60 @@ def _pack(x: KerasTensor, filters: int, design: BasicVoter) -> KerasTensor:
 def _compact_pack(x: KerasTensor, filters: int, design: BasicVoter) -> KerasTensor:
     for _ in range(design.convolutions - 1):
         x = _convolution(x, filters, design.kernel)
-    # The field of a convolution and its pooling, in one step that does far less work.
+    # One strided convolution sees what a convolution and its pooling do, with far less work.
     x = _convolution(x, filters, design.kernel + design.pool - 1, design.pool)
     return _dropout(x, design.dropout)
 
 
 def _dense_layers(x: KerasTensor, design: BasicVoter) -> KerasTensor:
-    for units in _halving(design):
+    for units in _dense_widths(design):
         x = layers.ReLU()(_normalise(layers.Dense(units, use_bias=False)(x)))
     return x
 
 
 def autoencoder(design: Autoencoder, pixels: int) -> keras.Model:
-    """From flux to flux."""
+    """Build the autoencoder of section 5.2.2, which takes a bin's flux and gives it back."""
     penalty = _penalty(design.l1, design.l2)
     flux = keras.Input((pixels,))
     x = _base(layers.Reshape((pixels, 1))(flux), design.filters, penalty)
-    x = _residual(x, design.filters << KEPT_BLOCKS, 2, penalty)
-    x = layers.Identity(name="latent")(_residual(x, design.filters << ENCODER_BLOCKS, 1, penalty))
+    x = _residual(x, design.filters * 2**KEPT_BLOCKS, 2, penalty)
+    x = _residual(x, design.filters * 2**ENCODER_BLOCKS, 1, penalty)
+    x = layers.Identity(name="latent")(x)
     for block in reversed(range(ENCODER_BLOCKS)):
-        filters = design.filters << block
+        filters = design.filters * 2**block
         main = layers.Conv1DTranspose(
             filters, KERNEL, strides=2, padding="same", use_bias=False, kernel_regularizer=penalty
         )(x)
         bypass = layers.UpSampling1D(2)(Projection(filters, 1, kernel_regularizer=penalty)(x))
         x = layers.Add()([layers.ReLU()(_normalise(main)), bypass])
-        if excess := x.shape[1] + (-pixels // 2**block):
+        # Halving rounded an odd length up, so doubling it again gives a pixel too many.
+        if excess := x.shape[1] - math.ceil(pixels / 2**block):
             x = layers.Cropping1D((0, excess))(x)
-    # It starts at the continuum: below zero the logarithmic loss has no gradient.
+    # The output starts at the continuum, since below zero the logarithmic loss has no gradient.
     x = Projection(1, 1, kernel_initializer="zeros", bias_initializer="ones")(x)
     return keras.Model(flux, layers.Reshape((pixels,))(x))
 
 
 def encoder_base(network: keras.Model) -> keras.Model:
-    """The layers that an autoencoder hands to a pretrained voter, as a view of either."""
+    """Give the layers that an autoencoder and a pretrained voter have in common, from either."""
     return keras.Model(network.inputs[0], network.get_layer("base").output)
 
 
 def pretrained_voter(
     design: PretrainedVoter, encoder: Autoencoder, pixels: int, outputs: int
 ) -> keras.Model:
-    """Its `encoder_base` is to take the weights of the autoencoder's, and never changes them."""
+    """Build the voter of section 5.2.3.
+
+    Its `encoder_base` is frozen, and is to be given the weights of the autoencoder's.
+    """
     penalty = _penalty(design.convolution_l1, design.convolution_l2)
     flux = keras.Input((pixels,))
     spectrum = layers.Reshape((pixels, 1))(flux)
     x = _base(spectrum, encoder.filters, None)
     # This also holds batch normalisation at its stored statistics.
     keras.Model(flux, x).trainable = False
-    x = layers.Add()(
-        [x, Projection(x.shape[-1], 2**KEPT_BLOCKS, kernel_regularizer=penalty)(spectrum)]
-    )
+    bypass = Projection(x.shape[-1], 2**KEPT_BLOCKS, kernel_regularizer=penalty)(spectrum)
+    x = layers.Add()([x, bypass])
     for filters, convolutions in ((design.filters_1, 2), (design.filters_2, 1)):
         for _ in range(convolutions):
             x = _residual(x, filters, 1, penalty)
@@ -192,7 +213,10 @@ def pretrained_voter(
 
 
 def with_averaging(voter: keras.Model, pixels: int, averaging: int) -> keras.Model:
-    """The voter as it is exported: on a whole bin, whose pixels it first averages in runs."""
+    """Make a voter take a bin's `pixels` as they are, and average them in runs itself.
+
+    In training that is done once, as the bin is read. The exported graph has to include it.
+    """
     if averaging == 1:
         return voter
     flux = keras.Input((pixels,))
@@ -201,11 +225,11 @@ def with_averaging(voter: keras.Model, pixels: int, averaging: int) -> keras.Mod
 
 
 def meta_learner(design: MetaLearner, voters: int, outputs: int) -> keras.Model:
-    """From what each voter says of each target, flattened, to the ensemble's own word."""
+    """Build a meta-learner, which takes the opinions of all the voters side by side."""
     penalty = _penalty(design.l1, design.l2)
     opinions = keras.Input((voters * outputs,))
     x = _dropout(Standardise(each=True)(opinions), design.input_dropout)
-    for units in _halving(design):
+    for units in _dense_widths(design):
         x = layers.Dense(units, kernel_regularizer=penalty)(x)
         x = layers.Activation(design.activation)(x)
     if design.dense_layers:
@@ -214,25 +238,28 @@ def meta_learner(design: MetaLearner, voters: int, outputs: int) -> keras.Model:
     return keras.Model(opinions, linear(x))
 
 
-def pooling_meta_learner(design: MetaLearner, voters: int, objective: Objective) -> keras.Model:
-    """Weighted means of the voters that vote, and dense layers that correct them."""
+def averaging_meta_learner(design: MetaLearner, voters: int, objective: Objective) -> keras.Model:
+    """Build the meta-learner of voters that may abstain: weighted means, then dense layers."""
     penalty = _penalty(design.l1, design.l2)
     opinions = keras.Input((voters * objective.outputs,))
-    channels = POOLS_PER_TARGET * len(objective)
-    means, log_errors, votes = WeightedMeans(voters, len(objective), channels, penalty)(opinions)
+    channels = MEANS_PER_ESTIMATE * objective.estimates
+    means, log_errors, votes = WeightedMeans(voters, objective.estimates, channels, penalty)(
+        opinions
+    )
     x = layers.Concatenate()([means, log_errors])
     features = [x]
-    for units in _halving(design):
+    for units in _dense_widths(design):
         x = layers.Activation(design.activation)(layers.Dense(units, kernel_regularizer=penalty)(x))
         features.append(x)
     linear = layers.Dense(objective.outputs - 1, kernel_initializer="zeros")
-    said = linear(layers.Concatenate()(features))
-    return keras.Model(opinions, layers.Concatenate()([said, votes]))
+    predicted = linear(layers.Concatenate()(features))
+    return keras.Model(opinions, layers.Concatenate()([predicted, votes]))
 
 
 def _base(x: KerasTensor, filters: int, penalty: Any) -> KerasTensor:
+    """Apply the blocks of the encoder that a pretrained voter keeps."""
     for block in range(KEPT_BLOCKS):
-        x = _residual(x, filters << block, 2, penalty)
+        x = _residual(x, filters * 2**block, 2, penalty)
     return layers.Identity(name="base")(x)
 
 
@@ -259,12 +286,13 @@ def _dropout(x: KerasTensor, rate: float) -> KerasTensor:
 
 
 def _flatten(x: KerasTensor) -> KerasTensor:
-    # Filter by filter, the order in which the exported graph holds them already.
+    # The values go filter by filter, which is the order that the exported graph has them in.
     return layers.Flatten()(layers.Permute((2, 1))(x))
 
 
-def _halving(design: BasicVoter | MetaLearner) -> list[int]:
-    return [max(design.dense_units >> layer, 1) for layer in range(design.dense_layers)]
+def _dense_widths(design: BasicVoter | MetaLearner) -> list[int]:
+    """Give the width of each dense layer, which is half that of the one before."""
+    return [max(design.dense_units // 2**layer, 1) for layer in range(design.dense_layers)]
 
 
 def _penalty(l1: float, l2: float) -> keras.Regularizer | None:

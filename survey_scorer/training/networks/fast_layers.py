@@ -1,6 +1,6 @@
-"""Keras's dropout and batch normalisation, for long feature maps, at a fraction of their cost.
+"""Faster forms of Keras's dropout and batch normalisation, for long feature maps.
 
-On a CPU those two layers took four fifths of a training step of the paper's basic voter.
+On a CPU, Keras's own take four fifths of a training step of the paper's basic voter.
 """
 
 from functools import cache
@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import layers
 from numpy.typing import NDArray
 
-#: The table of `TableDropout`. It fits in a processor's cache.
+#: The shape of the table of `TableDropout`, which fits in a processor's cache.
 PATTERNS, PATTERN_LENGTH = 4096, 64
 
 
@@ -27,9 +27,8 @@ class TableDropout(layers.Dropout):
             return inputs
         size = tf.size(inputs)
         seed = tf.cast(self.seed_generator.next(), tf.int32)
-        rows = tf.random.stateless_uniform(
-            [-(-size // PATTERN_LENGTH)], seed, 0, PATTERNS, tf.int32
-        )
+        runs = (size + PATTERN_LENGTH - 1) // PATTERN_LENGTH
+        rows = tf.random.stateless_uniform([runs], seed, 0, PATTERNS, tf.int32)
         factors = tf.reshape(tf.gather(_patterns(self.rate), rows), [-1])[:size]
         return inputs * tf.reshape(factors, tf.shape(inputs))
 
@@ -53,7 +52,7 @@ class FusedNormalisation(layers.BatchNormalization):
 
 @cache
 def _patterns(rate: float) -> NDArray[np.float32]:
-    """Factors of 0 and 1 / (1 - rate). Every column has the same number of each."""
+    """Make the table of factors, 0 or 1 / (1 - rate). All its columns have equally many zeros."""
     kept = np.arange(PATTERNS) >= min(round(rate * PATTERNS), PATTERNS - 1)
     columns = np.tile((kept / kept.mean())[:, None], PATTERN_LENGTH)
     return np.random.default_rng(0).permuted(columns, axis=0).astype(np.float32)

@@ -5,6 +5,7 @@ it for each, as `keras.Model.fit` does, would take longer than the fitting, so a
 once and starts its weights afresh.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -31,6 +32,8 @@ Augment = Callable[[Array, np.random.Generator], Array]
 
 @dataclass(frozen=True)
 class Examples:
+    """A network's inputs `x`, with the true values and the weight of each row."""
+
     x: Array
     truth: Array
     weight: Array
@@ -48,8 +51,9 @@ class FitState:
     """How far a fit has come, so that it can be paused while its trainer does other fits."""
 
     until: int | None = None
-    """The fit pauses once it has had this many epochs."""
+    """The fit pauses once it has had this many epochs. With None, it runs to its end."""
     history: History = field(default_factory=dict)
+    """The `loss` and any `val_loss` of each epoch so far."""
     best: list[Array] | None = None
     """With `patience`, the weights of the best epoch so far."""
     paused: list[Array] | None = None
@@ -57,7 +61,7 @@ class FitState:
 
 
 class Trainer:
-    """One network, and its traced steps. Get it from `trainer_for`."""
+    """Fits one network again and again, with steps that are traced once. Use `trainer_for`."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.design = design = blueprint.design
@@ -75,12 +79,12 @@ class Trainer:
         )
         self._optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
         self._optimizer.build(self.network.trainable_variables)
-        variables = [*self.network.variables, *self._optimizer.variables]
-        self._start = [(variable, variable.numpy()) for variable in variables]
+        self._variables = [*self.network.variables, *self._optimizer.variables]
+        self._first_values = [variable.numpy() for variable in self._variables]
 
         x, truth = tf.TensorSpec((None, blueprint.inputs)), tf.TensorSpec((None, None))
-        epoch = (x, truth, tf.TensorSpec((None,)), tf.TensorSpec((None,), tf.int32))
-        self._traced_epoch = tf.function(self._epoch, epoch, autograph=False)
+        weight, order = tf.TensorSpec((None,)), tf.TensorSpec((None,), tf.int32)
+        self._traced_epoch = tf.function(self._epoch, (x, truth, weight, order), autograph=False)
         self._traced_network = tf.function(lambda x: self.network(x), (x,), autograph=False)
 
     def fit(
@@ -93,24 +97,26 @@ class Trainer:
         base: list[Array] | None = None,
         state: FitState | None = None,
     ) -> History:
-        """Fit from new weights, or from where `course` paused.
+        """Fit from new weights, or from where `state` paused, and give the loss of each epoch.
 
-        Without `patience`, `validation` is only watched.
+        The loss on `validation` is recorded too, and with `patience` it decides when to stop.
+        `augment` varies the inputs in each epoch, and `base` has a pretrained voter's encoder.
         """
         design, state = self.design, state or FitState()
         if state.paused:
-            for (variable, _), value in zip(self._start, state.paused, strict=True):
-                variable.assign(value)
+            self._assign(state.paused)
         else:
             self._restart(examples, rng, base)
-        history, state.paused = state.history, None
+        state.paused = None
+        history = state.history
+        history.setdefault("loss", [])
         weight = examples.weight / examples.weight.mean()
         # An autoencoder's input is its truth, and large, so one tensor serves as both.
         truth = tf.constant(examples.truth)
         plain = truth if examples.x is examples.truth else tf.constant(examples.x)
-        for epoch in range(len(history.setdefault("loss", [])), design.epochs):
+        for epoch in range(len(history["loss"]), design.epochs):
             if epoch == state.until:
-                state.paused = [variable.numpy() for variable, _ in self._start]
+                state.paused = [variable.numpy() for variable in self._variables]
                 break
             self._optimizer.learning_rate = design.rate_at(epoch)
             x = augment(examples.x, rng) if augment else plain
@@ -123,28 +129,33 @@ class Trainer:
                 continue
             history.setdefault("val_loss", []).append(self.loss(validation))
             if design.patience:
-                stale = epoch - int(np.argmin(history["val_loss"]))
-                if stale == 0:
+                since_best = epoch - int(np.argmin(history["val_loss"]))
+                if since_best == 0:
                     state.best = self.network.get_weights()
-                if stale >= design.patience:
+                if since_best >= design.patience:
                     break
         if state.best:
             self.network.set_weights(state.best)
         return history
 
     def predict(self, x: Array) -> Array:
-        parts = np.array_split(x, -(-len(x) // self.design.batch_part))
+        """Give the outputs of the network as it was last fitted."""
+        parts = np.array_split(x, math.ceil(len(x) / self.design.batch_part))
         return np.concatenate([self._traced_network(part) for part in parts])
 
     def loss(self, examples: Examples) -> float:
-        """The weighted mean loss, without the penalties."""
+        """Give the weighted mean loss, without the penalties."""
         losses = self._loss(examples.truth, self.predict(examples.x))
         return float(np.average(losses, weights=examples.weight))
 
-    def _restart(self, examples: Examples, rng: np.random.Generator, base: Any) -> None:
-        # Seeds go to each layer, since the global generator is shared with Dask's own threads.
-        for variable, value in self._start:
+    def _assign(self, values: list[Array]) -> None:
+        for variable, value in zip(self._variables, values, strict=True):
             variable.assign(value)
+
+    def _restart(self, examples: Examples, rng: np.random.Generator, base: Any) -> None:
+        """Give the network new random weights, and make the optimizer forget its last fit."""
+        self._assign(self._first_values)
+        # Seeds go to each layer, since the global generator is shared with Dask's own threads.
         for layer in self.network.layers:
             seed = int(rng.integers(2**31))
             initializer = getattr(layer, "kernel_initializer", None)
@@ -158,11 +169,11 @@ class Trainer:
             encoder_base(self.network).set_weights(base)
 
     def _epoch(self, x: Any, truth: Any, weight: Any, order: Any) -> Any:
-        """A step for each batch of `order`. Gives the mean loss, without the penalties."""
+        """Take a step for each batch of the rows in `order`, and give the mean loss."""
         design, variables = self.design, self.network.trainable_variables
 
         def gradients(rows: Any, batch_size: Any) -> list[Any]:
-            """The share that these rows have in a batch's loss, and then in its gradients."""
+            """Give these rows' share of a batch's loss, followed by that of each gradient."""
             with tf.GradientTape() as tape:
                 outputs = self.network(tf.gather(x, rows), training=True)
                 losses = tf.gather(weight, rows) * self._loss(tf.gather(truth, rows), outputs)
@@ -171,20 +182,22 @@ class Trainer:
             return [loss, *tape.gradient(penalised, variables)]
 
         def step(rows: Any) -> list[Any]:
+            """Train on one batch, and give its summed loss, without the penalties."""
             of_part = partial(gradients, batch_size=_size(rows))
             if design.batch > design.batch_part:
                 shapes = [(), *(variable.shape for variable in variables)]
-                loss, *found = _sum_over_parts(of_part, rows, design.batch_part, shapes)
+                loss, *of_variables = _sum_over_parts(of_part, rows, design.batch_part, shapes)
             else:
-                loss, *found = of_part(rows)
-            self._optimizer.apply(found)
+                loss, *of_variables = of_part(rows)
+            self._optimizer.apply(of_variables)
             return [loss * _size(rows)]
 
-        return _sum_over_parts(step, order, design.batch, [()])[0] / _size(order)
+        (total,) = _sum_over_parts(step, order, design.batch, [()])
+        return total / _size(order)
 
 
 def trainer_for(blueprint: Blueprint) -> Trainer:
-    """This thread's trainer for a network, which holds the weights of its last fit."""
+    """Give this thread's trainer for a network. It holds the weights of its last fit."""
     return _cached_trainer(blueprint, get_ident())
 
 
@@ -196,16 +209,20 @@ def _cached_trainer(blueprint: Blueprint, thread: int) -> Trainer:
 def _sum_over_parts(
     function: Callable[[Any], list[Any]], rows: Any, most: int, shapes: list[Any]
 ) -> list[Any]:
-    """Call `function` on parts of `rows` in turn, within the graph, and add up what it gives."""
-    # Parts of even size: a last one of a single row would leave nothing to normalise by.
-    count = -(-tf.size(rows) // most)
+    """Call `function` on parts of `rows` in turn, within the graph, and add up what it gives.
+
+    A part has at most `most` rows. `function` gives a list of tensors with these `shapes`.
+    """
+    # The parts are of even size: a last one of a single row would leave nothing to normalise by.
+    count = (tf.size(rows) + most - 1) // most
 
     def add(part: Any, totals: list[Any]) -> tuple[Any, list[Any]]:
         these = tf.ensure_shape(rows[part::count], [None])
         return part + 1, [a + b for a, b in zip(totals, function(these), strict=True)]
 
     start = (0, [tf.zeros(shape) for shape in shapes])
-    return tf.while_loop(lambda part, _: part < count, add, start, parallel_iterations=1)[1]
+    _, totals = tf.while_loop(lambda part, _: part < count, add, start, parallel_iterations=1)
+    return totals
 
 
 def _size(rows: Any) -> Any:
