@@ -1,4 +1,7 @@
-"""Velocities that are too coarse to show a planet, weighed for a companion, all stars at once."""
+"""Finds the chance of a companion from velocities that are too coarse to show a planet.
+
+A survey has millions of such stars, so all are done at once, and no orbit is fitted.
+"""
 
 from functools import cache
 
@@ -24,29 +27,40 @@ def companion_chance(
 ) -> Floats:
     """Each star's chance of a companion, whose orbit is treated as scatter between the nights.
 
-    The first three arguments have a value for each night, and `baseline_days` for each star.
+    Parameters
+    ----------
+    rv_ms, variance, zero_point
+        For each night, its velocity, the variance of that, and the number of its zero point.
+    star_of_zero_point
+        For each zero point, the number of its star.
+    baseline_days
+        For each star, the longest time that one of its zero points spans.
     """
 
     def log_likelihood(total_variance: Floats) -> Floats:
+        """Each star's Gaussian log likelihood, integrated over its zero points."""
         weight = 1 / total_variance
-        totals, sums = np.bincount(zero_point, weight), np.bincount(zero_point, weight * rv_ms)
-        terms = np.bincount(zero_point, weight * rv_ms**2 + np.log(total_variance))
-        return -np.bincount(star_of_zero_point, terms - sums**2 / totals + np.log(totals)) / 2
+        total_weight = np.bincount(zero_point, weight)
+        weighted_sum = np.bincount(zero_point, weight * rv_ms)
+        about_zero = np.bincount(zero_point, weight * rv_ms**2 + np.log(total_variance))
+        about_mean = about_zero - weighted_sum**2 / total_weight + np.log(total_weight)
+        return -np.bincount(star_of_zero_point, about_mean) / 2
 
-    single = np.logaddexp.reduce(
+    log_single = np.logaddexp.reduce(
         [np.log(share) + log_likelihood(factor**2 * variance) for factor, share in _ERROR_FACTORS]
     )
-    log_shares, baseline = _log_scatter_shares(), populations.period_bin(baseline_days)
-    binary = np.full_like(single, -np.inf)
-    for scatter, log_share in zip(_SCATTERS_MS, log_shares, strict=True):
-        fit = single if scatter == _SCATTERS_MS[0] else log_likelihood(variance + scatter**2)
-        binary = np.logaddexp(binary, log_share[baseline] + fit)
-    return expit(logit(populations.COMPANION_RATE) + binary - single)
+    baseline_bin = populations.period_bin(baseline_days)
+    log_binary = np.full_like(log_single, -np.inf)
+    for scatter, log_share in zip(_SCATTERS_MS, _log_scatter_shares(), strict=True):
+        is_unseen = scatter == _SCATTERS_MS[0]
+        log_fit = log_single if is_unseen else log_likelihood(variance + scatter**2)
+        log_binary = np.logaddexp(log_binary, log_share[baseline_bin] + log_fit)
+    return expit(logit(populations.COMPANION_RATE) + log_binary - log_single)
 
 
 @cache
 def _log_scatter_shares() -> Floats:
-    """The share of companions at each scatter, for a baseline of each of `PERIODS_DAYS`."""
+    """The log share of companions at each scatter, for a baseline of each of `PERIODS_DAYS`."""
     kind = populations.CLOSE_COMPANION
     amplitudes = populations.amplitude_shares()[:, :: populations.SUBSTEPS, kind]
     orbits = populations.period_shares()[kind][:, None] * amplitudes

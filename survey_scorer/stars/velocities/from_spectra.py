@@ -1,4 +1,4 @@
-"""The velocities that a catalogue's own spectra give, and which of them can be believed."""
+"""Chooses, among the velocities measured from the spectra, those that can be trusted."""
 
 import pandas as pd
 
@@ -6,16 +6,16 @@ from survey_scorer.spectra.flags import SUN
 from survey_scorer.spectra.frame import NEAR_REST_KMS
 from survey_scorer.spectra.resolution import MODES, RESOLVING_POWER
 from survey_scorer.stars.list_columns import lists_contain
+from survey_scorer.stars.velocities.instruments import UNKNOWN
 
 #: Under this S/N in a pixel, moonlight, the detector and false peaks outweigh the stated error.
 LOWEST_SNR = 10.0
 #: The blend of two stars' lines can move the peak by this share of its width.
 DOUBLE_LINED_ERROR = 0.05
-UNKNOWN_INSTRUMENT = "unknown"
 
 
 def measured_velocities(exposures: pd.DataFrame) -> pd.DataFrame:
-    """The velocities that can be compared from night to night.
+    """Make a table of the exposures' velocities that can be compared from night to night.
 
     Parameters
     ----------
@@ -24,17 +24,17 @@ def measured_velocities(exposures: pd.DataFrame) -> pd.DataFrame:
 
     Returns
     -------
-    The usable rows, under their index in `exposures`, with `star` (its `group`), `mjd`, `rv_ms`,
-    `rv_error_ms` and `instrument`, which has one label for each zero point. A double-lined
-    spectrum has an error so large that it can show a stellar companion and no planet.
+    pandas.DataFrame
+        The usable rows, under their index in `exposures`, with `star` (its `group`), `mjd`,
+        `rv_ms`, `rv_error_ms` and `instrument`, which has one label for each zero point. A
+        double-lined spectrum has an error so large that it can show a companion but no planet.
     """
     mjd, error = exposures["mjd"].astype(float), exposures["rv_error_kms"].astype(float)
     usable = has_true_velocity(exposures) & ~_is_true(exposures["coadded"])
     usable &= mjd.notna() & (error > 0) & (exposures["snr"] >= LOWEST_SNR)
     blending = DOUBLE_LINED_ERROR * exposures["line_fwhm_kms"].astype(float)
-    error = error.mask(
-        lists_contain(exposures["quality_flags"], "double_lined") & (blending > error), blending
-    )
+    is_double_lined = lists_contain(exposures["quality_flags"], "double_lined")
+    error = error.mask(is_double_lined & (blending > error), blending)
     return pd.DataFrame(
         {
             "star": exposures["group"][usable],
@@ -49,15 +49,9 @@ def measured_velocities(exposures: pd.DataFrame) -> pd.DataFrame:
 def has_true_velocity(exposures: pd.DataFrame) -> "pd.Series[bool]":
     """Whether each exposure's `rv_kms` is the barycentric velocity of a star.
 
-    Parameters
-    ----------
-    exposures
-        A row for each distinct exposure, as `gather_exposures` gives them.
-
-    Returns
-    -------
-    False for sunlight, another frame and a spectrum that was shifted to rest. A sum over several
-    nights counts, since it gives the star's mean velocity.
+    It is not for sunlight, for another frame, or for a spectrum that was shifted to rest. A sum
+    over several nights counts, since it gives the star's mean velocity. `exposures` are from
+    `gather_exposures`.
     """
     rv = exposures["rv_kms"].astype(float)
     true = rv.notna() & _is_true(exposures["barycentric"]) & ~_is_true(exposures["at_rest"])
@@ -68,15 +62,17 @@ def has_true_velocity(exposures: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def _shifted_with_others(exposures: pd.DataFrame) -> pd.Series:
-    """Which spectra lie just too far from zero to have been checked, beside some that are at rest.
+    """Which spectra were probably shifted to rest, as others of their star and zero point were.
 
-    A series that was shifted to about the limit would otherwise keep one half, and look flat. A
-    series in which any spectrum passed the check is believed.
+    Only a spectrum within `NEAR_REST_KMS` of zero is checked for that. A series that was shifted to
+    about this limit would therefore keep the half that lies beyond it, and look flat. A series in
+    which any spectrum passed the check is trusted.
     """
     at_rest = _is_true(exposures["at_rest"]) & _is_true(exposures["barycentric"])
     rows = exposures[exposures["group"].isin(exposures["group"][at_rest])]
     rv, error = rows["rv_kms"].astype(float), rows["rv_error_kms"].astype(float)
-    series, at_rest = [rows["group"], _zero_points(rows)], at_rest[rows.index]
+    at_rest = at_rest[rows.index]
+    series = [rows["group"], _zero_points(rows)]
     passed = (~at_rest & (rv.abs() <= NEAR_REST_KMS)).groupby(series).transform("any")
     offset = rv - rv.where(at_rest).groupby(series).transform("median")
     shifted = ~passed & (offset.abs() < (3 * error).clip(lower=NEAR_REST_KMS / 2))
@@ -94,8 +90,8 @@ def _near_rest(rv: pd.Series, star: pd.Series) -> pd.Series:
 
 
 def _zero_points(exposures: pd.DataFrame) -> pd.Series:
-    """Name the instrument and its reduction, or else the mode that its resolution shows."""
-    instrument = exposures["instrument"].astype("string").fillna(UNKNOWN_INSTRUMENT)
+    """Label each exposure by its instrument and its reduction, or else its resolution's mode."""
+    instrument = exposures["instrument"].astype("string").fillna(UNKNOWN)
     modes = {RESOLVING_POWER[mode]: mode for mode in MODES}
     mode = exposures["resolving_power"].map(modes).astype("string")
     reduction = exposures["reduction"].astype("string").fillna(mode)
@@ -103,4 +99,5 @@ def _zero_points(exposures: pd.DataFrame) -> pd.Series:
 
 
 def _is_true(column: pd.Series) -> pd.Series:
+    """A column of truth values, with false for each that is missing."""
     return column.astype("boolean").fillna(False).astype(bool)

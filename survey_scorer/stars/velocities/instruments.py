@@ -1,10 +1,10 @@
-"""The spectrograph that an instrument's label names, and the dates when its zero point moved."""
+"""Tells which spectrograph an instrument's label names, and when its zero point moved."""
 
 import re
 
 #: The label of velocities whose table does not name their instrument.
 UNKNOWN = "unknown"
-#: How each spectrograph is written.
+#: For each well-known spectrograph, a pattern for the ways in which it is written.
 _SPELLINGS = {
     "HARPS-N": r"HARPS?[\s_-]?N(?:ORTH)?(?![A-Z])",
     "HARPS": r"HARPS|EGGS",
@@ -17,9 +17,10 @@ _SPELLINGS = {
     **{name: f"{name}(?![A-Z])" for name in ("FEROS", "UVES", "ELODIE", "FIES", "NEID", "EXPRES")},
     **{name: f"{name}(?![A-Z])" for name in ("APF", "LAMOST", "SDSS", "BOSS", "DESI")},
 }
-_MENTION = re.compile(f"(?<![A-Z])(?:({')|('.join(_SPELLINGS.values())}))")
+#: Matches any of those at the start of a word. It has one group for each, in their order.
+_MENTION = re.compile("|".join(f"(?<![A-Z])({pattern})" for pattern in _SPELLINGS.values()))
 #: The MJD of each change, at a time when the spectrograph was not observing, and its year.
-BREAKS = {
+ZERO_POINT_CHANGES = {
     "HARPS": ((57168.5, 2015), (59000.5, 2020)),  # new fibres; warmed up during the shutdown
     "ESPRESSO": ((58654.5, 2019),),  # a new fibre link
     "CORALIE": ((54225.5, 2007), (56970.5, 2014), (60598.6, 2024)),
@@ -36,7 +37,10 @@ def known_spectrograph(text: str) -> str | None:
 
 
 def spectrograph(label: str) -> str:
-    """What labels of one spectrograph share: `HARPS03 3.5` and `harps_pre` both give `HARPS`."""
+    """The spectrograph of a label: `HARPS03 3.5` and `harps_pre` both give `HARPS`.
+
+    One that is not well known is named by its label, without a suffix such as ` (3.5)` or ` #2`.
+    """
     if label.partition(" ")[0] == UNKNOWN:
         return UNKNOWN
     return known_spectrograph(label) or re.sub(r" [(#].*", "", label).casefold()

@@ -1,4 +1,4 @@
-"""How much a star's velocities should scatter by its own doing, from what its spectrum shows."""
+"""Estimates a star's jitter: the scatter that its own surface adds to its velocities."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,7 +7,7 @@ from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
 from survey_scorer.spectra.measurements import LOWEST_POWER_FOR_CA_HK
 from survey_scorer.stars.velocities.populations import TYPICAL_JITTER_MS, Floats
 
-#: What a star is taken to have where it is not known: an old dwarf, a little cooler than the Sun.
+#: The values taken where a star's own are not known: an old dwarf, a little cooler than the Sun.
 _TYPICAL_TEFF, _TYPICAL_LOGG, _TYPICAL_LOG_RHK = 5500.0, 4.4, -4.85
 #: `line_fwhm_kms` of a dwarf that hardly rotates, without the instrument's width, and what each
 #: km/s of v sin i adds to it in quadrature.
@@ -23,16 +23,17 @@ def expected_jitter_ms(
     logg: ArrayLike = np.nan,
     log_rhk: ArrayLike = np.nan,
 ) -> Floats:
-    """The median jitter of such stars, in m/s, or NaN for an ordinary dwarf of unknown activity.
+    """The median jitter of stars with these properties, in m/s.
 
+    It is NaN for an ordinary dwarf of unknown activity, which then gets a wider prior.
     Each argument is a number or has a value for each star, and any value may be missing.
 
     Parameters
     ----------
     ca_hk_index, line_fwhm_kms, teff, logg
-        As in the catalogue.
+        The values of those columns of `candidates.parquet`.
     resolving_power
-        Of the spectra that gave `line_fwhm_kms`, which is used only where this is 20,000 or more.
+        That of the spectra that gave `line_fwhm_kms`, which is used only from 20,000 up.
     log_rhk
         A published log R'HK, which takes the place of `ca_hk_index`.
     """
@@ -59,12 +60,13 @@ def expected_jitter_ms(
 
 
 def _within(values: ArrayLike, lowest: float, highest: float) -> Floats:
+    """The values as floats, with NaN in place of any that is out of range."""
     floats = np.asarray(values, dtype=float)
     return np.where((floats >= lowest) & (floats < highest), floats, np.nan)
 
 
 def _log_rhk(ca_hk_index: Floats, teff: Floats) -> Floats:
-    """Log R'HK by the usual conversion of Mount Wilson's S, with B-V from the temperature."""
+    """Convert our index to log R'HK as Mount Wilson's S is, with B-V from the temperature."""
     colour = np.clip((3.908 - np.log10(teff)) / 0.234, 0.44, 1.4)
     # This puts the Sun's index of 0.15 at its S of 0.17.
     mount_wilson = 1.15 * ca_hk_index

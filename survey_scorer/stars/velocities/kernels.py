@@ -1,5 +1,6 @@
-"""The numba kernels that fit sinusoids to one star's velocities. Arrays in, arrays out.
+"""The numba kernels that fit sinusoids to one star's velocities.
 
+`weight` is the inverse variance of each night.
 `basis` is (vectors, nights). It describes the free offsets and any trend: for weights W, the
 inverse covariance of the velocities is W minus the outer product of each vector with itself.
 `weighted` is that inverse covariance times the velocities.
@@ -11,14 +12,17 @@ from numpy.typing import NDArray
 from survey_scorer.spectra.compiling import inlined, kernel
 from survey_scorer.stars.velocities.populations import Floats
 
-#: How many there are. It is not imported, since numba renews its cache only if this file changes.
+#: The number of populations in `populations`. It is not imported from there, since numba renews its
+#: cache only if this file changes.
 POPULATIONS = 6
 #: `scan` takes this many frequencies at a time, so that they stay in the processor's cache.
 BLOCK = 128
 #: A likelihood this many e-folds below the best counts as zero.
 NEGLIGIBLE = 25.0
-#: A float32's bits rise by this as it doubles. The second is those of 1, less their mean error.
-_BITS_IN_OCTAVE, _BITS_OF_ONE = 2**23, (127 - 0.057) * 2**23
+#: Read as an integer, a float32's bits rise by this much each time that it doubles.
+_BITS_IN_OCTAVE = 2**23
+#: The bits of 1.0, less the mean error of taking bits for a logarithm.
+_BITS_OF_ONE = (127 - 0.057) * 2**23
 
 
 @kernel
@@ -60,9 +64,10 @@ def normal_equations(
 def scan(
     phase: Floats, step: Floats, blocks: int, weight: Floats, basis: Floats, weighted: Floats
 ) -> Floats:
-    """`normal_equations` for `blocks * BLOCK` evenly spaced frequencies.
+    """Find the `normal_equations` of `blocks * BLOCK` evenly spaced frequencies.
 
-    `phase` is each night's phase at the first frequency, and `step` what the next one adds.
+    `phase` is each night's phase at the first frequency, and `step` what the next one adds. The
+    sines and cosines are advanced by rotation, which is much faster than evaluating them.
     """
     nights = phase.size
     cosine, sine = np.empty((nights, BLOCK)), np.empty((nights, BLOCK))
@@ -82,12 +87,8 @@ def scan(
             for p in range(BLOCK):
                 sums[row, block, p] = part[row, p]
         for night in range(nights):
-            cosines, sines, turn_c, turn_s = (
-                cosine[night],
-                sine[night],
-                jump_c[night],
-                jump_s[night],
-            )
+            cosines, sines = cosine[night], sine[night]
+            turn_c, turn_s = jump_c[night], jump_s[night]
             for p in range(BLOCK):
                 c, s = cosines[p], sines[p]
                 cosines[p], sines[p] = c * turn_c - s * turn_s, s * turn_c + c * turn_s
@@ -96,7 +97,10 @@ def scan(
 
 @inlined
 def _exp(x: float) -> float:
-    """exp(x) to a part in 10,000, from -NEGLIGIBLE to 0. The library's cannot be vectorised."""
+    """Approximate exp(x) to a part in 10,000, for x from -NEGLIGIBLE to 0.
+
+    A loop that calls the library's function cannot be vectorised.
+    """
     y = x / 256
     y = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24))))
     return y**256
@@ -106,9 +110,11 @@ def _exp(x: float) -> float:
 def marginalise(
     sums: Floats, amplitudes: Floats, by_period: Floats, bins: NDArray[np.intp], shares: Floats
 ) -> Floats:
-    """The log of the likelihood with a sinusoid over that without: (populations, amplitudes).
+    """Integrate the likelihood of a sinusoid over its period and phase.
 
-    `sums` comes from `normal_equations`, and `by_period` (periods, populations) weighs its periods.
+    The result is the log of the likelihood with it over that without: (populations, amplitudes).
+
+    `sums` comes from `normal_equations`, and `by_period` (periods, populations) is their prior.
     The sinusoid's two terms are Gaussian with the rms of each of `amplitudes`, so their integral
     has a closed form. Together these Gaussians are flat in log amplitude. A population's own prior
     is then applied at the amplitude that the fit gives, which is exact both when the data fix the
@@ -138,6 +144,7 @@ def marginalise(
                 best = gain[p]
         for p in range(periods):
             below = gain[p] - best
+            # Multiplying by the test, and not branching on it, keeps the loop vectorised.
             ratio[p] *= _exp(max(below, -NEGLIGIBLE)) * (below > -NEGLIGIBLE)
         for p in range(periods):
             # A float's bits are nearly its logarithm, and much quicker to find.

@@ -1,4 +1,4 @@
-"""What can move a star: the priors on period, amplitude and noise under each explanation.
+"""The priors on period, amplitude and noise for each *population* of things that move a star.
 
 A signal is a sinusoid, and its amplitude here is its rms, K / sqrt(2). The star is taken to have
 about one solar mass.
@@ -12,14 +12,17 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-#: A companion is wide if the velocities span too little of its orbit to show its shape.
+#: The number of each population. A companion is a brown dwarf or a star, and a cycle is magnetic.
 GIANT, CLOSE_COMPANION, WIDE_COMPANION, SMALL_PLANET, CYCLE, SPOTS = range(6)
 SHORTEST_DAYS, LONGEST_DAYS = 1.5, 1e6
+#: A companion is wide if its period is over this many times the span of the velocities, which then
+#: cannot show its orbit's shape.
 WIDE_BASELINES = 4
+#: The amplitudes at which the likelihood is found.
 AMPLITUDES_MS = np.geomspace(0.7, 60_000, 22)
 #: `amplitude_shares` has this many entries for each step of `AMPLITUDES_MS`.
 SUBSTEPS = 8
-#: White noise, beyond the stated errors.
+#: The levels of white noise, beyond the stated errors, at which the likelihood is found.
 NOISES_MS = np.r_[np.geomspace(0.6, 60, 19), np.geomspace(100, 60_000, 13)]
 #: The share of stars with a companion above 13 Jupiter masses and within `LONGEST_DAYS`.
 COMPANION_RATE = 0.25
@@ -29,6 +32,7 @@ TYPICAL_JITTER_MS = 3.5
 CYCLE_MS, _CYCLE_WIDTH = 2.0, 0.6
 
 _PERIOD_EDGES = np.linspace(np.log(SHORTEST_DAYS), np.log(LONGEST_DAYS), 257)
+#: The periods at which the priors are tabulated.
 PERIODS_DAYS = np.exp((_PERIOD_EDGES[1:] + _PERIOD_EDGES[:-1]) / 2)
 #: The rms that one Jupiter mass gives the Sun, in a circular orbit of one day seen edge on.
 _JUPITER_RMS_MS = 203.3 / np.sqrt(2)
@@ -38,6 +42,7 @@ _JUPITERS_IN_SUN = 1047.6
 _BLUR = ((0.15, 0.98), (0.5, 0.02))
 #: The share of small planets above 0.08 Jupiter masses, whose periods are those of giants.
 _SUB_SATURNS = 0.2
+#: A distribution is held as its values at these quantiles.
 _QUANTILES = (np.arange(400) + 0.5) / 400
 #: Eccentricity and further planets leave residuals, which count as white noise. Each pair is
 #: their rms as a fraction of the sinusoid's, and the share of systems that have it.
@@ -47,7 +52,7 @@ _NO_MISFIT = ((0, 1),)
 
 
 def period_bin(period_days: Floats) -> NDArray[np.intp]:
-    """The index of the nearest of `PERIODS_DAYS`."""
+    """For each period, the index of the nearest of `PERIODS_DAYS`."""
     place = (np.log(period_days) - _PERIOD_EDGES[0]) / (_PERIOD_EDGES[1] - _PERIOD_EDGES[0])
     return place.astype(np.intp).clip(0, PERIODS_DAYS.size - 1)
 
@@ -64,16 +69,20 @@ def period_shares() -> Floats:
     giant[period > 15_000] = 0
     giant /= giant.sum()
     companion = np.exp(-0.5 * ((np.log10(period) - 5.03) / 2.28) ** 2)  # Raghavan et al. 2010
-    small = (1 - _SUB_SATURNS) * (giant > 0) / np.count_nonzero(giant) + _SUB_SATURNS * giant
-    rotation, cycle = period < 60, (period > 700) & (period < 10_000)
-    spots = 0.7 * rotation / rotation.sum() + 0.3 * (giant > 0) / np.count_nonzero(giant)
+
+    def spread_over(wanted: NDArray[np.bool_], share: float) -> Floats:
+        return np.where(wanted, share / np.count_nonzero(wanted), 0)
+
+    small = spread_over(giant > 0, 1 - _SUB_SATURNS) + _SUB_SATURNS * giant
+    cycle = (period > 700) & (period < 10_000)
+    spots = spread_over(period < 60, 0.7) + spread_over(giant > 0, 0.3)  # mostly at the rotation
     shares = np.array([giant, companion, companion, small, cycle, spots])
     return shares / shares.sum(axis=1, keepdims=True)
 
 
 @cache
 def amplitude_shares() -> Floats:
-    """The share within half a step of each amplitude: (periods, amplitudes, populations).
+    """The share of orbits within half a step of each amplitude: (periods, amplitudes, populations).
 
     Every `SUBSTEPS`-th amplitude is one of `AMPLITUDES_MS`, and the shares of those add up to 1.
     Those of spots depend on the star, so they are 1 here, and `signal_prior` applies them.
@@ -83,14 +92,15 @@ def amplitude_shares() -> Floats:
     mass = 13 + ratio.ravel() * (_JUPITERS_IN_SUN - 13)
     projected = np.maximum(mass * np.sqrt(1 - cosine.ravel() ** 2), 13)
     companion = _binned(projected * (1 + mass / _JUPITERS_IN_SUN) ** (-2 / 3))
+    # Small planets are even in log mass, from 0.005 to 0.08 Jupiters and from there to 0.3.
     light, heavy = _binned(0.005 * 16**_QUANTILES), _binned(0.08 * 3.75**_QUANTILES)
     giant_periods, small_periods = period_shares()[[GIANT, SMALL_PLANET], :, None]
     small = light + (heavy - light) * _SUB_SATURNS * giant_periods / small_periods.clip(1e-30)
     cycle = _near_amplitudes(
         lambda log_rms: _normal_cdf((log_rms - np.log(CYCLE_MS)) / _CYCLE_WIDTH)
     )
-    kinds = _binned(_giant_masses()), companion, companion, small, cycle, 1
-    return np.dstack(np.broadcast_arrays(*kinds))
+    giant, spots = _binned(_giant_masses()), 1
+    return np.dstack(np.broadcast_arrays(giant, companion, companion, small, cycle, spots))
 
 
 def giants_above(rms_ms: Floats, period_days: Floats) -> Floats:
@@ -105,16 +115,16 @@ def jitter_prior(jitter_ms: float, *, known: bool) -> Floats:
     If the star's activity is not `known`, there is a good chance that its jitter is far higher.
     """
     width, tail = (0.5, 0.05) if known else (0.55, 0.25)
-    core = log_normal(NOISES_MS, jitter_ms, width)
-    return (1 - tail) * core + tail * log_normal(NOISES_MS, 3 * jitter_ms, 1.0)
+    core = _log_normal(NOISES_MS, jitter_ms, width)
+    return (1 - tail) * core + tail * _log_normal(NOISES_MS, 3 * jitter_ms, 1.0)
 
 
 def signal_prior(jitter: Floats) -> Floats:
-    """The weights of (populations, noises, amplitudes), for the result of `jitter_prior`."""
+    """Turn a result of `jitter_prior` into the prior of (populations, noises, amplitudes)."""
     return np.einsum("j,jpna->pna", jitter, _noise_given_jitter())
 
 
-def log_normal(grid: Floats, median: float | Floats, width: float) -> Floats:
+def _log_normal(grid: Floats, median: float | Floats, width: float) -> Floats:
     """The share of a log-normal distribution that lies nearest to each point of `grid`."""
     return np.diff(_normal_cdf((_log_edges(grid) - np.log(median)) / width))
 
@@ -127,11 +137,12 @@ def _giant_masses() -> Floats:
 
 
 def _log_edges(grid: Floats) -> Floats:
+    """The logs of the edges of the cells around a grid's points. The outer two are infinite."""
     return np.concatenate([[-np.inf], np.log(grid[1:] * grid[:-1]) / 2, [np.inf]])
 
 
 def _binned(jupiter_masses: Floats) -> Floats:
-    """`amplitude_shares` for a population with these values of M sin i."""
+    """The `amplitude_shares` of a population with these values of M sin i."""
     log_mass = np.linspace(-10, 12, 441)
     sample = np.quantile(np.log(jupiter_masses), _QUANTILES)
     lighter = sum(
@@ -143,7 +154,7 @@ def _binned(jupiter_masses: Floats) -> Floats:
 
 
 def _near_amplitudes(share_below: Callable[[Floats], Floats]) -> Floats:
-    """`amplitude_shares` for a population, from its cumulative distribution in log amplitude."""
+    """The `amplitude_shares` of a population, from its cumulative share in log amplitude."""
     lowest, highest = np.log(AMPLITUDES_MS[[0, -1]])
     centres = np.linspace(lowest, highest, (AMPLITUDES_MS.size - 1) * SUBSTEPS + 1)
     half = np.log(AMPLITUDES_MS[1] / AMPLITUDES_MS[0]) / 2
@@ -154,15 +165,23 @@ def _near_amplitudes(share_below: Callable[[Floats], Floats]) -> Floats:
 
 @cache
 def _noise_given_jitter() -> Floats:
-    """The weights of (jitters, populations, noises, amplitudes)."""
-    misfits = _PLANET_MISFIT, _BINARY_MISFIT, _NO_MISFIT, _PLANET_MISFIT, *[_NO_MISFIT] * 2
-    weights = np.stack([_with_misfit(misfit) for misfit in misfits], axis=1)
+    """The chance of each total noise, as (jitters, populations, noises, amplitudes)."""
+    misfits = {
+        GIANT: _PLANET_MISFIT,
+        CLOSE_COMPANION: _BINARY_MISFIT,
+        WIDE_COMPANION: _NO_MISFIT,
+        SMALL_PLANET: _PLANET_MISFIT,
+        CYCLE: _NO_MISFIT,
+        SPOTS: _NO_MISFIT,
+    }
+    weights = np.stack([_with_misfit(misfits[number]) for number in sorted(misfits)], axis=1)
     # Spots move a star by somewhat less than its jitter, at its rotation and over longer times.
-    weights[:, SPOTS] *= log_normal(AMPLITUDES_MS, 0.6 * NOISES_MS[:, None], 0.4)[:, None]
+    weights[:, SPOTS] *= _log_normal(AMPLITUDES_MS, 0.6 * NOISES_MS[:, None], 0.4)[:, None]
     return weights
 
 
 def _with_misfit(misfit: Sequence[tuple[float, float]]) -> Floats:
+    """The chance of each total noise, for one population: (jitters, noises, amplitudes)."""
     weights = np.zeros((NOISES_MS.size, NOISES_MS.size, AMPLITUDES_MS.size))
     jitter, amplitude = np.indices((NOISES_MS.size, AMPLITUDES_MS.size))
     for fraction, share in misfit:

@@ -1,4 +1,4 @@
-"""A star's probability of a giant planet, updated by the evidence of its velocities."""
+"""Updates each star's probability of a giant planet by the evidence of its velocities."""
 
 from typing import NamedTuple
 
@@ -23,14 +23,17 @@ class RatioCalibration(NamedTuple):
     def __call__(self, log_ratio: Floats) -> Floats:
         excess = np.expm1(log_ratio.clip(0, 100))
         calibrated = np.log1p(self.rising * excess) + self.sinking * np.minimum(log_ratio, 0)
-        size, doubt = np.abs(calibrated), -np.log(LARGEST_RATIO)
-        return np.sign(calibrated) * (np.logaddexp(0, doubt - size) - np.logaddexp(-size, doubt))
+        # A ratio R above 1 becomes (R + 1/L) / (1 + R/L), which levels off at L = LARGEST_RATIO.
+        # One below 1 is treated alike.
+        size, log_floor = np.abs(calibrated), -np.log(LARGEST_RATIO)
+        limited = np.logaddexp(0, log_floor - size) - np.logaddexp(-size, log_floor)
+        return np.sign(calibrated) * limited
 
 
 #: The model is never trusted beyond these odds, for a giant or against one.
 LARGEST_RATIO = 3000
-#: Fitted to Keck's velocities (Butler et al. 2017), with the ends of each number's 95% interval.
-#: `python -m benchmarks.velocities` prints them.
+#: The calibration fitted to Keck's velocities (Butler et al. 2017), and the two ends of each of its
+#: numbers' 95% intervals. `python -m benchmarks.velocities` prints them.
 CALIBRATION = RatioCalibration(0.22, 1.20)
 WEAKEST, STRONGEST = RatioCalibration(0.08, 0.72), RatioCalibration(0.44, 2.21)
 
@@ -54,19 +57,20 @@ def update_probabilities(
 
     Returns
     -------
-    `p_giant`, `p_giant_low`, `p_giant_high`, `p_companion`, `searched`, `n_velocities` and
-    `rv_rms_ms`, on the index of `prior`.
+    pandas.DataFrame
+        `p_giant`, `p_giant_low`, `p_giant_high`, `p_companion`, `searched`, `n_velocities` and
+        `rv_rms_ms`, on the index of `prior`.
     """
     found = evidence.reindex(prior.index)
-    before, lowest, highest = (
-        (prior if given is None else given).to_numpy(float, na_value=np.nan)
-        for given in (prior, low, high)
-    )
-    raw, raw_low, raw_high = (
-        found[f"log_ratio{end}"].fillna(0).to_numpy(float) for end in ("", "_low", "_high")
-    )
+    before = prior.to_numpy(float, na_value=np.nan)
+    lowest = before if low is None else low.to_numpy(float, na_value=np.nan)
+    highest = before if high is None else high.to_numpy(float, na_value=np.nan)
+    raw = found["log_ratio"].fillna(0).to_numpy(float)
+    raw_low = found["log_ratio_low"].fillna(0).to_numpy(float)
+    raw_high = found["log_ratio_high"].fillna(0).to_numpy(float)
     shift = CALIBRATION(raw)
-    # The doubts about the jitter, the calibration and the prior are independent.
+    # The errors of the jitter, the calibration and the prior are independent, so they are added
+    # in quadrature.
     calibrations = np.array([WEAKEST(raw), STRONGEST(raw)])
     down = np.hypot(shift - CALIBRATION(raw_low), shift - calibrations.min(axis=0))
     up = np.hypot(CALIBRATION(raw_high) - shift, calibrations.max(axis=0) - shift)
@@ -85,11 +89,12 @@ def update_probabilities(
 
 
 def _shifted(probability: Floats, log_ratio: Floats) -> Floats:
+    """Multiply the odds by a ratio. A ratio of 1 leaves the probability exactly as it was."""
     return np.where(log_ratio == 0, probability, expit(logit(probability) + log_ratio))
 
 
-def _widening(prior: Floats, end: Floats, doubt: Floats) -> Floats:
-    """How much further out, in log odds, an end of the prior's interval lies with `doubt` added."""
+def _widening(prior: Floats, end: Floats, error: Floats) -> Floats:
+    """How much further out an end of the prior's interval lies with `error` added, in log odds."""
     with np.errstate(invalid="ignore"):
         own = np.nan_to_num(np.abs(logit(end) - logit(prior)), posinf=0)
-    return np.hypot(own, doubt) - own
+    return np.hypot(own, error) - own

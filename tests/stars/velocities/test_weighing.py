@@ -56,10 +56,10 @@ def test_a_thousand_nights_of_small_planets_and_a_cycle_sink():
     assert max(result["p_giant"], result["p_companion"]) < 0.02
 
 
-@pytest.mark.parametrize(("nights", "wild"), [(10, [4]), (60, [4, 30, 31])])
-def test_wild_nights_are_neither_a_giant_nor_a_companion(nights, wild):
+@pytest.mark.parametrize(("nights", "outliers"), [(10, [4]), (60, [4, 30, 31])])
+def test_outlying_nights_are_neither_a_giant_nor_a_companion(nights, outliers):
     table = series(nights=nights)
-    table.loc[wild, "rv_ms"] += 300
+    table.loc[outliers, "rv_ms"] += 300
     result = weigh(table)
     assert max(result["p_giant"], result["p_companion"]) < 0.1
 
