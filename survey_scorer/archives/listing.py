@@ -166,7 +166,7 @@ def is_manifest(source: str) -> bool:
 
 def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
     """Yield the files that a manifest lists, each with the name and position that it gives."""
-    from survey_scorer.tables import positions, read_table
+    from survey_scorer.tables import has_positions, positions, read_table
 
     FolderArchive.fingerprint(manifest)  # raises OSError, so an absent one is not a UsageError
     if not is_url(manifest) and not Path(manifest).is_file():
@@ -174,10 +174,9 @@ def _list_manifest(manifest: str, listing: Listing) -> Iterator[SourceFile]:
     table = read_table(manifest, required=("path",))
     absent = [None] * len(table)
     stars = table["star"].fillna("") if "star" in table else absent
-    has_positions = "ra" in table and "dec" in table
-    ras, decs = positions(table) if has_positions else (absent, absent)
-    if not has_positions and any(re.match(r"ra($|_|j2000|deg)", name) for name in table):
-        logger.warning("%s gives no positions; name their columns `ra` and `dec`", manifest)
+    ras, decs = positions(table)  # which warns of columns that it cannot read
+    if not has_positions(table):
+        ras, decs = absent, absent
     for path, star, ra, dec in zip(table["path"], stars, ras, decs, strict=True):
         try:
             file = replace(locate(source_in_table(path, manifest)), star=star, ra=ra, dec=dec)

@@ -14,8 +14,16 @@ from survey_scorer.archives.listing import (
     source_in_table,
 )
 from survey_scorer.errors import UsageError
-from survey_scorer.tables import ALIASES, booleans, numbers, positions, read_table
+from survey_scorer.tables import (
+    ALIASES,
+    booleans,
+    optional_numbers,
+    positions,
+    read_table,
+    refuse_rows,
+)
 
+#: The stellar parameters that a label table may give.
 PARAMETERS = ("teff", "logg", "feh")
 #: The column that names the model whose estimate `feh` is. It is absent for published values.
 FEH_FROM = "feh_from"
@@ -30,11 +38,13 @@ _ALIASES = {
 
 
 def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> pd.DataFrame:
-    """A table's `source`, `star`, `host`, `instrument`, `ra`, `dec`, `teff`, `logg` and `feh`.
+    """Read a table that lists spectra, with or without labels.
 
-    Only `path` need be there; it is relative to the table. An ESO archive id in its place means
-    the file of that id under the folder `spectra`, or failing that the archive's. The column
-    `member` says which spectrum is meant in a file of many.
+    Only the column `path` need be there, and it is relative to the table. An ESO archive id in
+    its place means the file of that id under the folder `spectra`, or else the archive's own.
+
+    The result has `source`, `member` (which spectrum is meant in a file of many), `star`,
+    `instrument`, `host`, `ra`, `dec`, `teff`, `logg` and `feh`, and `feh_from` if the table has it.
     """
     table = archive_of(str(table)).table(str(table))
     text = ("path", "star", "instrument", FEH_FROM)
@@ -53,11 +63,11 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
     rows = given.reindex(columns=["star", "instrument"]).astype("string")
     rows["instrument"] = rows["instrument"].str.upper()
     rows.insert(0, "source", given["path"].map(source))
-    rows.insert(1, "member", _members(given, table))
+    rows.insert(1, "member", _members(given))
     rows["host"] = booleans(given, "host") if "host" in given else pd.NA
     rows["ra"], rows["dec"] = positions(given)
     for name in PARAMETERS:
-        values = numbers(given, name) if name in given else np.nan
+        values = optional_numbers(given, name)
         rows[name] = np.where(np.isfinite(values), values, np.nan)
     if FEH_FROM in given:
         rows[FEH_FROM] = given[FEH_FROM].astype("string")
@@ -65,7 +75,7 @@ def read_spectrum_list(table: str | Path, spectra: str | Path | None = None) -> 
 
 
 def read_labels(table: str | Path, spectra: str | Path | None = None) -> pd.DataFrame:
-    """As `read_spectrum_list`, for a table that must label both hosts and other stars."""
+    """Read a table as `read_spectrum_list` does, and refuse it unless it has both labels."""
     labels = read_spectrum_list(table, spectra)
     given = labels["host"].dropna()
     if given.empty:
@@ -76,18 +86,16 @@ def read_labels(table: str | Path, spectra: str | Path | None = None) -> pd.Data
     return labels
 
 
-def _members(given: pd.DataFrame, table: str) -> pd.Series:
-    members = pd.Series(numbers(given, "member") if "member" in given else np.nan, given.index)
+def _members(given: pd.DataFrame) -> pd.Series:
+    """The column `member` as whole numbers, which are missing where the table gives none."""
+    members = optional_numbers(given, "member")
     wrong = members.notna() & ~(members.between(0, 2**31 - 1) & (members % 1 == 0))
-    if wrong.any():
-        raise UsageError(
-            f"{table}: `member` counts a file's spectra from 0, and cannot be "
-            f"{members[wrong].iloc[0]:g}"
-        )
+    refuse_rows(given, "member", wrong, "`member` counts a file's spectra from 0")
     return members.astype("Int32")
 
 
 def _archived_files(folder: str | Path | None) -> dict[str, str]:
+    """The source of each file under a folder, by its archive id."""
     if folder is None:
         return {}
     listing = list_sources([str(folder)])

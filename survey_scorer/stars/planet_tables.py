@@ -1,4 +1,4 @@
-"""The rows of an export of the NASA Exoplanet Archive or of exoplanet.eu, in one form."""
+"""Reading the exports of the NASA Exoplanet Archive and of exoplanet.eu into one form."""
 
 import html
 import re
@@ -13,11 +13,11 @@ from survey_scorer.stars import names
 from survey_scorer.stars.astrometry import FASTEST_MOTION
 from survey_scorer.stars.matching import TABLE_ARCSEC
 from survey_scorer.stars.name_comparison import are_different_stars
-from survey_scorer.tables import booleans, numbers, positions, read_table
+from survey_scorer.tables import booleans, numbers, optional_numbers, positions, read_table
 
-#: In Jupiter masses.
+#: The least and the greatest mass of a giant planet, in Jupiter masses.
 GIANT_MASS = (0.3, 13.0)
-#: In Jupiter radii. A smaller planet is no giant, whatever limit is quoted as its mass.
+#: The least radius of a giant, in Jupiter radii. It decides whatever limit is quoted as a mass.
 _SMALLEST_GIANT = 0.5
 #: A planet may be this many times as heavy as a mass-radius relation says.
 _ESTIMATE_FACTOR = 3.5
@@ -46,7 +46,7 @@ class Planet(NamedTuple):
     name: str
     period_days: float | None
     giant: bool | None
-    """None if neither its mass nor its radius decides."""
+    """Whether it is a giant, or None if neither its mass nor its radius decides."""
     upper_limit: bool
     """Its mass is only an upper limit."""
     large: bool
@@ -55,10 +55,22 @@ class Planet(NamedTuple):
     """It is measured to be heavier than any planet."""
     disputed: bool
     table: str
+    """The path of the table."""
+
+
+class _Masses(NamedTuple):
+    """The masses of a table's planets, and how well each is known."""
+
+    jupiters: pd.Series
+    is_upper_limit: pd.Series
+    is_from_radius: pd.Series
 
 
 def read_planet_rows(path: str | Path, giant_mass: tuple[float, float]) -> pd.DataFrame:
-    """A row for each planet: its star's columns, and in `planets` a list of one `Planet`."""
+    """Read a row for each confirmed planet: its star's columns, and a list of one `Planet`.
+
+    `giant_mass` is the range of a giant's mass, in Jupiter masses.
+    """
     table = read_table(path, ["planet"], aliases=_ALIASES, text=("planet", *_NAME_COLUMNS))
     if "star" not in table:
         raise UsageError(f"{path} needs a column `hostname` or `star_name`")
@@ -67,11 +79,12 @@ def read_planet_rows(path: str | Path, giant_mass: tuple[float, float]) -> pd.Da
     if table.empty:
         raise UsageError(f"{path} lists no confirmed planet of a star")
     if "default_flag" in table:  # NASA's table PS has a row for each paper on a planet.
-        default = booleans(table, "default_flag").fillna(False)
-        table = table[default | ~default.groupby([table["star"], table["planet"]]).transform("any")]
+        is_default = booleans(table, "default_flag").fillna(False)
+        has_default = is_default.groupby([table["star"], table["planet"]]).transform("any")
+        table = table[is_default | ~has_default]
 
     ra, dec = positions(table)
-    distance = _optional(table, "distance")
+    distance = optional_numbers(table, "distance")
     fastest = (_FASTEST_AT_1_PC / distance.where(distance > 0)).clip(upper=FASTEST_MOTION)
     columns = {
         "star": table["star"].map(html.unescape).astype("string"),
@@ -79,47 +92,58 @@ def read_planet_rows(path: str | Path, giant_mass: tuple[float, float]) -> pd.Da
         "ra": ra,
         "dec": dec,
         "pointing_arcsec": _position_errors(table, ra),
-        "max_motion": (_optional(table, "sy_pm") / 1000).fillna(fastest),
-        "vmag": _optional(table, "vmag"),
+        "max_motion": (optional_numbers(table, "sy_pm") / 1000).fillna(fastest),
+        "vmag": optional_numbers(table, "vmag"),
         "planets": [[planet] for planet in _planets(table, giant_mass)],
     }
     return pd.DataFrame(columns)
 
 
 def _planets(table: pd.DataFrame, giant_mass: tuple[float, float]) -> list[Planet]:
+    """What each row says of its planet."""
     low, high = giant_mass
     is_nasa = "pl_bmassj" in table or "pl_bmasse" in table
     mass, upper_limit, estimated = _nasa_masses(table) if is_nasa else _eu_masses(table)
-    radius = _optional(table, "radius").fillna(_optional(table, "pl_rade") / _EARTH_RADII)
-    at_least = (_optional(table, "pl_radjlim") == -1) | (_optional(table, "pl_radelim") == -1)
-    small = (radius < _SMALLEST_GIANT) & ~at_least
-    too_small = small & (low >= GIANT_MASS[0])
+    radius, is_lower_limit = _radii(table)
+    large = radius >= _SMALLEST_GIANT
+    # A small radius rules out a giant only if the user's giants are no lighter than ours.
+    too_small = (radius < _SMALLEST_GIANT) & ~is_lower_limit & (low >= GIANT_MASS[0])
     measured = (mass > 0) & ~upper_limit & ~estimated
     if not is_nasa:
         measured &= ~(too_small & (mass >= low))  # exoplanet.eu leaves many limits unmarked.
     too_light = (upper_limit & (mass < low)) | (
-        estimated & (mass * _ESTIMATE_FACTOR < low) & ~(radius >= _SMALLEST_GIANT)
+        estimated & (mass * _ESTIMATE_FACTOR < low) & ~large
     )
     giant = (measured & mass.between(low, high)).astype(object)
     disputed = _text(table, "planet_status") == "controversial"
     if "pl_controv_flag" in table:
         disputed |= booleans(table, "pl_controv_flag").fillna(False)
-    period = _optional(table, "period")
-    columns = [
-        table["planet"].map(html.unescape),
-        period.astype(object).where(period > 0, None),
-        giant.where(measured | too_small | too_light, None),
-        upper_limit,
-        radius >= _SMALLEST_GIANT,
-        measured & (mass > GIANT_MASS[1]),
-        disputed,
-    ]
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return [Planet._make([*row, table.attrs["path"]]) for row in rows]
+    period = optional_numbers(table, "period")
+    fields = {
+        "name": table["planet"].map(html.unescape),
+        "period_days": period.astype(object).where(period > 0, None),
+        "giant": giant.where(measured | too_small | too_light, None),
+        "upper_limit": upper_limit,
+        "large": large,
+        "massive": measured & (mass > GIANT_MASS[1]),
+        "disputed": disputed,
+        "table": pd.Series(table.attrs["path"], table.index),
+    }
+    columns = [fields[field].tolist() for field in Planet._fields]
+    return [Planet(*row) for row in zip(*columns, strict=True)]
 
 
-def _nasa_masses(table: pd.DataFrame) -> tuple[pd.Series, pd.Series, pd.Series]:
-    """Each mass in Jupiters, whether it is an upper limit, and whether it is from a radius."""
+def _radii(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Each radius in Jupiter radii, and whether it is only a lower limit."""
+    radius = optional_numbers(table, "radius").fillna(
+        optional_numbers(table, "pl_rade") / _EARTH_RADII
+    )
+    flags = optional_numbers(table, "pl_radjlim"), optional_numbers(table, "pl_radelim")
+    return radius, (flags[0] == -1) | (flags[1] == -1)
+
+
+def _nasa_masses(table: pd.DataFrame) -> _Masses:
+    """The masses in a table of the NASA Exoplanet Archive."""
     column, unit = ("pl_bmassj", 1) if "pl_bmassj" in table else ("pl_bmasse", _EARTH_MASSES)
     if f"{column}lim" not in table:
         raise UsageError(
@@ -127,69 +151,70 @@ def _nasa_masses(table: pd.DataFrame) -> tuple[pd.Series, pd.Series, pd.Series]:
             "giants; export the table again with its limit flags"
         )
     estimated = _text(table, "pl_bmassprov").str.contains("m-r").astype(bool)
-    return numbers(table, column) / unit, numbers(table, f"{column}lim") == 1, estimated
+    return _Masses(numbers(table, column) / unit, numbers(table, f"{column}lim") == 1, estimated)
 
 
-def _eu_masses(table: pd.DataFrame) -> tuple[pd.Series, pd.Series, pd.Series]:
-    """As `_nasa_masses`. The true mass is taken, unless only the minimum mass is measured."""
+def _eu_masses(table: pd.DataFrame) -> _Masses:
+    """The masses in exoplanet.eu: the true mass, unless only the minimum mass is measured."""
     if "mass" not in table and "mass_sini" not in table:
         raise UsageError(
             f"{table.attrs['path']} has no planet masses: it needs `pl_bmassj` or `pl_bmasse` "
             "(NASA Exoplanet Archive), or `mass` or `mass_sini` (exoplanet.eu)"
         )
-    true, least = _optional(table, "mass"), _optional(table, "mass_sini")
-    true_limit = _is_limit(table, "mass") | (_optional(table, "mass_error_min") >= true)
+    true, least = optional_numbers(table, "mass"), optional_numbers(table, "mass_sini")
+    true_limit = _is_limit(table, "mass") | (optional_numbers(table, "mass_error_min") >= true)
     least_limit = _is_limit(table, "mass_sini")
     # An imaged planet's theoretical mass is from its brightness, and tells a giant well enough.
     theoretical = _text(table, "mass_measurement_type") == "theoretical"
     imaged = _text(table, "detection_type").str.contains("imaging")
-    only_radius = _optional(table, "radius").notna() & _optional(table, "k").isna()
+    only_radius = optional_numbers(table, "radius").notna() & optional_numbers(table, "k").isna()
     estimated = (theoretical & ~imaged & only_radius).astype(bool)
     has_better = least.notna() & ~least_limit & (least != true)
     use_least = true.isna() | ((true_limit | estimated) & has_better)
     mass, upper_limit = true.mask(use_least, least), true_limit.mask(use_least, least_limit)
-    return mass, upper_limit, estimated & ~use_least
+    return _Masses(mass, upper_limit, estimated & ~use_least)
 
 
 def _is_limit(table: pd.DataFrame, mass: str) -> pd.Series:
-    """exoplanet.eu writes an upper limit with no upper error, and a lower one that nears zero."""
-    below, above = (_optional(table, f"{mass}_error_{end}") for end in ("min", "max"))
-    return (above.fillna(0) == 0) & (below > _optional(table, mass) / 2)
+    """Whether each value in the column `mass` of exoplanet.eu is an upper limit.
+
+    It writes such a value with no upper error, and with a lower error that reaches towards zero.
+    """
+    below = optional_numbers(table, f"{mass}_error_min")
+    above = optional_numbers(table, f"{mass}_error_max")
+    return (above.fillna(0) == 0) & (below > optional_numbers(table, mass) / 2)
 
 
 def _position_errors(table: pd.DataFrame, ra: pd.Series) -> np.ndarray:
+    """How far each position may be wrong, in arcsec. Only exoplanet.eu has `planet_status`."""
     if "planet_status" not in table:
         return np.full(len(table), TABLE_ARCSEC)
-    seconds = ra * 240
-    return np.where((seconds - seconds.round()).abs() < 0.02, _WHOLE_SECOND_ARCSEC, _EU_ARCSEC)
+    seconds_of_time = ra * 240
+    is_whole = (seconds_of_time - seconds_of_time.round()).abs() < 0.02
+    return np.where(is_whole, _WHOLE_SECOND_ARCSEC, _EU_ARCSEC)
 
 
 def _host_keys(table: pd.DataFrame) -> list[list[str]]:
     """The keys of each row's star, from its names and from its planet's other names."""
     written = table.reindex(columns=[*_NAME_COLUMNS, "alternate_names"]).astype("string").fillna("")
-    keys = []
-    for star, *aliases, planets in written.to_numpy(object).tolist():
-        own = list(names.star_keys(html.unescape(star)))
-        listed = html.unescape(",".join(filter(None, aliases))).split(",")
-        own += [key for name in listed for key in names.star_keys(name) if not key.isdigit()]
-        implied = [
-            key
-            for planet in planets.split(",")
-            for key in names.star_keys(planet.strip())
-            if names.is_designation(key) and not are_different_stars(own, [key])
-        ]
-        # A survey for planets names the host, so HAT-P-1 is HAT-P-1 B.
-        implied += [
-            names.system(key)
-            for key in own[:1]
-            if re.search(" [BC]$", key) and names.catalogue(key) in names.PLANET_SURVEYS
-        ]
-        keys.append(list(dict.fromkeys(own + implied)))
-    return keys
+    rows = written.to_numpy(object).tolist()
+    return [_keys_of_host(star, aliases, planet_names) for star, *aliases, planet_names in rows]
 
 
-def _optional(table: pd.DataFrame, column: str) -> pd.Series:
-    return numbers(table, column) if column in table else pd.Series(np.nan, table.index)
+def _keys_of_host(star: str, aliases: list[str], planet_names: str) -> list[str]:
+    """The keys of one star. Each of `aliases`, and `planet_names`, may list names with commas."""
+    own = list(names.star_keys(html.unescape(star)))
+    for alias in html.unescape(",".join(filter(None, aliases))).split(","):
+        own += [key for key in names.star_keys(alias) if not key.isdigit()]
+    implied = []
+    for planet in planet_names.split(","):
+        for key in names.star_keys(planet.strip()):
+            if names.is_designation(key) and not are_different_stars(own, [key]):
+                implied.append(key)
+    # A survey for planets names the host, so HAT-P-1 is HAT-P-1 B.
+    if own and re.search(" [BC]$", own[0]) and names.catalogue(own[0]) in names.PLANET_SURVEYS:
+        implied.append(names.system(own[0]))
+    return list(dict.fromkeys(own + implied))
 
 
 def _text(table: pd.DataFrame, column: str) -> pd.Series:

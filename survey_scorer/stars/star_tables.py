@@ -11,16 +11,10 @@ import pandas as pd
 from survey_scorer.errors import UsageError
 from survey_scorer.stars import names
 from survey_scorer.stars.astrometry import sky_vectors
-from survey_scorer.stars.headings import (
-    POSSIBLE_VMAG,
-    magnitude_heading,
-    position_headings,
-    star_positions,
-)
 from survey_scorer.stars.table_merging import merge_duplicate_rows, merge_tables
-from survey_scorer.tables import numbers, read_table, refuse_rows
+from survey_scorer.tables import has_positions, optional_numbers, positions, read_table
 
-#: Columns that hold one name. The first that a row fills is its title.
+#: Columns that hold one name. The first that a row fills gives the star its name.
 _NAMES = (
     *("star", "main_id", "identifier", "star_name", "name", "target_name", "target", "object"),
     *("hostname", "simbad_name", "simbadname", "simbad", "designation"),
@@ -31,24 +25,31 @@ _NAMES = (
 _ROW_NUMBERS = ("id", "star_id", "target_id", "object_id")
 #: Columns that hold several names.
 _LISTS = ("ids", "aliases", "alias", "names", "other_names", "alternate_names", "identifiers")
-#: Columns that may hold a bare number, and the catalogue that it is of.
+#: The catalogues whose bare numbers a column may hold, by the name of that column.
+_CATALOGUES = {
+    **{name.lower(): name for name in ("HD", "HIP", "HR", "GJ", "TIC", "KIC", "EPIC", "TYC")},
+    "gl": "GJ",
+    "2mass": "2MASS",
+    "gaia_dr2": "Gaia DR2",
+    "gaia_dr3": "Gaia DR3",
+}
 _NUMBERED = {
-    f"{column}{ending}": prefix
-    for column, prefix in {
-        **{name.lower(): name for name in ("HD", "HIP", "HR", "GJ", "TIC", "KIC", "EPIC", "TYC")},
-        "gl": "GJ",
-        "2mass": "2MASS",
-        "gaia_dr2": "Gaia DR2",
-        "gaia_dr3": "Gaia DR3",
-    }.items()
+    column + ending: prefix
+    for column, prefix in _CATALOGUES.items()
     for ending in ("", "_id", "_number")
 }
+_MAGNITUDES = ("vmag", "f_vmag", "flux_v", "mag_v", "v_mag", "sy_vmag")
+#: In a table with one of these columns, `V` is vanadium.
+_ELEMENTS = {"ti", "cr", "mn", "ni", "sc"}
+#: A magnitude outside these limits stands for a missing one, as 99.99 does.
+POSSIBLE_VMAG = (-2.0, 30.0)
 _ACTIVITY = ("logrhk", "log_r_hk", "logr_hk", "logrphk", "log_rphk", "rhk")
-#: An activity outside these is a table's way to say that it has none, as 0 is.
+#: A log R'HK outside these limits stands for a missing one, as 0 does.
 _POSSIBLE_LOG_RHK = (-7.0, -3.0)
+#: Two tables' magnitudes of one star differ by no more than this.
 _SAME_MAGNITUDE = 0.1
 #: How SIMBAD, pandas, spreadsheets and people fill a cell that has no name.
-_NO_NAME = r"~|-+|nan|0+(?:\.0)?|n\.[ad]\.?|#N/A|#[A-Z]+[!?]"
+_NO_NAME = r"~|-+|=+|nan|0+(?:\.0)?|n\.[ad]\.?|#N/A|#[A-Z]+[!?]"
 
 
 def read_stars(paths: str | Path | Sequence[str | Path]) -> pd.DataFrame:
@@ -61,8 +62,14 @@ def read_stars(paths: str | Path | Sequence[str | Path]) -> pd.DataFrame:
 
     Returns
     -------
-    A row for each star, with `star`, `names` (its keys), `proper_name`, `ra`, `dec`, `vmag` and
-    `log_rhk`.
+    pandas.DataFrame
+        A row for each star, with `star`, `names` (the keys of all its names), `proper_name`,
+        `ra`, `dec`, `vmag` and `log_rhk`.
+
+    Raises
+    ------
+    UsageError
+        If a table cannot be read, or has neither names nor positions.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     return combine_stars([merge_duplicate_rows(_read_rows(path)) for path in paths])
@@ -75,8 +82,26 @@ def combine_stars(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return merge_tables(tables, _are_equally_bright)
 
 
+def magnitude_column(table: pd.DataFrame) -> str | None:
+    """The name of a table's column of V magnitudes, or None if it has none."""
+    headings = (*_MAGNITUDES, "v") if _ELEMENTS.isdisjoint(table.columns) else _MAGNITUDES
+    return next((heading for heading in headings if heading in table), None)
+
+
+def catalogue_names(table: pd.DataFrame) -> pd.Series | None:
+    """Each row's names from SIMBAD's `identifier` and from columns such as `hd` and `hip`.
+
+    They are written as `HD 10700 = HIP 8102`. The result is None if there is no such column.
+    """
+    written = _written_names(table).filter(["identifier", *_NUMBERED])
+    if written.columns.empty:
+        return None
+    joined = [" = ".join(filter(None, row)) or None for row in written.to_numpy(object).tolist()]
+    return pd.Series(joined, table.index, dtype="string")
+
+
 def _are_equally_bright(stars: pd.DataFrame, others: pd.DataFrame) -> list[bool]:
-    """Whether the magnitudes agree, unless the names say that one is a companion."""
+    """Whether each pair's magnitudes agree, unless the names say that only one is a companion."""
     agree = np.abs(stars["vmag"].to_numpy() - others["vmag"].to_numpy()) <= _SAME_MAGNITUDE
     return [
         same and names.is_companion(ours) == names.is_companion(theirs)
@@ -85,60 +110,41 @@ def _are_equally_bright(stars: pd.DataFrame, others: pd.DataFrame) -> list[bool]
 
 
 def _read_rows(path: str | Path) -> pd.DataFrame:
+    """One table's rows that have a name or a position, with the columns of `read_stars`."""
     text = (*_NAMES, *_LISTS, *_NUMBERED)
-    # A name that is its own alias helps `read_table` to find the header under a title.
-    aliases = {name: name for name in (*text, "ra", "vmag")} | dict.fromkeys(_ACTIVITY, "log_rhk")
-    table = _without_simbad_marks(read_table(path, aliases=aliases, text=text))
+    aliases = dict.fromkeys(_ACTIVITY, "log_rhk")
+    table = read_table(path, aliases=aliases, text=text, expected=(*text, "ra", "vmag"))
     written = _written_names(table)
-    if written.columns.empty and not position_headings(table):
+    if written.columns.empty and not has_positions(table):
         raise UsageError(
             f"{path} needs a column of names, such as `star`, `main_id` or `hd`, or else `ra` and "
             f"`dec`; it has {', '.join(table.columns)}"
         )
-    ra, dec = star_positions(table)
-    placed = np.isfinite(sky_vectors(ra, dec)[:, 0])
-    cells = [[name for name in row if name] for row in written.to_numpy(object).tolist()]
-    stars = pd.DataFrame(
-        [_identify(row) for row in cells], table.index, ["star", "names", "proper_name"]
-    )
+    identities = [_identify(cells) for cells in written.to_numpy(object).tolist()]
+    stars = pd.DataFrame(identities, table.index, ["star", "names", "proper_name"])
     stars = stars.astype({"star": "string", "names": object, "proper_name": "string"})
+    ra, dec = positions(table)
+    placed = np.isfinite(sky_vectors(ra, dec)[:, 0])
     stars["ra"], stars["dec"] = ra.where(placed), dec.where(placed)
-    stars["vmag"] = _possible(table, magnitude_heading(table), POSSIBLE_VMAG)
-    stars["log_rhk"] = _possible(table, "log_rhk", _POSSIBLE_LOG_RHK)
+    stars["vmag"] = _within(optional_numbers(table, magnitude_column(table)), POSSIBLE_VMAG)
+    stars["log_rhk"] = _within(optional_numbers(table, "log_rhk"), _POSSIBLE_LOG_RHK)
     stars = stars[placed | stars["star"].notna()]
     if stars.empty:
         raise UsageError(f"{path} lists no star")
     return stars
 
 
-def _possible(table: pd.DataFrame, column: str | None, limits: tuple[float, float]) -> pd.Series:
-    """The values of a column that lie within the limits. The table need not have the column."""
-    values = (
-        numbers(table, column) if column and column in table else pd.Series(np.nan, table.index)
-    )
+def _within(values: pd.Series, limits: tuple[float, float]) -> pd.Series:
     return values.where(values.between(*limits))
-
-
-def _without_simbad_marks(table: pd.DataFrame) -> pd.DataFrame:
-    """Undo the layout of SIMBAD's web pages: rules, `~` for no value, and one cell for a place."""
-    table = table.copy()
-    for column in table.select_dtypes("string"):
-        table[column] = table[column].mask(table[column].str.fullmatch("~|-+|=+", na=False))
-    for column in table.columns:
-        if re.fullmatch(r"coord\d_(icrs|fk5)_j2000.*", column) and "ra" not in table:
-            cells = table[column].astype("string")
-            cells = cells.mask(cells.str.contains("No Coord", na=False))
-            parts = cells.str.extract(r"^([\d.: ]+?)\s*([+-][\d.: ]+)")
-            unread = cells.notna() & parts[0].isna()
-            refuse_rows(table, column, unread, "write both angles, as in 01 44 04.1 -15 56 15")
-            table["ra"], table["dec"] = parts[0], parts[1].str.strip()
-    return table
 
 
 def _written_names(table: pd.DataFrame) -> pd.DataFrame:
     """The columns of names, with a bar between the names of a list, and empty for no name."""
     written = pd.DataFrame(index=table.index)
-    for column in filter(table.__contains__, (*_NAMES, *_NUMBERED, *_LISTS)):
+    for column in (*_NAMES, *_NUMBERED, *_LISTS):
+        is_galactic_longitude = column == "gl" and "gb" in table
+        if column not in table or is_galactic_longitude:
+            continue
         cells = table[column].astype("string")
         cells = cells.mask(cells.str.fullmatch(_NO_NAME, case=False, na=False))
         if column in _NUMBERED:
@@ -154,14 +160,16 @@ def _written_names(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _identify(cells: list[str]) -> tuple[str | None, list[str], str | None]:
-    """The title, the keys and the proper name of a row."""
-    listed = [" ".join(name.split()) for cell in cells for name in cell.split("|")]
-    # SIMBAD begins the name of a whole multiple system with two asterisks.
-    listed = listed[:1] + [name for name in listed[1:] if not name.startswith("**")]
-    keys = {name: names.star_keys(name) for name in listed}
-    proper = (name[5:] for name in listed if re.fullmatch(r"NAME [A-Z][a-z][A-Za-z' ]+", name))
-    return (
-        next((name for name in keys if keys[name]), None),
-        list(dict.fromkeys(key for found in keys.values() for key in found)),
-        next(proper, None),
-    )
+    """From a row of `_written_names`: its first name, the keys of all, and its proper name."""
+    listed = []
+    for cell in filter(None, cells):
+        listed += [" ".join(name.split()) for name in cell.split("|")]
+    first_name, keys = None, []
+    for place, name in enumerate(listed):
+        # SIMBAD begins the name of a whole multiple system with two asterisks.
+        is_of_the_system = place > 0 and name.startswith("**")
+        if not is_of_the_system and (found := names.star_keys(name)):
+            first_name = first_name or name
+            keys += found
+    proper = (name for name in listed if re.fullmatch(r"NAME [A-Z][a-z][A-Za-z' ]+", name))
+    return first_name, list(dict.fromkeys(keys)), next(proper, "").removeprefix("NAME ") or None

@@ -21,15 +21,22 @@ from survey_scorer.targets.observability import OBSERVABILITY
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, FLAGS
 
 _COMPARISONS = {
-    "<=": operator.le, ">=": operator.ge, "!=": operator.ne, "==": operator.eq,
-    "<": operator.lt, ">": operator.gt, "=": operator.eq,
-}  # fmt: skip
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "==": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
 _FORM = re.compile(rf"([^<>=!]+)({'|'.join(_COMPARISONS)})\s*(\S.*?)\s*")
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _TYPES = {field.name: str(field.type) for field in CANDIDATES_SCHEMA}
 
 
 class Condition(NamedTuple):
+    """A comparison of one column with one value, as `--where` gives it."""
+
     column: str
     sign: str
     value: str
@@ -38,8 +45,9 @@ class Condition(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read a condition such as `teff < 6000`, or raise a `UsageError`."""
         found = _FORM.fullmatch(text)
-        if not found or (re.search(r"[<>]|\w.*=", found[3]) and found[3][0] not in "'\""):
+        if not found or _holds_a_condition(found[3]):
             raise UsageError(
                 f"{text!r} is not one condition: write COLUMN SIGN VALUE, such as 'teff < 6000', "
                 "with one of < <= > >= = !=, and give each condition on its own"
@@ -55,7 +63,7 @@ class Condition(NamedTuple):
         compare, is_equality = _COMPARISONS[self.sign], self.sign in ("=", "==", "!=")
         if self.value.lower() == "null" and is_equality:
             return compare(cells.isna(), True).astype("boolean")
-        kind = _TYPES[self.column] if is_candidate_column(cells) else ""
+        kind = _catalogue_type(cells)
         text = self.value[1:-1] if re.fullmatch(r"'.*'|\".*\"", self.value) else self.value
         if kind.startswith(("list", "string")) and not is_equality:
             raise UsageError(f"{self}: `{self.column}` is text, so use = or !=")
@@ -64,7 +72,8 @@ class Condition(NamedTuple):
         if self.column == "known_planets" and kind and text:
             cells, kind = cells.astype("string").str.split(", "), "list"
         if kind.startswith("list"):
-            return compare(self._holds(cells, text), True).astype("boolean").mask(cells.isna())
+            is_listed = self._is_listed(cells, text)
+            return compare(is_listed, True).astype("boolean").mask(cells.isna())
         try:
             known, value = self._comparable(table, text, is_equality)
         except UsageError:
@@ -77,7 +86,8 @@ class Condition(NamedTuple):
         met[filled] = compare(known.array[filled], value)
         return pd.Series(pd.arrays.BooleanArray(met, mask=~filled), table.index)
 
-    def _holds(self, cells: pd.Series, text: str) -> pd.Series:
+    def _is_listed(self, cells: pd.Series, text: str) -> pd.Series:
+        """Whether each row's list has the text as an item, in any letter case."""
         if self.column == "quality_flags" and text.lower() not in FLAGS:
             raise UsageError(f"{self}: the flags are {', '.join(FLAGS)}")
         wanted = (star_key(text) or text if self.column == "names" else text).lower()
@@ -88,22 +98,29 @@ class Condition(NamedTuple):
         return pd.Series(holds, cells.index)
 
     def _comparable(self, table: pd.DataFrame, text: str, is_equality: bool) -> tuple[Any, Any]:
-        """The column and the value, as one type."""
+        """The column and the value's `text`, converted to one type so that they can be compared."""
         cells = table[self.column]
-        ours = _TYPES[self.column] if is_candidate_column(cells) else ""
+        ours = _catalogue_type(cells)
         if ours == "bool":
             return cells, TRUTHS[text.casefold()]
         if ours.startswith("date"):
             return cells, date.fromisoformat(text)
         if ours in ("double", "int32") or self.column in OBSERVABILITY:
             return cells, self._number(text)
-        kind = pd.api.types.infer_dtype(cells.dropna())
-        if kind in ("date", "datetime64"):
+        if pd.api.types.infer_dtype(cells.dropna()) in ("date", "datetime64"):
             return pd.to_datetime(cells).dt.date, date.fromisoformat(text)
         if self.column == "host_name" or (self.column == "familiar_name" and ours):
             return cells.map(star_key, na_action="ignore"), star_key(text) or text
         if ours == "string":
             return cells.astype("string").str.casefold(), text.casefold()
+        return self._comparable_joined(table, text, is_equality)
+
+    def _comparable_joined(
+        self, table: pd.DataFrame, text: str, is_equality: bool
+    ) -> tuple[Any, Any]:
+        """Do as `_comparable` for a column of a user's table, whose values show its type."""
+        cells = table[self.column]
+        kind = pd.api.types.infer_dtype(cells.dropna())
         by_star = table[[self.column]].set_axis(table["star"])  # a bad cell is named by its star
         by_star.attrs = {"path": "the joined table"}
         words = cells.dropna().astype("string").str.casefold()
@@ -129,10 +146,21 @@ class Condition(NamedTuple):
 
 
 def find_column(columns: Iterable[str], name: str) -> str:
-    """The column that a user means, or a `UsageError` that offers others."""
+    """The one of `columns` that a user means by `name`. If none is, the error suggests one."""
     column, columns = column_name(name), list(columns)
     if column not in columns:
         close = difflib.get_close_matches(column, columns, n=1)
         hint = f"did you mean `{close[0]}`?" if close else f"there are {', '.join(columns)}"
         raise UsageError(f"there is no column `{column}`; {hint}")
     return column
+
+
+def _holds_a_condition(value: str) -> bool:
+    """Whether the value of a condition runs on into another, as in `6000 and snr > 50`."""
+    is_quoted = value[0] in "'\""
+    return not is_quoted and bool(re.search(r"[<>]|\w.*=", value))
+
+
+def _catalogue_type(cells: pd.Series) -> str:
+    """The Arrow type of one of the catalogue's columns, or an empty string for a joined one."""
+    return _TYPES[cells.name] if is_candidate_column(cells) else ""

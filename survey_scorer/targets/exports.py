@@ -1,4 +1,4 @@
-"""A table of candidates as Parquet, CSV, ECSV, FITS or VOTable."""
+"""Writing a table of candidates as Parquet, CSV, ECSV, FITS or VOTable."""
 
 import io
 import json
@@ -25,8 +25,8 @@ from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
 from survey_scorer.text import printable, spreadsheet_text
 
 _FIELDS = {field.name: field for field in (*CANDIDATES_SCHEMA, *SELECTION_SCHEMA)}
-#: Only Parquet keeps lists. Names hold spaces, so elsewhere this parts the items.
-LIST_SEPARATOR = "|"
+#: Only Parquet keeps lists. Elsewhere this separates their items, since names hold spaces.
+_LIST_SEPARATOR = "|"
 _FITS_KEYWORDS = {
     "format_version": "FORMAT",
     "model_id": "MODEL_ID",
@@ -36,7 +36,23 @@ _FITS_KEYWORDS = {
 
 
 def export_table(stars: pd.DataFrame, path: str | Path, *, overwrite: bool = False) -> None:
-    """Write a table from `select_candidates` or `read_candidates` in the format of its suffix."""
+    """Write a table of candidates in the format that the file's suffix names.
+
+    Parameters
+    ----------
+    stars
+        A table from `select_candidates` or `read_candidates`, or some of its rows and columns.
+    path
+        A path or an fsspec URL that ends in `.parquet`, `.csv`, `.ecsv`, `.fits`, `.vot`,
+        `.votable` or `.xml`.
+    overwrite
+        Whether to replace a file that exists. A run's own tables are never replaced.
+
+    Raises
+    ------
+    UsageError
+        If the suffix is none of those, or the file exists and may not be replaced.
+    """
     write = _WRITERS.get(Path(path).suffix.lower())
     if not write:
         raise UsageError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
@@ -44,26 +60,20 @@ def export_table(stars: pd.DataFrame, path: str | Path, *, overwrite: bool = Fal
 
 
 def _to_arrow(stars: pd.DataFrame) -> pa.Table:
-    arrays = [pa.array(stars[name], from_pandas=True) for name in stars]
-    ours = {
-        name for name in stars if name in SELECTION_SCHEMA.names or is_candidate_column(stars[name])
-    }
-    fields = [
-        _FIELDS[name]
-        if name in ours
-        else pa.field(name, pa.string() if _is_text(array.type) else array.type)
-        for name, array in zip(stars, arrays, strict=True)
-    ]
-    arrays = [
-        pa.nulls(len(array), field.type) if array.null_count == len(array) else array
-        for array, field in zip(arrays, fields, strict=True)
-    ]
+    """The table in Arrow, where the catalogue's own columns have their types, units and UCDs."""
+    fields, arrays = [], []
+    for name in stars:
+        array = pa.array(stars[name], from_pandas=True)
+        if name in SELECTION_SCHEMA.names or is_candidate_column(stars[name]):
+            field = _FIELDS[name]
+        elif array.type in (pa.large_string(), pa.null()):
+            field = pa.field(name, pa.string())
+        else:
+            field = pa.field(name, array.type)
+        fields.append(field)
+        arrays.append(pa.nulls(len(array), field.type) if array.null_count == len(array) else array)
     table = pa.table(arrays, names=list(stars)).cast(pa.schema(fields))
     return with_provenance(table, stars.attrs)
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.null())
 
 
 def _flat(table: pa.Table, escape: Callable[[str], str] = str) -> pa.Table:
@@ -78,11 +88,12 @@ def _flat(table: pa.Table, escape: Callable[[str], str] = str) -> pa.Table:
 
 def _as_text(cell: object, escape: Callable[[str], str]) -> str | None:
     if isinstance(cell, list):
-        cell = LIST_SEPARATOR.join(map(str, cell))
+        cell = _LIST_SEPARATOR.join(map(str, cell))
     return None if cell is None else escape(printable(str(cell)))
 
 
 def _to_astropy(table: pa.Table) -> Table:
+    """The flattened table in astropy, with each column's unit, description and UCD."""
     flat, columns = _flat(table), []
     for field, cells in zip(flat.schema, flat.columns, strict=True):
         about = {key.decode(): text.decode() for key, text in (field.metadata or {}).items()}
@@ -91,15 +102,19 @@ def _to_astropy(table: pa.Table) -> Table:
         else:
             values = cells.fill_null(pa.scalar(0).cast(field.type)).to_numpy()
         column = MaskedColumn(
-            values, field.name, mask=cells.is_null().to_numpy(), unit=about.get("unit"),
-            description=about.get("description"), meta={"ucd": about["ucd"]} if about else {},
-        )  # fmt: skip
+            values,
+            field.name,
+            mask=cells.is_null().to_numpy(),
+            unit=about.get("unit"),
+            description=about.get("description"),
+            meta={"ucd": about["ucd"]} if about else {},
+        )
         columns.append(column)
     return Table(columns, meta=_notes(table))
 
 
 def _notes(table: pa.Table) -> dict[str, str]:
-    """What must travel with the scores."""
+    """What an export says of itself: its format, its model, the scores' meaning and the filters."""
     about = provenance(table)
     notes = {
         "format_version": about.get("format_version"),
@@ -132,7 +147,7 @@ def _ecsv(table: pa.Table) -> bytes:
 
 
 def _without_dex(table: Table) -> Table:
-    """FITS and VOUnits have no such unit. To them a logarithm is a plain number."""
+    """The table without the unit dex, which FITS and VOUnits do not have."""
     for column in table.itercols():
         if column.unit == units.dex:
             column.unit = None
@@ -158,7 +173,10 @@ def _fits(table: pa.Table) -> bytes:
 
 
 def _for_fits(column: MaskedColumn) -> np.ma.MaskedArray:
-    """Text is ASCII. A truth value is 1 or 0, because astropy reads a null one as false."""
+    """A column as FITS can hold it: text as ASCII, and truth values as 1 and 0.
+
+    astropy would read a null in a column of logical values as false.
+    """
     values = np.asarray(column)
     if values.dtype.kind == "U":
         return np.ma.array([_ascii(text) for text in values], dtype="S")

@@ -15,17 +15,17 @@ import pandas as pd
 from survey_scorer.errors import UsageError
 from survey_scorer.spectra.axis import vacuum_to_air
 from survey_scorer.spectra.grid import STORE_GRID
-from survey_scorer.tables import numbers, read_table
+from survey_scorer.tables import numbers, optional_numbers, read_table
 
 Medium = Literal["air", "vacuum"]
 
 STRONG_LINES = Path(__file__).with_name("strong_lines.csv")
-CREDIT = """\
+_CREDIT = """\
 # The lines of a G2 star that are at least 0.25 deep, in air. Derived by
 # `python -m survey_scorer.targets.linelists G2.csv` from arve/aux_data/masks/G2.csv.zip of ARVE
 # (github.com/almoulla/arve at 0081fc39712f, MIT licence), whose line data are from VALD.
 """
-SHALLOWEST = 0.25
+_SHALLOWEST = 0.25
 BLEND_SEPARATOR = " + "
 #: A blend is named after at most this many lines, each at least half as strong as the first.
 _MOST_NAMED = 3
@@ -51,7 +51,7 @@ _WELL_KNOWN = [
     (6439.08, "Ca I", 0.2), (6494.98, "Fe I", 0.2), (6562.80, "H-alpha", 3), (6677.99, "Fe I", 0.3),
     (6707.80, "Li I", 0.3),
 ]
-#: The few that are marked on a whole spectrum.
+#: The features that are labelled on a figure of a whole spectrum, with their air wavelengths.
 LANDMARKS = {
     "Ca II H, K": 3951.0, "H-delta": 4101.7, "G band": 4303.0,
     "H-beta": 4861.3, "Mg b": 5175.0, "Na D": 5893.0, "H-alpha": 6562.8,
@@ -66,7 +66,7 @@ _ALIASES = {
 
 
 def well_known_lines() -> pd.DataFrame:
-    """As `read_lines` gives a list."""
+    """The features that have names of their own, with the columns that `read_lines` gives."""
     lines = pd.DataFrame(_WELL_KNOWN, columns=["wavelength_air", "species", "reach"])
     return lines.assign(depth=np.nan)
 
@@ -75,22 +75,22 @@ def built_in_lines() -> pd.DataFrame:
     """The well-known features, and the other strong lines."""
     known = well_known_lines().assign(depth=1.0)
     strong = pd.read_csv(STRONG_LINES, comment="#").assign(reach=0.0)
-    apart = np.abs(
-        strong["wavelength_air"].to_numpy()[:, None] - known["wavelength_air"].to_numpy()
-    )
-    return pd.concat([known, strong[apart.min(axis=1) > _NARROW_REACH]], ignore_index=True)
+    offsets = strong["wavelength_air"].to_numpy()[:, None] - known["wavelength_air"].to_numpy()
+    is_new = np.abs(offsets).min(axis=1) > _NARROW_REACH
+    return pd.concat([known, strong[is_new]], ignore_index=True)
 
 
 def derive_strong_lines(path: str | Path) -> pd.DataFrame:
     """The rows of `STRONG_LINES`, from a list in vacuum with species such as `Fe 1` and `CH 1`."""
-    lines = read_lines(path, "vacuum").query("depth >= @SHALLOWEST")
+    lines = read_lines(path, "vacuum")
+    lines = lines[lines["depth"] >= _SHALLOWEST].copy()
     spellings = {r"^([A-Z]{2}|C2|MgH) 1$": r"\1", r" 1$": " I", r" 2$": " II"}
     lines["species"] = lines["species"].replace(spellings, regex=True)
     return lines[["wavelength_air", "species", "depth"]].round(2)
 
 
 def read_lines(path: str | Path, medium: Medium | None = None) -> pd.DataFrame:
-    """`wavelength_air`, `species`, `reach` and `depth` of a table's lines, given in Angstrom.
+    """Read a list of lines in Angstrom as `wavelength_air`, `species`, `reach` and `depth`.
 
     Air and vacuum differ by several lines' widths, so the column's name or `medium` must say which.
     """
@@ -106,16 +106,15 @@ def read_lines(path: str | Path, medium: Medium | None = None) -> pd.DataFrame:
     if stated and medium and f"wavelength_{medium}" not in table:
         raise UsageError(f"{path} has wavelengths in {stated}, not in {medium}")
     wavelength = numbers(table, f"wavelength_{stated}" if stated else "wavelength").to_numpy()
-    lines = pd.DataFrame(
-        {
-            "wavelength_air": wavelength
-            if (stated or medium) == "air"
-            else vacuum_to_air(wavelength),
-            "species": table["species"],
-            "reach": 0.0,
-            "depth": numbers(table, "depth") if "depth" in table else np.nan,
-        }
-    )
+    if (stated or medium) == "vacuum":
+        wavelength = vacuum_to_air(wavelength)
+    columns = {
+        "wavelength_air": wavelength,
+        "species": table["species"],
+        "reach": 0.0,
+        "depth": optional_numbers(table, "depth"),
+    }
+    lines = pd.DataFrame(columns)
     lines = lines[lines["wavelength_air"].between(STORE_GRID.start, STORE_GRID.end)]
     if lines.empty:
         raise UsageError(
@@ -126,20 +125,23 @@ def read_lines(path: str | Path, medium: Medium | None = None) -> pd.DataFrame:
 
 
 def identify(lines: pd.DataFrame, wavelength_air: float, tolerance: float) -> str:
-    """The strongest lines within reach, such as `Fe I 4647.43 + Cr I 4646.16`; empty for none.
+    """Name the strongest lines near a wavelength, as in `Fe I 4647.43 + Cr I 4646.16`.
 
-    A list without depths gives the nearest line.
+    `tolerance` is how far from it a line may be, in Angstrom. A list without depths gives the
+    nearest line. The result is empty if no line is near.
     """
-    at, reach, depth = (
-        lines[name].to_numpy(float) for name in ("wavelength_air", "reach", "depth")
-    )
-    distance = np.abs(at - wavelength_air)
+    centre, reach = lines["wavelength_air"].to_numpy(float), lines["reach"].to_numpy(float)
+    distance = np.abs(centre - wavelength_air)
     near = np.flatnonzero(distance <= tolerance + reach)
-    strength = depth[near] * (1 + np.minimum(reach[near], tolerance) / _NARROW_REACH)
-    strong = np.count_nonzero(strength >= np.fmax.reduce(strength, initial=-np.inf) / 2)
-    named = near[np.lexsort((distance[near], -strength))][: min(max(strong, 1), _MOST_NAMED)]
-    return BLEND_SEPARATOR.join(f"{lines['species'].iat[line]} {at[line]:.2f}" for line in named)
+    breadth = 1 + np.minimum(reach[near], tolerance) / _NARROW_REACH
+    strength = lines["depth"].to_numpy(float)[near] * breadth
+    greatest = np.fmax.reduce(strength, initial=-np.inf)
+    n_named = np.clip(np.count_nonzero(strength >= greatest / 2), 1, _MOST_NAMED)
+    strongest_first = near[np.lexsort((distance[near], -strength))]
+    return BLEND_SEPARATOR.join(
+        f"{lines['species'].iat[line]} {centre[line]:.2f}" for line in strongest_first[:n_named]
+    )
 
 
 if __name__ == "__main__":
-    STRONG_LINES.write_text(CREDIT + derive_strong_lines(sys.argv[1]).to_csv(index=False))
+    STRONG_LINES.write_text(_CREDIT + derive_strong_lines(sys.argv[1]).to_csv(index=False))

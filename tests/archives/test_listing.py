@@ -239,6 +239,6 @@ def test_local_files_need_no_eso_library(disk):
 
 
 def test_a_manifest_whose_positions_are_not_read_says_so(tmp_path, caplog):
-    (tmp_path / "list.csv").write_text("path,RAJ2000,DEJ2000\na.fits,10,20\n")
+    (tmp_path / "list.csv").write_text("path,RA1950,DE1950\na.fits,10,20\n")
     assert list_sources([str(tmp_path / "list.csv")]).files[0].ra is None
-    assert "name their columns `ra` and `dec`" in caplog.text
+    assert "has `ra1950`, but its positions were not read" in caplog.text

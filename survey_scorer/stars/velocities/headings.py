@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 from itertools import product
+from typing import NamedTuple
 
-#: Columns are named as `column_name` gives them, and the first of each list is preferred.
+# Columns are named as `column_name` gives them, and the first of each list is preferred.
 STARS = ("star", "name", "obj_id_catname", "object_name", "main_id_simbad", "hostname", "star_id")
 INSTRUMENTS = (
     *("instrument", "ins_name", "instrument_name", "inst", "instr", "ins", "instrume"),
@@ -26,22 +27,18 @@ VELOCITIES = (
     "velocity",
     "vel",
 )
-_ERROR_FORMS = ("{}_error", "{}_err", "e_{}", "s{}", "{}err", "e{}", "err_{}", "error_{}", "err{}")
-_ERROR_FORMS_LESS_USUAL = (
-    "sig_{}",
-    "sigma_{}",
-    "{}_sigma",
-    "{}_uncertainty",
-    "{}_unc",
-    "{}_e",
-    "d{}",
+#: How the name of an error is made from that of its velocity.
+_ERROR_FORMS = (
+    *("{}_error", "{}_err", "e_{}", "s{}", "{}err", "e{}", "err_{}", "error_{}", "err{}"),
+    *("sig_{}", "sigma_{}", "{}_sigma", "{}_uncertainty", "{}_unc", "{}_e", "d{}"),
 )
 _BARE_ERRORS = ("errvel", "error", "err", "uncertainty", "unc", "sigma")
-#: Each way to write a unit, and the m/s in it.
+_METRES_A_SECOND = ("ms", "m_s", "mps", "m_s_1", "ms_1", "m_s1", "m_per_s", "m_sec")
+#: Each way to write a unit of velocity, and its size in m/s.
 UNITS = {
     prefix + spelling: scale
     for prefix, scale in (("", 1.0), ("k", 1000.0), ("c", 0.01))
-    for spelling in ("ms", "m_s", "mps", "m_s_1", "ms_1", "m_s1", "m_per_s", "m_sec")
+    for spelling in _METRES_A_SECOND
 }
 
 JD_OF_MJD_ZERO = 2400000.5
@@ -54,9 +51,11 @@ _TIMES = {
     "bkjd": 2454833.0,
     **dict.fromkeys(("time", "epoch", "date", "t")),
 }
+#: A time's name, its scale, what was taken off it, and its unit, as in `bjd_tdb_2450000_days`.
 _TIME = re.compile(
-    rf"(?:obj_date_)?({'|'.join(_TIMES)})(?:_?(?:tdb|utc|tt|obs|mid))*"
-    r"(?:_(?:minus_)?(2_?4\d\d_?\d{3})(?:_(\d+))?|_(\d{5}))?(?:_(?:d|days?))?"
+    rf"(?:obj_date_)?(?P<kind>{'|'.join(_TIMES)})(?:_?(?:tdb|utc|tt|obs|mid))*"
+    r"(?:_(?:minus_)?(?P<jd>2_?4\d\d_?\d{3})(?:_(?P<decimals>\d+))?|_(?P<days>\d{5}))?"
+    r"(?:_(?:d|days?))?"
 )
 #: Names by which the line that heads a table is known.
 HEADINGS = (
@@ -66,46 +65,67 @@ HEADINGS = (
 )
 
 
+class TimeColumn(NamedTuple):
+    """The column of times."""
+
+    name: str
+    zero_jd: float | None
+    """The Julian date at which its values are 0, or None if its name does not say."""
+
+
+class VelocityColumn(NamedTuple):
+    """The column of velocities."""
+
+    name: str
+    quantity: str
+    """Its name without any unit: one of `VELOCITIES`."""
+
+
 def first_of(names: Iterable[str], columns: Iterable[str]) -> str | None:
     """The first of `names` that is a column."""
     return next((name for name in names if name in columns), None)
 
 
-def find_time(columns: Iterable[str]) -> tuple[str, float | None] | None:
-    """The column of times, and the Julian date at which it is 0 if its name says so."""
-    matches = [match for name in columns if (match := _TIME.fullmatch(name))]
+def find_time(columns: Iterable[str]) -> TimeColumn | None:
+    """The column of times, or None if there is none."""
+    matches = list(filter(None, map(_TIME.fullmatch, columns)))
     if not matches:
         return None
-    match = min(matches, key=lambda match: list(_TIMES).index(match[1]))
-    if match[2]:
-        return match[0], float(f"{match[2].replace('_', '')}.{match[3] or 0}")
-    return match[0], (_TIMES[match[1]] or 2400000) + int(match[4]) if match[4] else _TIMES[match[1]]
+    match = min(matches, key=lambda match: list(_TIMES).index(match["kind"]))
+    zero_jd = _TIMES[match["kind"]]
+    if match["jd"]:  # as in `BJD-2400000.5`
+        zero_jd = float(f"{match['jd'].replace('_', '')}.{match['decimals'] or 0}")
+    elif match["days"]:  # as in `MJD-50000`
+        zero_jd = (zero_jd or 2400000) + int(match["days"])
+    return TimeColumn(match[0], zero_jd)
 
 
-def find_velocity(columns: Iterable[str]) -> tuple[str, str] | None:
-    """The column of velocities, and its name without a unit."""
-    return _with_any_unit(VELOCITIES, set(columns))
-
-
-def find_error(columns: Iterable[str], velocity: str) -> tuple[str, str] | None:
-    """The column of a velocity's errors, and its name without a unit."""
-    forms, columns = (*_ERROR_FORMS, *_ERROR_FORMS_LESS_USUAL), set(columns)
-    names = [form.format(name) for name in (velocity, "rv") for form in forms]
-    if found := _with_any_unit([*names, *_BARE_ERRORS], columns):
-        return found
-    for form, unit in product(forms, UNITS):  # as in `rv_kms_err`
-        if (name := form.format(f"{velocity}_{unit}")) in columns:
-            return name, form.format(velocity)
+def find_velocity(columns: Iterable[str]) -> VelocityColumn | None:
+    """The column of velocities, or None if there is none."""
+    columns = set(columns)
+    for quantity in VELOCITIES:
+        if name := _with_any_unit(quantity, columns):
+            return VelocityColumn(name, quantity)
     return None
+
+
+def find_error(columns: Iterable[str], quantity: str) -> str | None:
+    """The column of the errors of a velocity called `quantity`, or None if there is none."""
+    columns = set(columns)
+    errors = [form.format(velocity) for velocity, form in product((quantity, "rv"), _ERROR_FORMS)]
+    for error in (*errors, *_BARE_ERRORS):
+        if name := _with_any_unit(error, columns):
+            return name
+    # The unit may also come in the middle, as in `rv_kms_err`.
+    errors = [form.format(f"{quantity}_{unit}") for form, unit in product(_ERROR_FORMS, UNITS)]
+    return first_of(errors, columns)
 
 
 def unit_in_name(column: str) -> float | None:
-    """The m/s in the unit that a column's name states, if it states one."""
+    """The size in m/s of the unit that a column's name states, or None if it states none."""
     return next((scale for unit, scale in UNITS.items() if f"_{unit}_" in f"{column}_"), None)
 
 
-def _with_any_unit(names: Iterable[str], columns: set[str]) -> tuple[str, str] | None:
-    for name in names:
-        if column := first_of([*(f"{name}_{unit}" for unit in UNITS), name], columns):
-            return column, name
-    return None
+def _with_any_unit(name: str, columns: set[str]) -> str | None:
+    """The column that has this name, with a unit after it or else without."""
+    return first_of([*(f"{name}_{unit}" for unit in UNITS), name], columns)

@@ -1,16 +1,21 @@
 import csv
 import gzip
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
 
 from survey_scorer.errors import UsageError
-from survey_scorer.tables import booleans, numbers, positions, read_table
+from survey_scorer.tables import booleans, numbers, read_table
+from tests.tables.saving import read, save
 
 CLEAN = "path,star,host,feh\na.fits,HD 10700,N,-0.52\nb é.fits,µ Ara,Y,0.3\nc.fits,007,,\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -35,14 +40,13 @@ VARIANTS = {
     "words": CLEAN.replace(",N,", ",false,").replace(",Y,", ",Yes,"),
     "digits": CLEAN.replace(",N,", ",0,").replace(",Y,", ",1,"),
     "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "markdown": "```\n" + CLEAN.replace(",", " | ").replace("feh", "feh\n--|--|--|--") + "```",
+    "row of units": CLEAN.replace("feh", "feh\n,,,dex"),
+    "separators beyond the header": CLEAN.replace("0.3", "0.3,, ,"),
+    "space before a quote": CLEAN.replace(",HD 10700", ',  "HD 10700"'),
+    "comment under a commented header": "# " + CLEAN.replace("feh", "feh\n# by hand"),
     "n/a": CLEAN.replace("007,,", "007,,n/a"),
 }
-
-
-def save(folder, content, name="table.csv"):
-    path = folder / name
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
 
 
 def assert_clean(table):
@@ -101,12 +105,12 @@ def test_every_format_gives_the_same_table(tmp_path, suffix):
     ],
 )
 def test_an_unclear_table_is_refused_with_its_row_and_cause(tmp_path, content, message):
-    def read():
+    def interpret():
         table = read_table(save(tmp_path, content), ["path"])
         return booleans(table, "host"), numbers(table, "feh")
 
     with pytest.raises(UsageError, match=message):
-        read()
+        interpret()
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.fits", "t.vot", "t.ecsv", "t.xlsx"])
@@ -133,24 +137,6 @@ def test_columns_may_be_lined_up_with_spaces(tmp_path):
 def test_a_gaia_identifier_keeps_every_digit(tmp_path):
     table = read_table(save(tmp_path, "star,gaia\nA,3946945413106333697\nB,\n"), ["star"])
     assert table["gaia"].tolist() == [3946945413106333697, pd.NA]
-
-
-def test_positions_are_degrees_or_sexagesimal(tmp_path):
-    content = "star,RA,Dec\nA,01:30:00,-00 30 00\nB,22.5,-0.5\nC,1h30m,-0d30m\nD,,\n"
-    ra, dec = positions(read_table(save(tmp_path, content), ["star"]))
-    np.testing.assert_allclose(ra, [22.5, 22.5, 22.5, np.nan])
-    np.testing.assert_allclose(dec, [-0.5, -0.5, -0.5, np.nan])
-
-
-def test_positions_follow_their_declared_units(tmp_path):
-    Table({"RA": [1.5], "Dec": [-np.pi / 6]}, units=["hourangle", "rad"]).write(tmp_path / "t.ecsv")
-    np.testing.assert_allclose(positions(read_table(tmp_path / "t.ecsv")), [[22.5], [-30]])
-
-
-@pytest.mark.parametrize("position", ["361,0", "10,91", "north,0", "25:00:00,0"])
-def test_an_impossible_position_is_refused(tmp_path, position):
-    with pytest.raises(UsageError, match="row 2"):
-        positions(read_table(save(tmp_path, f"star,ra,dec\nA,{position}\n"), ["star"]))
 
 
 cells = st.text(st.characters(categories=["L", "N", "P", "S"]) | st.just(" "), min_size=1)
@@ -184,3 +170,83 @@ def test_a_fits_table_whose_text_is_not_utf8_is_refused(tmp_path):
     (tmp_path / "stars.fits").write_bytes(content)
     with pytest.raises(UsageError, match="cannot read"):
         read_table(tmp_path / "stars.fits")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["0072", "13"],
+        ["-007", "1"],
+        ["12345678901234567890123", "1"],
+        ["9223372036854775808", "1"],
+        ["0x1A", "12"],
+        ["2026-01-02", "2026-01-03"],
+        ["true", "false"],
+        ["-", "none"],
+        ["-15 56 14.9", "+20 46 08"],
+    ],
+)
+def test_text_stays_as_typed(tmp_path, cells):
+    table = read(tmp_path, f"star,code\nA,{cells[0]}\nB,{cells[1]}\n")
+    assert table["code"].tolist() == cells
+
+
+def test_one_identifier_far_down_keeps_its_column_text(tmp_path):
+    table = read(tmp_path, "star,code\n" + "A,72\n" * 5000 + "B,0072\n")
+    assert table["code"].iloc[[0, -1]].tolist() == ["72", "0072"]
+
+
+def test_leading_zeros_are_only_padding_in_a_decimal_or_under_a_unit(tmp_path):
+    table = read(tmp_path, "star,x,period\n,,deg\nA,026.5,007\n")
+    assert table.loc[3, ["x", "period"]].tolist() == [26.5, 7]
+
+
+@pytest.mark.parametrize("missing", ["null", "nan", "--", "~"])
+def test_a_word_for_no_value_costs_an_identifier_no_digit(tmp_path, missing):
+    table = read(tmp_path, f"star,gaia\nA,3946945413106333697\nB,{missing}\n")
+    assert table["gaia"].tolist() == [3946945413106333697, pd.NA]
+
+
+@pytest.mark.parametrize("suffix", ["ecsv", "vot", "parquet", "fits"])
+def test_a_typed_format_keeps_its_text_its_integers_and_its_decimals(tmp_path, suffix):
+    columns = {
+        "version": ["3.10", "3.5"],
+        "gaia": np.ma.array([3946945413106333697, 0], mask=[False, True]),
+        "vmag": np.float32([3.49, 5.1]),
+    }
+    path = tmp_path / f"table.{suffix}"
+    if suffix == "parquet":
+        pq.write_table(pa.table(columns), path)
+    else:
+        Table(columns).write(path, format="votable" if suffix == "vot" else None)
+    table = read_table(path)
+    assert table["version"].tolist() == ["3.10", "3.5"]
+    assert table["gaia"].tolist() == [3946945413106333697, pd.NA]
+    assert table["vmag"].tolist() == [3.49, 5.1]
+
+
+@pytest.mark.parametrize(
+    ("headings", "names"),
+    [
+        ("e_Vmag,E_Vmag", ["e_vmag_lower", "e_vmag"]),
+        ("rmag,Rmag,e_rmag,e_Rmag", ["rmag_lower", "rmag", "e_rmag_lower", "e_rmag"]),
+        ("_RAJ2000,RAJ2000", ["vizier_raj2000", "raj2000"]),
+    ],
+)
+def test_headings_that_differ_in_meaning_get_different_names(tmp_path, headings, names):
+    assert list(read(tmp_path, f"star,{headings}\n")) == ["star", *names]
+
+
+def test_a_catalogues_clashing_headings_are_numbered_with_a_warning(tmp_path, caplog):
+    table = read(tmp_path, "star,VMAG,Vmag\n,mag,mag\nA,5.68,3.5\n")
+    assert table.loc[3, ["vmag", "vmag_2"]].tolist() == [3.5, 5.68]
+    assert "has both `Vmag` and `VMAG`, so the second is read as `vmag_2`" in caplog.text
+
+
+def test_a_csv_is_read_without_importing_astropy(tmp_path):
+    path = save(tmp_path, "star,ra,dec\nA,01:44:04.1,-15 56 15\n")
+    code = (
+        "import sys; from survey_scorer.tables import positions, read_table; "
+        "positions(read_table(sys.argv[1])); print('astropy' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "False\n"

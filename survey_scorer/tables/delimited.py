@@ -1,0 +1,189 @@
+"""Text with a separator between its columns: CSV, TSV, and the exports of VizieR and SIMBAD.
+
+pandas parses the rows. This module numbers them by their lines, and refuses what would lose or
+shift one.
+"""
+
+import csv
+import io
+import re
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from survey_scorer.errors import UsageError
+from survey_scorer.tables.header_line import Header
+from survey_scorer.tables.headings import column_name
+from survey_scorer.tables.values import NUMBER, UNTYPED
+
+#: Below the header: a comment, or the fence of a table that was copied from Markdown.
+_IGNORED_LINE = re.compile(rb"\n(?:#|```).*")
+_NEXT_VIZIER_TABLE = re.compile(rb"\n#Table\t.*(?:\n#.*|\n)*+.")
+_WORD = re.compile(r'(?:"[^"]*")+|\S+')
+_RULE = re.compile(r":?[-=]+:?")
+#: The second line of an .rdb file says which columns are numbers and which are strings.
+_RDB_TYPE = re.compile(r"\d*[NS]")
+#: Units by which a row of units is known, as `column_name` spells them.
+_USUAL_UNIT = re.compile(
+    r"deg|rad|[hd]_m_s|arcsec|arcmin|mas|mag|dex|angstrom|[kc]?m_?(?:per_|p)?s(?:ec|_?1)?"
+)
+
+
+def read_delimited(content: bytes, path: str, header: Header, text: list[bool]) -> pd.DataFrame:
+    """Read the rows below the header as untyped cells, indexed by their lines.
+
+    `text` says which columns hold names, and so have no unit. `attrs["units"]` has the unit of
+    each heading that has one in a row of units.
+    """
+    preamble = b"".join(islice(io.BytesIO(content), header.line - 1))
+    body = content[len(preamble) :].lstrip(b"# ")
+    is_from_vizier = b"\n#Column\t" in preamble
+    if is_from_vizier and _NEXT_VIZIER_TABLE.search(body):
+        raise UsageError(f"{path} holds several of VizieR's tables; download one at a time")
+    if b"#" in body or b"`" in body:
+        body = _IGNORED_LINE.sub(b"\n", body)
+    if header.separator == " ":
+        body = body.replace(b"\t", b" ")
+    table = _parse(body, path, header)
+    table, units = _without_rules_and_units(table, header.separator, text, is_from_vizier)
+    table = table.set_axis(header.headings, axis=1)
+    table.attrs["units"] = {header.headings[place]: unit for place, unit in units.items()}
+    return table
+
+
+def _parse(body: bytes, path: str, header: Header) -> pd.DataFrame:
+    """Parse text that begins with the header, and refuse a row that does not fit that header."""
+    width, separator = len(header.headings), header.separator
+    try:
+        # Columns that are lined up with spaces often end in spaces, which make one more column.
+        table = _read_csv(body, separator, spare=int(separator == " "))
+    except pd.errors.ParserError:
+        # A row is longer than the header, which does no harm if the surplus is empty.
+        most = max(line.count(separator.encode()) for line in body.split(b"\n"))
+        try:
+            table = _read_csv(body, separator, spare=most + 1 - width)
+        except pd.errors.ParserError as error:
+            quoted = [n for n, line in enumerate(body.split(b"\n")) if line.count(b'"') % 2]
+            if not quoted:
+                raise UsageError(f"cannot read the table {path}: {error}") from None
+            raise _open_quote(path, header.line + quoted[-1]) from None
+    table.index += header.line
+    if b'"' in body and len(table) != body.count(b"\n", 0, -1) + 1:
+        table.index = _first_lines(table, body, path, header)
+
+    if table.shape[1] > width:
+        _refuse_surplus(table.iloc[1:, width:], path, header)
+    table = table.iloc[1:, :width]
+    if separator == " ":
+        _refuse_gaps(table, body, path, header)
+    return table
+
+
+def _read_csv(body: bytes, separator: str, spare: int) -> pd.DataFrame:
+    """Give each line a row, with the columns of the first line and some `spare` ones."""
+    if spare > 0:
+        body = body.replace(b"\n", f"{separator}spare".encode() * spare + b"\n", 1)
+    return pd.read_csv(
+        io.BytesIO(body),
+        sep=separator,
+        header=None,
+        dtype=UNTYPED,
+        keep_default_na=False,
+        na_values=[""],
+        skip_blank_lines=False,  # so that rows can be counted as lines
+        skipinitialspace=True,
+        low_memory=False,  # or a row that is too long is cut short if it begins a chunk
+    )
+
+
+def _first_lines(table: pd.DataFrame, body: bytes, path: str, header: Header) -> np.ndarray:
+    """The line on which each row begins, where some quoted cells run over several lines.
+
+    A stray quote makes such a cell too, out of the rows below it, and is refused.
+    """
+    breaks = sum(table[place].str.count("\n").to_numpy(int, na_value=0) for place in table)
+    starts = np.arange(len(table)) + np.cumsum(breaks) - breaks
+    lines, edges = body.decode().split("\n"), (header.separator, "\n")
+    for row in np.flatnonzero(breaks):
+        spanned = [f"{line}\n" for line in lines[starts[row] : starts[row] + breaks[row] + 1]]
+        reader = csv.reader(spanned, delimiter=header.separator, skipinitialspace=True, strict=True)
+        try:
+            cells = [cell for cell in next(reader) if "\n" in cell]
+        except csv.Error:
+            raise _open_quote(path, header.line + starts[row]) from None
+        if any(cell.startswith(edges) and cell.endswith(edges) for cell in cells):  # ditto marks
+            raise _open_quote(path, header.line + starts[row])
+    return header.line + starts
+
+
+def _open_quote(path: str, line: int) -> UsageError:
+    return UsageError(f"{path}, row {line}: a quote is opened and never closed")
+
+
+def _refuse_surplus(surplus: pd.DataFrame, path: str, header: Header) -> None:
+    """Refuse a row that has a value in the `surplus` columns, beyond those of the header."""
+    if rows := _filled_rows(surplus.dropna(how="all")):
+        line, width = min(rows), len(header.headings)
+        raise UsageError(
+            f"{path}, row {line}: {width + max(rows[line]) + 1} values for {width} columns; "
+            f"put quotes around a value that holds {header.separator!r}"
+        )
+
+
+def _refuse_gaps(table: pd.DataFrame, body: bytes, path: str, header: Header) -> None:
+    """Refuse a lined-up row with a blank in its middle, whose later values would move left."""
+    short = table.index[table.iloc[:, -1].isna()]
+    lines = body.decode().split("\n") if len(short) else []
+    width = len(header.headings)
+    starts = [word.start() for word in _WORD.finditer(header.text)][-width:]  # after any `#`
+    for line in short:
+        row = lines[line - header.line].rstrip()
+        count = len(_WORD.findall(row))
+        if count < width and "  " in row and len(row) > starts[count] and row.count('"') % 2 == 0:
+            raise UsageError(
+                f"{path}, row {line}: {count} values for {width} columns; "
+                "write `nan` for a missing value, since spaces cannot show which one it is"
+            )
+
+
+def _without_rules_and_units(
+    table: pd.DataFrame, separator: str, text: list[bool], is_from_vizier: bool
+) -> tuple[pd.DataFrame, dict[int, str]]:
+    """Take off a row of units and the rules of dashes that are under the header or at the end.
+
+    Returns the other rows, and the units by the place of their column.
+    """
+    top = _filled_rows(table[:4])
+    rules = [line for line, cells in (top | _filled_rows(table[-4:])).items() if _is_rule(cells)]
+    units: dict[int, str] = {}
+    if top and (line := min(top)) not in rules:
+        cells = top[line]
+        words = {place: cell for place, cell in cells.items() if column_name(cell)}
+        is_whole = len(cells) == len(text) and separator == "\t"
+        if is_whole and all(map(_RDB_TYPE.fullmatch, cells.values())):
+            rules.append(line)
+        elif _are_units(words, text) or (is_from_vizier and line + 1 in rules):
+            rules.append(line)
+            units = words
+    return table.drop(index=rules) if rules else table, units
+
+
+def _filled_rows(rows: pd.DataFrame) -> dict[int, dict[int, str]]:
+    """The cells that are not empty, by their line and then by the place of their column."""
+    filled = {}
+    for line, row in zip(rows.index, rows.to_numpy(object, na_value=""), strict=True):
+        if cells := {place: cell.strip() for place, cell in enumerate(row) if cell.strip()}:
+            filled[line] = cells
+    return filled
+
+
+def _is_rule(cells: dict[int, str]) -> bool:
+    return all(map(_RULE.fullmatch, cells.values()))
+
+
+def _are_units(cells: dict[int, str], text: list[bool]) -> bool:
+    """Whether a row has a usual unit, and neither a name nor a number."""
+    if any(text[place] or re.fullmatch(NUMBER, cell) for place, cell in cells.items()):
+        return False
+    return any(_USUAL_UNIT.fullmatch(column_name(cell)) for cell in cells.values())
