@@ -55,7 +55,7 @@ def change_ms(exposure: Exposure, factor: NDArray[np.float64]) -> float:
 
 def rounding_change_ms(exposure: Exposure) -> float:
     rounded = to_stored(exposure).measured
-    with mock.patch("survey_scorer.spectra.stored.narrowed", lambda flux: flux):
+    with mock.patch("survey_scorer.spectra.stored.narrow_to_float16", lambda flux: flux):
         exact = to_stored(exposure).measured
     return 1000 * abs((rounded.rv_kms or 0) - (exact.rv_kms or 0))
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 from unittest.mock import Mock
 
 import astropy.units as u
@@ -28,6 +29,13 @@ def test_a_spectrum_in_memory_gets_the_score_of_a_run(spectrum, nightly, depth_m
     expected = by_file(tmp_path / "out").loc["2.fits"]
     assert (row.star, row.rv_kms) == tuple(expected[["star", "rv_kms"]])
     assert row.score == pytest.approx(expected["score"], abs=1e-6)
+
+
+@pytest.mark.parametrize("function", ["score", "preprocess"])
+@pytest.mark.parametrize("kind", [str, Path])
+def test_a_path_in_place_of_a_spectrum_is_a_usage_error(function, kind):
+    with pytest.raises(UsageError, match=f"`{function}` takes a Spectrum"):
+        getattr(survey_scorer, function)(kind("star.fits"))
 
 
 def test_each_row_belongs_to_its_spectrum_among_rejected_ones_and_across_batches(

@@ -13,17 +13,26 @@ from survey_scorer.model.manifest import FORMAT_VERSION, Manifest
 MANIFEST_FILE = "manifest.json"
 ENSEMBLE_FILE = "ensemble.onnx"
 DOMAIN_FILE = "domain.npz"
-#: As text, this names the bundle that ships. A folder of that name is written `./starter`.
+#: The name by which users choose the bundle that ships. For a folder so named, write `./starter`.
 STARTER_NAME = "starter"
 STARTER = Path(__file__).with_name(STARTER_NAME)
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """All that scoring needs, in memory, so that it can be sent to workers."""
+    """A model with all that scoring needs, held in memory so that it can be sent to workers.
+
+    Attributes
+    ----------
+    model_id
+        The bundle's name, and a digest that changes with its manifest and its weights.
+    manifest
+        What the model takes and gives, and what its scores mean.
+    files
+        The bytes of the manifest and of each file that scoring reads, by the file's name.
+    """
 
     model_id: str
-    """The bundle's name, and a digest that changes with its manifest and its weights."""
     manifest: Manifest = field(repr=False)
     files: Mapping[str, bytes] = field(repr=False)
 
@@ -34,9 +43,23 @@ class Bundle:
 
 
 def load_bundle(folder: Bundle | str | Path | None = None) -> Bundle:
-    """Read a bundle, or the starter, and check its files against their hashes.
+    """Read a model, and check its files against their hashes.
 
-    A bundle that is loaded already is given back as it is.
+    Parameters
+    ----------
+    folder
+        The folder of a bundle. By default, or as `"starter"`, it is the model that ships.
+        A `Bundle` is returned as it is.
+
+    Returns
+    -------
+    The `Bundle`, which `score`, `run` and `evaluate` take as their model. Its `manifest` says what
+    its scores mean, and its `manifest.preprocessing` can be passed to `preprocess`.
+
+    Raises
+    ------
+    UsageError
+        If the folder is not a bundle, is damaged, or was written by a later version.
     """
     if isinstance(folder, Bundle):
         return folder
@@ -45,12 +68,15 @@ def load_bundle(folder: Bundle | str | Path | None = None) -> Bundle:
 
 
 def bundle_folder(folder: str | Path | None) -> Path:
-    """Where the bundle of that name lies."""
+    """The folder of the bundle that a user has named, which by default is the starter."""
     return STARTER if folder in (None, STARTER_NAME) else local_path(str(folder))
 
 
 def read_bundle(read: Callable[[str], bytes], *, origin: str) -> Bundle:
-    """Read a bundle from wherever `read` finds the content of a file, given its name."""
+    """Read and check a bundle, wherever it lies.
+
+    `read` gives the content of a file from its name, and `origin` names the bundle in messages.
+    """
     try:
         text = read(MANIFEST_FILE)
         values = json.loads(text)
@@ -74,7 +100,8 @@ def seal_bundle(folder: Path, manifest: Manifest) -> Bundle:
     names = [name for name in (ENSEMBLE_FILE, DOMAIN_FILE) if (folder / name).exists()]
     hashes = {name: _sha256((folder / name).read_bytes()) for name in names}
     sealed = manifest.model_copy(update={"files": hashes})
-    # An empty field would give a bundle that is rebuilt a new id, and so have archives rescored.
+    # A null `shortfall` is left out, or a bundle from before that field would get a new id when it
+    # is sealed again, and every archive would be rescored.
     text = sealed.model_dump_json(indent=1, exclude=None if sealed.shortfall else {"shortfall"})
     (folder / MANIFEST_FILE).write_text(text + "\n", encoding="utf-8")
     return load_bundle(folder)

@@ -6,6 +6,7 @@ more extreme), or if they leave too much of it unexplained (something else altog
 """
 
 import io
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,11 +16,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from survey_scorer.errors import UsageError
 
+#: A spectrum is binned to at most this many values.
 MAX_FEATURES = 3200
-MAX_SPECTRA = 2000
+MAX_FITTED_SPECTRA = 2000
 COMPONENTS = 8
 FOLDS = 5
-#: Each limit is this quantile of the distances of held-out stars, and then this much more.
+#: Each limit is this quantile of the distances of held-out stars, times this margin.
 QUANTILE, MARGIN = 0.98, 1.25
 
 Floats = NDArray[np.float32]
@@ -27,33 +29,38 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Domain:
+    """The principal components of a model's training spectra, and how far from them to trust it."""
+
     FORMAT_VERSION: ClassVar[int] = 1
 
     mean: Floats
+    """The mean training spectrum."""
     components: Floats
-    """Orthonormal rows."""
+    """The principal components, as orthonormal rows."""
     spreads: Floats
     """The training spectra's standard deviation along each component."""
     limits: Floats
     """The largest distances inside the domain: along the components, and away from them."""
 
     def examine(self, flux: ArrayLike) -> tuple[Floats, Floats | None]:
-        """The `distances`, and each spectrum's noise if this kind of domain measures it."""
+        """Give the `distances` of model inputs, and their noise if this kind of domain has it."""
         return self._measure(_binned(flux)) / self.limits, None
 
     def distances(self, flux: ArrayLike) -> Floats:
-        """Both distances of each spectrum, (spectra, 2), as multiples of their limits."""
+        """How far model inputs lie along the components, and away from them.
+
+        `flux` has shape (spectra, pixels). The result has shape (spectra, 2), and is in multiples
+        of the limits.
+        """
         return self.examine(flux)[0]
 
-    def outside(self, flux: ArrayLike) -> NDArray[np.bool_]:
-        """Which of the model's inputs, (spectra, pixels), are unlike its training set."""
-        return beyond_limits(self.distances(flux))
-
     def save(self, path: Path) -> None:
+        """Write the domain as an `.npz` file."""
         np.savez(path, format_version=self.FORMAT_VERSION, **vars(self))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
+        """Read the content of a file that `save` wrote."""
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
             arrays = dict(archive)
         if arrays.pop("format_version") > cls.FORMAT_VERSION:
@@ -61,12 +68,13 @@ class Domain:
         return cls(**arrays)
 
     def _measure(self, features: Floats) -> Floats:
+        """The rms distances of binned spectra, along the components and away from them."""
         centred = features - self.mean
         along = centred @ self.components.T
         away = centred - along @ self.components
-        return np.sqrt(
-            np.column_stack([np.mean((along / self.spreads) ** 2, 1), np.mean(away**2, 1)])
-        )
+        square_along = np.mean((along / self.spreads) ** 2, axis=1)
+        square_away = np.mean(away**2, axis=1)
+        return np.sqrt(np.column_stack([square_along, square_away]))
 
 
 def beyond_limits(distances: Floats) -> NDArray[np.bool_]:
@@ -77,32 +85,53 @@ def beyond_limits(distances: Floats) -> NDArray[np.bool_]:
 def fit_domain(
     inputs: Any, *, stars: ArrayLike | None = None, rows: ArrayLike | None = None
 ) -> Domain:
-    """Describe these `rows` of a NumPy or Zarr matrix of model inputs; by default all.
+    """Fit a domain to some `rows` of a NumPy or Zarr matrix of model inputs, by default all.
 
-    `stars` names the star of each chosen row, so that the limits are set on stars that the
-    components have not seen. Of a large set, each star gives an equal share.
+    `stars` names the star of each of those rows, so that the limits are set on stars that the
+    components have not seen.
     """
     rows = np.arange(inputs.shape[0]) if rows is None else np.asarray(rows)
     names, star = np.unique(rows if stars is None else np.asarray(stars), return_inverse=True)
     if names.size < 3:
         raise UsageError(f"a model's domain cannot be described by {names.size} stars")
-    by_star = np.argsort(star, kind="stable")
-    visit = np.arange(star.size) - np.searchsorted(star[by_star], star[by_star])
-    turns = np.lexsort((np.random.default_rng(0).random(star.size), visit))
-    chosen = np.sort(by_star[turns[:MAX_SPECTRA]])
-    blocks = np.split(rows[chosen], range(64, chosen.size, 64))
+    chosen = _even_sample(star)
+    blocks = np.split(rows[chosen], range(64, chosen.size, 64))  # few whole spectra at a time
     features = np.concatenate([_binned(inputs[block]) for block in blocks])
 
-    fold = np.unique(star[chosen], return_inverse=True)[1] % FOLDS
-    held_out = [_fit(features[fold != k])._measure(features[fold == k]) for k in np.unique(fold)]
     domain = _fit(features)
-    # Held-out stars lie further from the components; in a small set, the others further along.
-    distances = np.concatenate(held_out), domain._measure(features)
+    # Held-out stars lie further from the components. In a small set, the stars that were fitted
+    # lie further along them. So each limit is the larger of the two.
+    distances = _held_out_distances(features, star[chosen]), domain._measure(features)
     limits = np.quantile(distances, QUANTILE, axis=1, method="higher").max(axis=0)
     return replace(domain, limits=MARGIN * limits)
 
 
+def _even_sample(star: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Choose up to `MAX_FITTED_SPECTRA` spectra, given each one's star, evenly among the stars.
+
+    Every star's first spectrum is taken before any star's second, and so on.
+    """
+    by_star = np.argsort(star, kind="stable")
+    first_of_star = np.searchsorted(star[by_star], star[by_star])
+    visit = np.arange(star.size) - first_of_star
+    tie_break = np.random.default_rng(0).random(star.size)
+    order = by_star[np.lexsort((tie_break, visit))]
+    return np.sort(order[:MAX_FITTED_SPECTRA])
+
+
+def _held_out_distances(features: Floats, star: NDArray[np.intp]) -> Floats:
+    """The distances of each spectrum from components that were fitted without its star."""
+    _, star_number = np.unique(star, return_inverse=True)
+    folds = star_number % FOLDS
+    distances = []
+    for fold in np.unique(folds):
+        domain = _fit(features[folds != fold])
+        distances.append(domain._measure(features[folds == fold]))
+    return np.concatenate(distances)
+
+
 def _fit(features: Floats) -> Domain:
+    """Fit a domain whose limits are not yet set."""
     return Domain(*principal_components(features), np.ones(2, np.float32))
 
 
@@ -112,15 +141,16 @@ def principal_components(features: Floats) -> tuple[Floats, Floats, Floats]:
 
     mean = features.mean(axis=0)
     count = min(COMPONENTS, max(len(features) // 4, 1))
-    _, singular, components = svds(features - mean, count, v0=np.cos(range(min(features.shape))))
+    start = np.cos(range(min(features.shape)))  # any fixed vector, so that the result repeats
+    _, singular, components = svds(features - mean, count, v0=start)
     spreads = np.maximum(singular / len(features) ** 0.5, 1e-6)
     return mean, components, spreads
 
 
 def _binned(flux: ArrayLike) -> Floats:
-    """Means of neighbouring pixels, in which noise and rotation matter little."""
+    """Average neighbouring pixels, so that noise and rotation matter little."""
     flux = np.asarray(flux, dtype=np.float32)
-    width = -(-flux.shape[1] // MAX_FEATURES)
+    width = math.ceil(flux.shape[1] / MAX_FEATURES)
     features = flux.shape[1] // width
     pixels = flux[:, : features * width].reshape(len(flux), features, width)
     return pixels @ np.full(width, 1 / width, np.float32)

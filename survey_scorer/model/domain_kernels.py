@@ -11,7 +11,11 @@ from survey_scorer.spectra.compiling import inlined, kernel
 
 @kernel
 def component_equations(flux: Floats, mean: Floats, components: Floats) -> tuple[Floats, Floats]:
-    """The matrix and right-hand side that fit the components to each spectrum's known pixels."""
+    """The normal equations that fit the components to the known pixels of each spectrum.
+
+    The matrices have shape (spectra, components, components), and the right-hand sides (spectra,
+    components).
+    """
     count = len(components)
     gram = np.empty((len(flux), count, count), dtype=np.float32)
     projections = np.empty((len(flux), count), dtype=np.float32)
@@ -22,7 +26,7 @@ def component_equations(flux: Floats, mean: Floats, components: Floats) -> tuple
         for first in range(count):
             component = components[first]
             for i in range(masked.size):
-                masked[i] = component[i] * np.float32(spectrum[i] != 1)
+                masked[i] = component[i] * np.float32(spectrum[i] != 1)  # 0 in a missing pixel
             projections[row, first] = _dot(masked, centred)
             for second in range(first + 1):
                 gram[row, first, second] = _dot(masked, components[second])
@@ -42,9 +46,10 @@ def _dot(first: Floats, second: Floats) -> np.float32:
 def residuals(
     flux: Floats, mean: Floats, components: Floats, along: Floats, stretch: int
 ) -> tuple[Floats, Floats]:
-    """The size of what the fit leaves in each pixel, and of its step to the next pixel.
+    """The size of the fit's residual in each pixel, and of its step to the next pixel.
 
-    Both have shape (spectra, stretches, `stretch`), and are NaN where a pixel is missing.
+    `along` has each spectrum's amount of each component. Both results have shape (spectra,
+    stretches, `stretch`), and are NaN where a pixel is missing.
     """
     stretches = -(-mean.size // stretch)
     sizes = np.empty((len(flux), stretches * stretch), dtype=np.float32)
@@ -68,7 +73,7 @@ def residuals(
 
 @kernel
 def sorted_medians(rows: Floats) -> Floats:
-    """The upper median of each row, NaN aside. The rows are sorted, so any NaNs come last."""
+    """The upper median of each row without its NaNs, given sorted rows, in which NaNs are last."""
     medians = np.empty(len(rows), dtype=np.float32)
     for index in range(len(rows)):
         known = rows.shape[1]

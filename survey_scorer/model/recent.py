@@ -1,4 +1,4 @@
-"""The scorers that were used last, so that scoring in a loop loads its bundle only once."""
+"""A cache of the latest scorers, so that scoring in a loop loads its bundle only once."""
 
 import logging
 from collections import deque
@@ -18,16 +18,17 @@ from survey_scorer.model.session import Device
 
 logger = logging.getLogger(__name__)
 
-#: Enough to compare a few models. Each holds its weights twice.
+#: This many scorers are kept, which is enough to compare models. Each holds its weights twice.
 KEPT = 3
 
 _scorers: deque[tuple[Bundle, Device, Scorer]] = deque(maxlen=KEPT)
 
 
 def recent_scorer(model: Bundle | str | Path | None, device: Device) -> Scorer:
-    """A scorer that pads no batch. A folder is read again if its bundle has changed.
+    """Give a scorer for a model, from the cache unless its bundle has changed on disk.
 
-    A bundle's caveats are logged when it is loaded, and so only once in a loop.
+    The scorer pads no batch. A bundle's caveats are logged when it is loaded, and so only once in a
+    loop.
     """
     bundle = model if isinstance(model, Bundle) else _current_bundle(bundle_folder(model))
     for kept_bundle, kept_device, scorer in list(_scorers):
@@ -41,17 +42,21 @@ def recent_scorer(model: Bundle | str | Path | None, device: Device) -> Scorer:
 
 
 def _current_bundle(folder: Path) -> Bundle:
+    """The bundle in a folder, which is read again only if it has changed."""
     try:
         # The manifest has the hashes of the other files, so it differs for any other bundle,
-        # whatever the files' times. Those only show a file that has been damaged since.
-        manifest = (folder / MANIFEST_FILE).read_bytes()
-        paths = (folder / name for name in (ENSEMBLE_FILE, DOMAIN_FILE))
-        stats = [path.stat() for path in paths if path.exists()]
+        # whatever the files' times. Their sizes and times only show damage done since.
+        state: list[object] = [(folder / MANIFEST_FILE).read_bytes()]
+        for path in (folder / ENSEMBLE_FILE, folder / DOMAIN_FILE):
+            if path.exists():
+                status = path.stat()
+                state.append((status.st_size, status.st_mtime_ns))
     except OSError:
-        return load_bundle(folder)  # which says what is wrong
-    return _bundle_at(folder, (manifest, *((s.st_size, s.st_mtime_ns) for s in stats)))
+        return load_bundle(folder)  # this raises an error that says what is wrong
+    return _bundle_at(folder, tuple(state))
 
 
 @lru_cache(maxsize=KEPT)
 def _bundle_at(folder: Path, state: tuple[object, ...]) -> Bundle:
+    """Load a bundle. `state` serves only as a part of the cache's key."""
     return load_bundle(folder)

@@ -20,6 +20,7 @@ from survey_scorer.spectra.measurements import Measurements
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.stored import StoredSpectrum
 
+#: A Gaussian has 5% of its weight further than this below its mean.
 _SIGMAS_OF_5_PERCENT = 1.645
 
 
@@ -29,14 +30,15 @@ class Prediction:
 
     score: NDArray[np.float64]
     votes: NDArray[np.float32]
-    """NaN where a voter abstains."""
+    """The vote of each voter, or NaN where it abstains."""
     parameters: dict[str, NDArray[np.float32]]
+    """The values of each stellar parameter, by its name."""
     errors: dict[str, NDArray[np.float64]] = field(default_factory=dict)
-    """Of each parameter, if the model gives them."""
+    """The 1-sigma errors of each parameter, if the model gives them."""
 
 
 class Scorer:
-    """A bundle, loaded. Threads may share one."""
+    """A bundle that is loaded on a device, ready to score spectra. Threads may share one."""
 
     def __init__(
         self,
@@ -47,19 +49,21 @@ class Scorer:
         half: bool = False,
         padded: bool = True,
     ) -> None:
-        """`half` asks for half precision, on a GPU only. For `padded`, see `Session`."""
+        """Load a bundle on a `device`, where a CPU uses so many `threads`.
+
+        `half` asks for half precision, which only a GPU uses. For `padded`, see `Session`.
+        """
         self.model_id = bundle.model_id
         self.manifest = bundle.manifest
         self._session = open_session(bundle.graph, device, threads=threads, padded=padded)
         self._half = None
         if half and self._session.provider == CUDA:
             self._half = HalfPrecision(self._session, open_session(to_half(bundle.graph), "cuda"))
-        domain = bundle.files.get(DOMAIN_FILE)
-        kind = Domain if self.manifest.flag_limits.noise is None else NoisyDomain
-        self._domain = kind.from_bytes(domain) if domain else None
+        self._domain = _read_domain(bundle)
 
     @property
     def provider(self) -> str:
+        """The name of ONNX Runtime's provider, with a suffix if it uses half precision."""
         return self._session.provider + (HALF_SUFFIX if self._half else "")
 
     def predict(self, flux: NDArray[np.float32]) -> Prediction:
@@ -69,6 +73,7 @@ class Scorer:
         return self._interpret(self._session.run(flux))
 
     def _interpret(self, outputs: Outputs) -> Prediction:
+        """Name the graph's outputs, and turn them into scores as the manifest says."""
         names: Sequence[str] = self.manifest.parameters
         parameters = {name: outputs["parameters"][:, i] for i, name in enumerate(names)}
         to_score = self.manifest.score
@@ -78,17 +83,19 @@ class Scorer:
             errors = dict(zip(names, outputs["errors"].T.astype(np.float64), strict=True))
             if isinstance(to_score, OccurrenceLaw):
                 voting = np.isfinite(outputs["votes"]).mean(axis=1)
-                errors["feh"] = to_score.whole_error(errors["feh"], voting)
+                errors["feh"] = to_score.total_error(errors["feh"], voting)
         return Prediction(to_score(raw), outputs["votes"], parameters, errors)
 
     def judge(self, spectra: Iterable[StoredSpectrum]) -> list[Verdict | UnusableSpectrumError]:
-        """Normalise, score and flag. A spectrum that the model cannot take gets the reason.
+        """Normalise, score and flag spectra, and give a result for each, in their order.
 
-        Each spectrum is let go once it is normalised, so `spectra` may be made as they are needed.
+        The result for a spectrum that the model cannot take is the error that says why. No spectrum
+        is kept once it is normalised, so `spectra` may be a generator of any length.
         """
         preprocessing = self.manifest.preprocessing
         flux = np.empty((self._session.batch_size, preprocessing.grid.pixels), dtype=np.float32)
         results: dict[int, Verdict | UnusableSpectrumError] = {}
+        # The measurements and the coverage of each spectrum that is in `flux`, by its index.
         batch: dict[int, tuple[Measurements, float]] = {}
         for index, spectrum in enumerate(spectra):
             try:
@@ -112,7 +119,7 @@ class Scorer:
         manifest, prediction = self.manifest, self.predict(flux)
         outside, noise = check_domain(flux, prediction.parameters, self._domain, manifest)
         if noise is not None:
-            prediction = _lean_to_population(prediction, noise, manifest)
+            prediction = _shrink_to_prior(prediction, noise, manifest)
         least_logg = None
         if "logg" in prediction.errors:
             margin = _SIGMAS_OF_5_PERCENT * prediction.errors["logg"]
@@ -130,34 +137,51 @@ class Scorer:
             yield _verdict(prediction, row, flags, coverage)
 
 
+def _read_domain(bundle: Bundle) -> Domain | None:
+    """The bundle's domain test, if it has one."""
+    content = bundle.files.get(DOMAIN_FILE)
+    if not content:
+        return None
+    kind = Domain if bundle.manifest.flag_limits.noise is None else NoisyDomain
+    return kind.from_bytes(content)
+
+
 def check_domain(
     flux: NDArray[np.float32],
     parameters: Mapping[str, NDArray[np.float32]],
     domain: Domain | None,
     manifest: Manifest,
 ) -> tuple[NDArray[np.bool_], NDArray[np.float32] | None]:
-    """Which inputs are outside the domain or the parameter limits, and any measure of noise."""
-    distances, noise = domain.examine(flux) if domain else (np.zeros((len(flux), 2), "f4"), None)
-    outside = beyond_limits(distances)
+    """Find which model inputs are outside the domain, or have parameters beyond their limits.
+
+    Returns that mask, and each input's noise if the domain measures it.
+    """
+    outside, noise = np.zeros(len(flux), dtype=np.bool_), None
+    if domain:
+        distances, noise = domain.examine(flux)
+        outside = beyond_limits(distances)
     for name, (lowest, highest) in manifest.parameter_limits.items():
         outside = outside | (parameters[name] < lowest) | (parameters[name] > highest)
     return outside, noise
 
 
-def _lean_to_population(
+def _shrink_to_prior(
     prediction: Prediction, noise: NDArray[np.float32], manifest: Manifest
 ) -> Prediction:
-    """Beyond the limit on noise, trust the networks only in proportion to the inverse variance.
+    """Draw the [Fe/H] of very noisy spectra towards the prior's mean, and widen its error.
 
-    Within it they lean to the mean by themselves. Beyond it they have seen nothing, and guess.
+    Within the limit on noise, the networks do this by themselves. Beyond it they were never
+    trained, and guess, so their weight falls with the inverse of the variance.
     """
     law, limit = manifest.score, manifest.flag_limits.noise
     if not (isinstance(law, OccurrenceLaw) and law.population and limit and prediction.errors):
         return prediction
-    doubt = 1 - (limit / np.fmax(noise, np.float32(limit))) ** 2
+    prior = law.population
+    prior_weight = 1 - (limit / np.fmax(noise, np.float32(limit))) ** 2
     feh, error = prediction.parameters["feh"], prediction.errors["feh"]
-    feh = feh + doubt * (law.population.mean - feh)
-    error = np.maximum(error, np.sqrt((1 - doubt) * error**2 + doubt * law.population.spread**2))
+    feh = feh + prior_weight * (prior.mean - feh)
+    variance = (1 - prior_weight) * error**2 + prior_weight * prior.spread**2
+    error = np.maximum(error, np.sqrt(variance))
     return replace(
         prediction,
         score=law(feh),
@@ -169,6 +193,7 @@ def _lean_to_population(
 def _verdict(
     prediction: Prediction, row: int, flags: list[str], coverage: float
 ) -> Verdict | UnusableSpectrumError:
+    """The verdict for one row of a prediction, or the error if that row has no usable score."""
     score = float(prediction.score[row])
     votes = [None if math.isnan(vote) else vote for vote in prediction.votes[row].tolist()]
     if not math.isfinite(score):

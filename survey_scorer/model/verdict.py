@@ -21,6 +21,11 @@ FEH_ERROR = Column(
 
 @dataclass(frozen=True)
 class Verdict:
+    """A model's score for one spectrum, with its votes, stellar parameters and flags.
+
+    Each field is described by its `Column`, and becomes that column of `scores.parquet`.
+    """
+
     coverage: Annotated[
         float, Column("Share of the model's range that the spectrum has", "arith.ratio")
     ]

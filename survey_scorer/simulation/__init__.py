@@ -1,4 +1,4 @@
-"""Simulated stars and spectra with known labels, for proving the machinery."""
+"""Simulated stars and spectra with known labels, for testing the product from end to end."""
 
 from survey_scorer.simulation.dataset import best_auc, simulate
 from survey_scorer.simulation.layouts import write_fits

@@ -1,7 +1,7 @@
 """A simulated survey on disk: spectra, and the table of what is true of them."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,31 +14,56 @@ from survey_scorer.simulation.population import Population, Star, draw_stars
 from survey_scorer.simulation.spectrographs import observe
 
 _OUTPUTS = ("spectra", "unlabelled", "labels.csv", "planted_lines.csv")
-_TRUTHS = ("instrument", "teff", "logg", "feh", "host_probability", "rv_kms", "vsini_kms")
-_OF_AN_ORBIT = ("period_days", "msini_mjup", "k_ms", "eccentricity", "omega_deg", "periastron_mjd")
+#: The attributes of a star, and of each of its orbits, that go into `labels.csv`.
+_STAR_COLUMNS = ("instrument", "teff", "logg", "feh", "host_probability", "rv_kms", "vsini_kms")
+_ORBIT_COLUMNS = (
+    "period_days",
+    "msini_mjup",
+    "k_ms",
+    "eccentricity",
+    "omega_deg",
+    "periastron_mjd",
+)
 _SMALLEST_FILE_BYTES = 3_000_000  # the mean size is larger, whatever the mix of instruments
 
 
 def simulate(
     folder: str | Path, population: Population, *, advance: Callable[[], object] = lambda: None
 ) -> pd.DataFrame:
-    """Write `spectra/` and `labels.csv`, and return that table. `advance` is called per file.
+    """Write a simulated survey: its spectra as FITS files, and a table of the truth.
 
-    Where the population asks for them, `unlabelled/` and `planted_lines.csv` are written too.
+    Parameters
+    ----------
+    folder
+        Where to write `spectra/` and `labels.csv`. If the population asks for them, `unlabelled/`
+        and `planted_lines.csv` are written there too.
+    population
+        Which stars to draw, and how often to observe them.
+    advance
+        A function that is called after each file, to show progress.
+
+    Returns
+    -------
+    The table in `labels.csv`, with a row for each labelled spectrum.
+
+    Raises
+    ------
+    UsageError
+        If the folder already holds a survey, or its disk has no room.
+    SurveyScorerError
+        If a file cannot be written.
     """
     folder = Path(folder)
     if present := [name for name in _OUTPUTS if (folder / name).exists()]:
         raise UsageError(f"{folder / present[0]} exists already; remove it or name a new folder")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        needed = (population.stars * population.per_star + population.unlabelled) * (
-            _SMALLEST_FILE_BYTES
-        )
+        files = population.stars * population.per_star + population.unlabelled
+        needed = files * _SMALLEST_FILE_BYTES
         if needed > shutil.disk_usage(folder).free:
             raise UsageError(f"{folder} has no room for {needed / 1e9:,.1f} GB of spectra")
         labels = pd.DataFrame(_write_spectra(folder, population, advance, labelled=True))
-        for _ in _write_spectra(folder, population, advance, labelled=False):
-            pass
+        _write_spectra(folder, population, advance, labelled=False)
         if population.planted_bins:
             planted_lines(population.planted_bins).to_csv(folder / "planted_lines.csv", index=False)
         labels.to_csv(folder / "labels.csv", index=False, float_format="%.11g")
@@ -48,9 +73,9 @@ def simulate(
 
 
 def best_auc(labels: pd.DataFrame) -> float:
-    """The ROC AUC of the true host probability over the stars of these rows.
+    """The ROC AUC of the true host probability, which no model can expect to beat.
 
-    No model can expect to do better on them.
+    `labels` has rows of the table that `simulate` gives. Each star counts once.
     """
     stars = labels.drop_duplicates("star")
     host = stars["host"].astype(bool)
@@ -62,7 +87,9 @@ def best_auc(labels: pd.DataFrame) -> float:
 
 def _write_spectra(
     folder: Path, population: Population, advance: Callable[[], object], *, labelled: bool
-) -> Iterator[dict[str, object]]:
+) -> list[dict[str, object]]:
+    """Write the files of the labelled stars, or of the others, and give a row for each file."""
+    rows = []
     subfolder = "spectra" if labelled else "unlabelled"
     for index, star in enumerate(draw_stars(population, labelled=labelled)):
         (folder / subfolder).mkdir(exist_ok=True)
@@ -77,19 +104,16 @@ def _write_spectra(
             path = f"{subfolder}/{star.name.replace(' ', '_')}_{visit}_{layout}.fits"
             write_fits(exposure, folder / path, layout)
             advance()
-            yield {
-                "path": path,
-                "star": star.name,
-                "host": int(star.host),
-                **_truth(star, snr, mjd),
-            }
+            label = {"path": path, "star": star.name, "host": int(star.host)}
+            rows.append(label | _truth(star, snr, mjd))
+    return rows
 
 
 def _truth(star: Star, snr: float, mjd: float) -> dict[str, object]:
     """What is true of one exposure. The columns of an orbit that the star lacks are NaN."""
-    truth = {name: getattr(star, name) for name in _TRUTHS}
+    truth = {name: getattr(star, name) for name in _STAR_COLUMNS}
     truth.update(rv_kms=star.velocity_kms(mjd), snr=snr, mjd=mjd)
     truth.update(mean_rv_kms=star.rv_kms, jitter_ms=star.jitter_ms)
     for body, orbit in (("planet", star.planet), ("companion", star.companion)):
-        truth |= {f"{body}_{name}": getattr(orbit, name, np.nan) for name in _OF_AN_ORBIT}
+        truth |= {f"{body}_{name}": getattr(orbit, name, np.nan) for name in _ORBIT_COLUMNS}
     return truth

@@ -7,7 +7,7 @@ import numpy as np
 from astropy.io import fits
 
 from survey_scorer.spectra.exposure import Exposure
-from survey_scorer.spectra.fitsfile import BLOCK_BYTES
+from survey_scorer.spectra.hdu import BLOCK_BYTES
 
 LayoutName = Literal["s1d", "phase3"]
 
@@ -25,7 +25,18 @@ _COLUMN_CARDS = {
 
 
 def write_fits(exposure: Exposure, path: str | Path, layout: LayoutName = "phase3") -> None:
-    """Write a HARPS `s1d` image, or the Phase 3 table that the archive serves."""
+    """Write an exposure as a FITS file that is marked as simulated.
+
+    Parameters
+    ----------
+    exposure
+        The spectrum, as `observe` gives it.
+    path
+        The file to write.
+    layout
+        `"s1d"` for an image as the HARPS pipeline writes it, or `"phase3"` for the table that
+        ESO's archive serves.
+    """
     observation, wavelength = exposure.observation, exposure.wavelength_air
     cards = {
         "OBJECT": observation.star,
@@ -62,7 +73,7 @@ def write_fits(exposure: Exposure, path: str | Path, layout: LayoutName = "phase
 
 
 def _table(exposure: Exposure) -> bytes:
-    """The extension of a Phase 3 file. astropy's tables take 0.2 s to write a row this wide."""
+    """The bytes of a Phase 3 file's extension, which astropy would take 0.2 s to write."""
     size = exposure.flux.size
     row = np.empty(1, [("WAVE", ">f8", size), ("FLUX", ">f4", size), ("ERR", ">f4", size)])
     row[0] = exposure.wavelength_air, exposure.flux, np.nan  # the archive's errors are all NaN too

@@ -12,14 +12,26 @@ YEAR_DAYS = 365.25
 
 @dataclass(frozen=True, kw_only=True)
 class Orbit:
-    """The motion of a star of one solar mass, caused by one body."""
+    """The Keplerian motion of a star of one solar mass, caused by one body.
+
+    Parameters
+    ----------
+    period_days
+        The orbital period.
+    msini_mjup
+        The body's mass times the sine of the inclination, in Jupiter masses.
+    eccentricity
+        From 0 up to 1.
+    omega_deg
+        The star's argument of periastron.
+    periastron_mjd
+        The date of any one passage of periastron.
+    """
 
     period_days: float
     msini_mjup: float
-    """The body's mass times the sine of the inclination."""
     eccentricity: float = 0.0
     omega_deg: float = 0.0
-    """The star's argument of periastron."""
     periastron_mjd: float = 58_000.0
 
     @property
@@ -32,6 +44,7 @@ class Orbit:
     def velocity_ms(self, mjd: float) -> float:
         """The star's radial velocity about its mean."""
         e, omega = self.eccentricity, np.radians(self.omega_deg)
+        # `mean`, `eccentric` and `true` are the three anomalies, in radians.
         mean = 2 * np.pi * ((mjd - self.periastron_mjd) / self.period_days % 1)
         eccentric = np.pi  # from here Newton's method solves Kepler's equation for any orbit
         for _ in range(20):
@@ -41,17 +54,20 @@ class Orbit:
 
 
 def draw_giant(rng: np.random.Generator) -> Orbit:
-    """A giant planet from the power laws of Cumming et al. (2008), over their ranges."""
-    return _orbit(rng, _power_law(rng, 2, 2000, 0.26), _power_law(rng, 0.3, 10, -0.31))
+    """Draw a giant planet from the power laws of Cumming et al. (2008), over their ranges."""
+    period_days = _power_law(rng, 2, 2000, 0.26)
+    msini_mjup = _power_law(rng, 0.3, 10, -0.31)
+    return _orbit(rng, period_days, msini_mjup)
 
 
 def draw_companion(rng: np.random.Generator) -> Orbit:
-    """A star of 0.08-0.5 solar masses, too faint for its lines to show."""
+    """Draw a stellar companion of 0.08-0.5 solar masses, too faint for its lines to show."""
     period_days = float(np.exp(rng.uniform(np.log(10), np.log(10_000))))
     return _orbit(rng, period_days, rng.uniform(0.08, 0.5) * JUPITER_MASSES_PER_SUN)
 
 
 def _orbit(rng: np.random.Generator, period_days: float, msini_mjup: float) -> Orbit:
+    """Complete an orbit with a random eccentricity, orientation and phase."""
     eccentricity = min(rng.beta(0.867, 3.03), 0.9)  # Kipping (2013)
     return Orbit(
         period_days=period_days,
@@ -63,5 +79,5 @@ def _orbit(rng: np.random.Generator, period_days: float, msini_mjup: float) -> O
 
 
 def _power_law(rng: np.random.Generator, least: float, most: float, index: float) -> float:
-    """A value whose density in the logarithm goes as `value ** index`."""
+    """Draw a value whose density in the logarithm goes as `value ** index`."""
     return rng.uniform(*sorted((least**index, most**index))) ** (1 / index)

@@ -1,7 +1,7 @@
-"""A star's normalised spectrum at rest: a caricature with the right trends, not a synthesis.
+"""A star's normalised spectrum at rest. It has the right trends, but is no physical synthesis.
 
-Lines sit where the Sun's do, with about the Sun's depths. Their excitation, ionisation and
-element are invented, once for all seeds.
+Lines sit where the Sun's do, with about the Sun's depths. Their excitation, ionisation and element
+are invented, and are the same for every seed.
 """
 
 from collections.abc import Iterable
@@ -18,7 +18,8 @@ from survey_scorer.spectra.lines import solar_lines
 from survey_scorer.spectra.preprocessing import Preprocessing
 
 STEP_KMS = 1.0
-#: Even in velocity, so that broadening is one convolution. Wider than FEROS's range.
+#: The wavelengths of every spectrum. They cover more than FEROS does, and are even in velocity so
+#: that broadening is one convolution.
 WAVELENGTH = 3480 * np.exp(np.arange(fft.next_fast_len(295_000)) * STEP_KMS / SPEED_OF_LIGHT_KMS)
 _CYCLES_PER_KMS = fft.rfftfreq(WAVELENGTH.size, STEP_KMS).astype(np.float32)
 
@@ -40,12 +41,15 @@ _METALS = (
 
 
 def broadened_spectrum(star: Star, sigma_kms: float) -> Flux:
-    """The flux on `WAVELENGTH`, through a Gaussian instrumental profile."""
+    """A star's flux on `WAVELENGTH`, seen through a Gaussian instrumental profile."""
     return fft.irfft(_transform(star) * _gaussian(sigma_kms), WAVELENGTH.size)
 
 
 def planted_lines(bins: Iterable[int]) -> pd.DataFrame:
-    """The lines of the invented element, in the widest clear spaces of each bin."""
+    """List the lines of the invented element, which lie in the widest spaces of some `bins`.
+
+    The bins are those of the paper's grid. The table has `wavelength_air`, `species` and `bin`.
+    """
     paper = Preprocessing()
     solar = np.sort(_lines()["wavelength_air"].to_numpy())
     middles, room = (solar[1:] + solar[:-1]) / 2, np.diff(solar)
@@ -64,8 +68,16 @@ def planted_lines(bins: Iterable[int]) -> pd.DataFrame:
 @lru_cache(maxsize=2)  # a star's exposures are made one after another
 def _transform(star: Star) -> NDArray[np.complex64]:
     """The Fourier transform of the flux that leaves the star."""
-    cooling = 5040 / star.teff - 5040 / 5772
+    cooling = 5040 / star.teff - 5040 / 5772  # the reciprocal temperature, less the Sun's
     flux = 1 - _DEEPEST * (1 - np.exp(-_narrow_lines(star, cooling)))
+    _add_broad_lines(flux, star, cooling)
+    phase = np.maximum(2 * np.pi * star.vsini_kms * _CYCLES_PER_KMS, 1e-6)
+    rotation = 2 * special.j1(phase) / phase  # a disc without limb darkening
+    return fft.rfft(flux) * rotation * _gaussian(_MACROTURBULENCE_KMS)
+
+
+def _add_broad_lines(flux: Flux, star: Star, cooling: float) -> None:
+    """Add the lines with broad wings to `flux`, and the emission in the cores of Ca II H and K."""
     metals = 10 ** (star.feh + star.alpha_fe + 5 * cooling + 0.3 * (star.logg - 4.44))
     for family, strength, power in (
         (_CALCIUM, 10 ** (star.feh + star.alpha_fe + 2 * cooling), 2.0),
@@ -79,13 +91,13 @@ def _transform(star: Star) -> NDArray[np.complex64]:
             flux[near] *= 0.08 + 0.92 / (1 + depth)
             if family is _CALCIUM:
                 flux[near] += star.activity * np.exp(-0.5 * (offset / 0.25) ** 2)
-    phase = np.maximum(2 * np.pi * star.vsini_kms * _CYCLES_PER_KMS, 1e-6)
-    rotation = 2 * special.j1(phase) / phase  # a disc without limb darkening
-    return fft.rfft(flux) * rotation * _gaussian(_MACROTURBULENCE_KMS)
 
 
 def _narrow_lines(star: Star, cooling: float) -> Flux:
-    """Optical depth. Neutral lines grow as the star cools, and ionised ones as gravity falls."""
+    """The optical depth of the narrow lines, on `WAVELENGTH`.
+
+    Neutral lines grow as the star cools, and ionised ones as its gravity falls.
+    """
     lines = _lines()
     centre = lines["wavelength_air"].to_numpy()
     response = np.where(
@@ -111,6 +123,7 @@ def _narrow_lines(star: Star, cooling: float) -> Flux:
 
 @cache
 def _lines() -> pd.DataFrame:
+    """The Sun's lines, each with a strength and an invented excitation, ionisation and element."""
     wavelength, depth = solar_lines()
     rng = np.random.default_rng(0)
     return pd.DataFrame(
@@ -127,5 +140,6 @@ def _lines() -> pd.DataFrame:
 
 @cache
 def _gaussian(sigma_kms: float) -> Flux:
+    """The Fourier transform of a Gaussian profile."""
     # The floor keeps float32 clear of denormal numbers, which are slow.
     return np.exp(np.maximum(-2 * (np.pi * sigma_kms * _CYCLES_PER_KMS) ** 2, -30))

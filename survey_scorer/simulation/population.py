@@ -18,15 +18,19 @@ PLANTED_SIGMA = 0.25
 
 
 class Population(Settings):
-    """A simulated survey."""
+    """The settings of a simulated survey, each described under its declaration."""
 
     stars: int = Field(default=100, ge=1, le=1_000_000)
+    """The number of labelled stars."""
     per_star: int = Field(default=4, ge=1, le=10_000)
-    """Spectra of each labelled star."""
+    """The number of spectra of each labelled star."""
     signal: float = Field(default=1.0, ge=0, le=1)
-    """The correlation of the cause with the variable that is cut to give the label."""
+    """How strongly the cause, which by default is [Fe/H], decides who is a host: from 0 for not at
+    all to 1 for wholly. It is their correlation, before the label is cut to yes or no."""
     seed: NonNegativeInt = 0
+    """The same seed gives the same files."""
     host_fraction: float = Field(default=0.35, gt=0, lt=1)
+    """The share of stars that host a giant planet."""
     feros_fraction: float = Field(default=0.2, ge=0, le=1)
     """The share of stars observed with FEROS, unless the instrument decides the label."""
     companion_fraction: float = Field(default=0.1, ge=0, le=1)
@@ -34,11 +38,13 @@ class Population(Settings):
     snr: tuple[PositiveFloat, PositiveFloat] = (80.0, 250.0)
     """The range of S/N per 0.03 A at 5500 A, the same for both instruments."""
     planted_bins: tuple[Annotated[int, Field(ge=0, lt=25)], ...] = ()
-    """The cause is an invented element with lines only in these bins of the paper's grid."""
+    """Bins of the paper's grid. If any are given, the cause is not [Fe/H] but an invented element
+    that has lines only in them."""
     label_by: Literal["chemistry", "instrument"] = "chemistry"
-    """With `instrument`, FEROS observes the likely hosts and chemistry plays no part."""
+    """What decides the label. With `instrument`, FEROS observes the likely hosts, and chemistry
+    plays no part."""
     unlabelled: int = Field(default=0, ge=0, le=1_000_000)
-    """Other stars, with one spectrum each and no label."""
+    """The number of other stars, with one spectrum each and no label."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -51,7 +57,10 @@ class Population(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Star:
-    """A single star; by default a copy of the Sun. Abundances are in dex."""
+    """A simulated star, which by default is a copy of the Sun.
+
+    Its position is in degrees, `teff` in K, and `logg` and the abundances in dex.
+    """
 
     name: str = "SIM J000000.0-300000"
     ra: float = 0.0
@@ -64,19 +73,22 @@ class Star:
     """The mean velocity, about which the orbits and the jitter move it."""
     vsini_kms: float = 2.0
     activity: float = 0.0
-    """Height of the emission in the cores of Ca II H and K, where the continuum is 1."""
+    """The height of the emission in the cores of Ca II H and K, where the continuum is 1."""
     planted_bins: tuple[int, ...] = ()
+    """The bins in which it has lines of the invented element."""
     planted_abundance: float = 0.0
     instrument: Instrument = "HARPS"
+    """The spectrograph that observes it."""
     host: bool = False
     host_probability: float = 0.0
+    """The chance that it had of being drawn as a host."""
     planet: Orbit | None = None
     companion: Orbit | None = None
     jitter_ms: float = 0.0
     """The standard deviation of the velocity's own noise, which is new at every exposure."""
 
     def velocity_kms(self, mjd: float) -> float:
-        """The barycentric velocity at a date, with jitter that follows from the star and date."""
+        """The barycentric velocity at a date. The same star and date give the same jitter."""
         seed = np.array([self.ra, self.dec, mjd], dtype=np.float64).view(np.uint64)
         jitter = np.random.default_rng(seed).normal(0, self.jitter_ms)
         orbits = sum(orbit.velocity_ms(mjd) for orbit in (self.planet, self.companion) if orbit)
@@ -84,7 +96,10 @@ class Star:
 
 
 def draw_stars(population: Population, *, labelled: bool = True) -> list[Star]:
-    """The labelled stars, or the others. Asking for more leaves the first ones as they were."""
+    """Draw a population's labelled stars, or its unlabelled ones.
+
+    Asking for more stars leaves the first ones as they were.
+    """
     count = population.stars if labelled else population.unlabelled
     return [
         _draw_star(population, np.random.default_rng([population.seed, labelled, index]))
@@ -93,10 +108,13 @@ def draw_stars(population: Population, *, labelled: bool = True) -> list[Star]:
 
 
 def _draw_star(population: Population, rng: np.random.Generator) -> Star:
+    # Each of these is standard normal, and one of them is the cause of the label.
     iron, planted, telescope = map(float, rng.standard_normal(3))
-    by_instrument = population.label_by == "instrument"
-    cause = telescope if by_instrument else planted if population.planted_bins else iron
-    feros_fraction = population.host_fraction if by_instrument else population.feros_fraction
+    if population.label_by == "instrument":
+        cause, feros_fraction = telescope, population.host_fraction
+    else:
+        cause = planted if population.planted_bins else iron
+        feros_fraction = population.feros_fraction
     probability = _host_probability(cause, population)
     feh = FEH_MEAN + FEH_SIGMA * iron
     teff = rng.uniform(4900, 6300)
@@ -142,7 +160,10 @@ def _designation(ra: float, dec: float) -> str:
     """A name made from the position, so that no two seeds share one."""
     minutes, tenths = divmod(int(ra * 2400), 600)
     arcminutes, arcseconds = divmod(int(abs(dec) * 3600), 60)
+    hours, minutes = divmod(minutes, 60)
+    degrees, arcminutes = divmod(arcminutes, 60)
+    sign = "-" if dec < 0 else "+"
     return (
-        f"SIM J{minutes // 60:02}{minutes % 60:02}{tenths / 10:04.1f}"
-        f"{'-' if dec < 0 else '+'}{arcminutes // 60:02}{arcminutes % 60:02}{arcseconds:02}"
+        f"SIM J{hours:02}{minutes:02}{tenths / 10:04.1f}"
+        f"{sign}{degrees:02}{arcminutes:02}{arcseconds:02}"
     )

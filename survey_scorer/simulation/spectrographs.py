@@ -14,13 +14,15 @@ from survey_scorer.spectra.resolution import FWHM_PER_SIGMA
 
 @dataclass(frozen=True)
 class Spectrograph:
+    """An echelle spectrograph, with the range from `blue` to `red` in Angstrom."""
+
     resolving_power: float
     blue: float
     red: float
     step: float
-    """Of the merged spectrum, in Angstrom."""
+    """The width of a pixel of the merged spectrum, in Angstrom."""
     pixel_kms: float
-    """Of the detector, where the noise arises."""
+    """The width of a pixel of the detector, where the noise arises."""
     grating: float
     """An order's number times its central wavelength."""
     gaps: tuple[tuple[float, float], ...]
@@ -28,7 +30,7 @@ class Spectrograph:
 
     @property
     def sigma_kms(self) -> float:
-        """Of the profile on the detector. Resampling then widens it to `resolving_power`."""
+        """The sigma of the profile on the detector. Resampling widens it to `resolving_power`."""
         delivered = SPEED_OF_LIGHT_KMS / self.resolving_power / FWHM_PER_SIGMA
         return (delivered**2 - self.pixel_kms**2 / 6) ** 0.5
 
@@ -49,7 +51,23 @@ _starlight = lru_cache(maxsize=2)(broadened_spectrum)
 def observe(
     star: Star, *, snr: float = 150.0, seed: int | np.random.Generator = 0, mjd: float = 58_000.0
 ) -> Exposure:
-    """One exposure in the barycentric frame. `snr` is per 0.03 A of continuum at 5500 A."""
+    """Simulate one exposure of a star with its `instrument`.
+
+    Parameters
+    ----------
+    star
+        The star.
+    snr
+        The S/N per 0.03 A of continuum, at 5500 A.
+    seed
+        The seed of the noise and of the observing conditions, or a generator to draw them from.
+    mjd
+        The date, which sets the phase of the star's orbits.
+
+    Returns
+    -------
+    The spectrum in the barycentric frame, with zeros in the spectrograph's gaps.
+    """
     rng = np.random.default_rng(seed)
     spectrograph = SPECTROGRAPHS[star.instrument]
     detector, throughput, blaze = _detector(spectrograph)
@@ -65,11 +83,7 @@ def observe(
     signal += np.sqrt(variance) * rng.standard_normal(detector.size, np.float32)
     signal *= 1 + rng.normal(0, 0.04) * (blaze - 1)  # the blaze is never removed exactly
 
-    blue, red = spectrograph.blue * barycentric, spectrograph.red * barycentric
-    pixels = int((red - blue) / spectrograph.step)
-    # The axis moves by whole pixels. A fraction would skew FEROS's lines in the store, by 10 m/s.
-    moved = spectrograph.step * round((blue - spectrograph.blue) / spectrograph.step)
-    wavelength = round(spectrograph.blue + moved, 2) + spectrograph.step * np.arange(pixels)
+    wavelength = _merged_axis(spectrograph, barycentric)
     flux = np.interp(wavelength, detector * barycentric, signal).astype(np.float32)
     flux *= photons if star.instrument == "HARPS" else 10 ** rng.uniform(-2, 0)
     for gap in spectrograph.gaps:
@@ -90,6 +104,15 @@ def observe(
         resolving_power=spectrograph.resolving_power,
         observation=observation,
     )
+
+
+def _merged_axis(spectrograph: Spectrograph, barycentric: float) -> Wavelengths:
+    """The pixels of the pipeline's merged spectrum, moved by the Doppler factor `barycentric`."""
+    blue, red = spectrograph.blue * barycentric, spectrograph.red * barycentric
+    pixels = int((red - blue) / spectrograph.step)
+    # The axis moves by whole pixels. A fraction would skew FEROS's lines in the store, by 10 m/s.
+    moved = spectrograph.step * round((blue - spectrograph.blue) / spectrograph.step)
+    return round(spectrograph.blue + moved, 2) + spectrograph.step * np.arange(pixels)
 
 
 @cache

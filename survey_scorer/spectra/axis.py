@@ -1,4 +1,4 @@
-"""From what a file calls its spectral axis to air wavelengths in Angstrom."""
+"""Converting a file's spectral axis to air wavelengths in Angstrom."""
 
 import math
 import re
@@ -19,60 +19,83 @@ _OTHER_AXIS = re.compile(
 
 
 def image_axis(header: Header, pixels: int) -> Axis:
-    """The axis of a 1-D image, in the file's own unit and medium."""
+    """Work out the axis of a 1-D image from its header, in the file's own unit and medium."""
     kind = header.upper("CTYPE1")
     if kind.startswith("MULTISPE"):
         return multispec_axis(header, pixels)
-    if _OTHER_AXIS.fullmatch(kind) or header.number("DC-FLAG") == 2:
-        named = f"CTYPE1 = {kind}" if _OTHER_AXIS.fullmatch(kind) else "DC-FLAG = 2"
+    if _OTHER_AXIS.fullmatch(kind):
+        raise _not_linear(f"CTYPE1 = {kind}")
+    if header.number("DC-FLAG") == 2:
+        raise _not_linear("DC-FLAG = 2")
+    start, step, reference = _start_step_and_reference(header)
+
+    # By IRAF's convention the cards hold logarithms. Optical ones lie in this range, to base 10.
+    cards_are_logs = header.number("DC-FLAG") == 1 or kind.startswith("LOG") or 3.3 < start < 4.1
+    # By the FITS standard's, the axis is logarithmic but the cards hold wavelengths.
+    is_standard_log = kind.endswith("-LOG")
+    if cards_are_logs and start > 100:
         raise UnusableSpectrumError(
-            "no wavelengths", f"the axis ({named}) is not linear in wavelength; resample it first"
+            "no wavelengths", f"the axis is logarithmic, but CRVAL1 is {start}"
         )
+    is_linear = not cards_are_logs and not is_standard_log
+    if is_linear and (even := even_axis(start, step, pixels, reference)):
+        return even
+    with np.errstate(all="ignore"):
+        offsets = (np.arange(pixels, dtype=np.float64) - reference) * step
+        if cards_are_logs:
+            return 10 ** (start + offsets) if start < 5 else np.exp(start + offsets)
+        if is_standard_log:
+            return start * np.exp(offsets / start)
+        return start + offsets
+
+
+def _start_step_and_reference(header: Header) -> tuple[float, float, float]:
+    """The axis's value at its reference pixel, its step, and that pixel counted from 0."""
     start, step = header.number("CRVAL1"), header.number("CD1_1")
     factors = [value for value in map(header.number, ("CDELT1", "PC1_1")) if value]
-    if not step and factors:  # one that is absent counts as 1
+    if not step and factors:  # a factor that is absent counts as 1
         step = math.prod(factors)
-    if start is None or not step or (start in (0, 1) and step == 1):  # those count pixels
+    only_counts_pixels = start in (0, 1) and step == 1
+    if start is None or not step or only_counts_pixels:
         raise UnusableSpectrumError(
             "no wavelengths", "the image has no linear or logarithmic axis in CRVAL1 and CDELT1"
         )
     reference = header.number("CRPIX1")
-    reference = 0 if reference is None else reference - 1
-    holds_logarithm = header.number("DC-FLAG") == 1 or kind.startswith("LOG") or 3.3 < start < 4.1
-    even = even_axis(start, step, pixels, reference)
-    if even and not holds_logarithm and not kind.endswith("-LOG"):
-        return even
-    with np.errstate(all="ignore"):
-        axis = (np.arange(pixels, dtype=np.float64) - reference) * step
-        if holds_logarithm:
-            if start > 100:
-                raise UnusableSpectrumError(
-                    "no wavelengths", f"the axis is logarithmic, but CRVAL1 is {start}"
-                )
-            # IRAF's convention: the cards hold the logarithm, usually to base 10.
-            return 10 ** (start + axis) if start < 5 else np.exp(start + axis)
-        if kind.endswith("-LOG"):  # the FITS standard's: the cards hold wavelengths
-            return start * np.exp(axis / start)
-    axis += start
-    return axis
+    return start, step, 0 if reference is None else reference - 1
+
+
+def _not_linear(card: str) -> UnusableSpectrumError:
+    return UnusableSpectrumError(
+        "no wavelengths", f"the axis ({card}) is not linear in wavelength; resample it first"
+    )
 
 
 def to_air_angstrom(axis: Axis, unit: str | None, *, vacuum: bool) -> Axis:
-    """Convert a rising axis. Unit cards are often wrong, so one that puts the spectrum outside
-    the optical gives way to a unit that puts it inside."""
-    stated = ANGSTROMS_PER_UNIT.get((unit or "").lower(), 1.0)
-    optical = (
-        factor
-        for factor in (stated, *ANGSTROMS_PER_UNIT.values())
-        if axis.size and axis[0] < STORE_GRID.end / factor and axis[-1] > STORE_GRID.start / factor
-    )
-    factor = next(optical, stated)
+    """Convert a rising axis in `unit`, and in vacuum if `vacuum` is set, to Angstrom in air."""
+    factor = _angstroms_per_unit(axis, unit)
     wavelength = axis if factor == 1 else axis[:] * factor
     return vacuum_to_air(wavelength[:]) if vacuum else wavelength
 
 
+def _angstroms_per_unit(axis: Axis, unit: str | None) -> float:
+    """The factor for the stated unit, unless only another one puts the axis in the optical.
+
+    The cards that state a unit are often wrong.
+    """
+    stated = ANGSTROMS_PER_UNIT.get((unit or "").lower(), 1.0)
+    if not axis.size:
+        return stated
+    for factor in (stated, *ANGSTROMS_PER_UNIT.values()):
+        if axis[0] < STORE_GRID.end / factor and axis[-1] > STORE_GRID.start / factor:
+            return factor
+    return stated
+
+
 def vacuum_to_air(wavelength: Wavelengths) -> Wavelengths:
-    """Morton 2000, the IAU standard. It has poles in the far ultraviolet, which stays as it is."""
+    """Convert wavelengths in Angstrom from vacuum to air, by the IAU's formula (Morton 2000).
+
+    The formula has poles in the far ultraviolet, so below 2000 A its value at 2000 A is used.
+    """
     wavenumber_squared = (1e4 / np.maximum(wavelength, 2000.0)) ** 2
     return wavelength / (
         1.0000834254

@@ -30,7 +30,7 @@ def bridge_gaps(flux: Flux, widest: int) -> Flux:
             end += 1
         length = end - start
         if start > 0 and end < flux.size and length <= widest:
-            reach = max(length // 4, 1)
+            reach = max(length // 4, 1)  # the pixels that are averaged on each side
             blue = np.nanmean(flux[max(start - reach, 0) : start])
             red = np.nanmean(flux[end : end + reach])
             for i in range(length):

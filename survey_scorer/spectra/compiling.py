@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable)
 
 _KERNEL = {"nogil": True, "error_model": "numpy", "cache": True}
-_handing_over = threading.Lock()
+_replacing = threading.Lock()
 
 
 def kernel(function: F) -> F:
@@ -31,9 +31,10 @@ def inlined(function: F) -> F:
 
 
 class _Deferred:
-    """Stands for a kernel until any kernel of its module is called.
+    """A placeholder for a kernel, until any kernel of its module is called.
 
-    Then all of them are replaced with numba's own, since one kernel can only call those.
+    All the module's placeholders are then replaced with numba's functions, since a kernel can call
+    only those.
     """
 
     def __init__(self, function: Callable, options: dict[str, Any]) -> None:
@@ -42,20 +43,30 @@ class _Deferred:
         self._compiled: Callable | None = None
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return (self._compiled or self._hand_over())(*arguments, **keywords)
+        compiled = self._compiled or self._replace_all()
+        return compiled(*arguments, **keywords)
 
-    def _hand_over(self) -> Callable:
+    def _replace_all(self) -> Callable:
+        """Replace each placeholder that this module defines, and return this one's replacement."""
         module = self._function.__globals__
-        with _handing_over:
-            deferred = {name: v for name, v in module.copy().items() if isinstance(v, _Deferred)}
-            own = {name: v for name, v in deferred.items() if v._function.__globals__ is module}
-            compiled = {each: each._compiled or each._wrap() for each in {self, *own.values()}}
-            module.update({name: compiled[each] for name, each in own.items()})
-            for each, function in compiled.items():  # only now may another thread call them
-                each._compiled = function
+        with _replacing:
+            own = {
+                name: value
+                for name, value in module.copy().items()
+                if isinstance(value, _Deferred) and value._function.__globals__ is module
+            }
+            compiled = {}
+            for placeholder in {self, *own.values()}:
+                compiled[placeholder] = placeholder._compiled or placeholder._wrap()
+            for name, placeholder in own.items():
+                module[name] = compiled[placeholder]
+            # Only now that the module is complete may another thread call any of them.
+            for placeholder, function in compiled.items():
+                placeholder._compiled = function
         return compiled[self]
 
     def _wrap(self) -> Callable:
+        """Hand the function to numba, which compiles it at its first call."""
         import numba
 
         try:

@@ -17,7 +17,9 @@ from survey_scorer.errors import UnusableSpectrumError
 MAX_BYTES = 128 * 2**20
 #: The largest file that is read in ranges, packed or unpacked: about 19,000 spectra of DESI.
 MAX_FILE_BYTES = 8 * 2**30
+#: A gzip is unpacked this much at a time.
 _UNPACK_BYTES = 8 * 2**20
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Ranges:
 
     size: int
     fetch: Callable[[int, int], bytes]
-    """Takes the start and the end of a range that lies within the file."""
+    """Gives the bytes from a start to an end, which both lie within the file."""
 
     def __len__(self) -> int:
         return self.size
@@ -36,13 +38,14 @@ class Ranges:
         return self.fetch(start, end) if start < end else b""
 
 
+#: A file's content, which may be gzipped.
 Content = bytes | Ranges
-#: Gives the bytes from a start to an end, or fewer if the file stops before that.
+#: A function that gives the unpacked bytes from a start to an end, or fewer if the file is shorter.
 Reader = Callable[[int, int], bytes | memoryview]
 
 
 def local_content(path: Path) -> Content:
-    """The content of a file on this machine."""
+    """Read a file on this machine: whole, or as `Ranges` if it has over `MAX_BYTES`."""
 
     def fetch(start: int, end: int) -> bytes:
         with path.open("rb") as stream:
@@ -55,9 +58,12 @@ def local_content(path: Path) -> Content:
 
 @contextlib.contextmanager
 def unpacked(content: Content) -> Iterator[Reader]:
-    """Open content for reading. A gzip that unpacks to much goes through a temporary file."""
+    """Yield a `Reader` of some content, which unpacks it if it is gzipped.
+
+    A gzip that unpacks to more than a few megabytes goes through a temporary file.
+    """
     check_size(len(content), MAX_BYTES if isinstance(content, bytes) else MAX_FILE_BYTES)
-    if content[:2] != b"\x1f\x8b":
+    if content[:2] != _GZIP_MAGIC:
         yield _slicing(content)
         return
     if isinstance(content, bytes):
@@ -74,6 +80,7 @@ def unpacked(content: Content) -> Iterator[Reader]:
 
 
 def check_size(size: int, limit: int) -> None:
+    """Reject a file as `too large` if `size` bytes are more than `limit`."""
     if size > limit:
         raise UnusableSpectrumError(
             "too large", f"{size:,} bytes; the limit is {limit // 2**20:,} MiB"
@@ -81,12 +88,16 @@ def check_size(size: int, limit: int) -> None:
 
 
 def _slicing(content: Content) -> Reader:
+    """A reader of content that needs no unpacking. It copies no bytes that are in memory."""
     whole = memoryview(content) if isinstance(content, bytes) else content
     return lambda start, end: whole[start:end]
 
 
 def _unpacking(stream: igzip.IGzipFile, kept: IO[bytes]) -> Reader:
-    """Unpack only as far as is asked for, and keep it, since a gzip cannot be read backwards."""
+    """A reader that unpacks only as far as is asked for.
+
+    What it has unpacked goes into `kept`, since a gzip cannot be read backwards.
+    """
 
     def read(start: int, end: int) -> bytes:
         kept.seek(0, io.SEEK_END)
@@ -99,6 +110,7 @@ def _unpacking(stream: igzip.IGzipFile, kept: IO[bytes]) -> Reader:
 
 
 def _gunzip(stream: igzip.IGzipFile) -> bytes:
+    """Unpack the next `_UNPACK_BYTES`, or what is left."""
     try:
         return stream.read(_UNPACK_BYTES)
     except EOFError:
@@ -108,7 +120,7 @@ def _gunzip(stream: igzip.IGzipFile) -> bytes:
 
 
 class _Stream(io.RawIOBase):
-    """Ranges as a stream that is read from start to end."""
+    """A stream that reads `Ranges` from start to end."""
 
     def __init__(self, ranges: Ranges) -> None:
         self._ranges, self._position = ranges, 0

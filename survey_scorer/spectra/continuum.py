@@ -7,29 +7,31 @@ from survey_scorer.spectra import kernels, masking
 from survey_scorer.spectra.grid import Flux, Grid
 
 CONTINUUM_QUANTILE = 0.9
-#: 6 A of the store's grid.
+#: Spikes are judged against windows of this many pixels, which is 6 A of the store's finest grid.
 SPIKE_WINDOW = 200
-#: In Angstrom. Anything wider is a line in emission, which the domain test must see.
+#: The widest spike, in Angstrom. Anything wider is an emission line, which the domain test must see
+#: in order to flag it.
 WIDEST_SPIKE = 6.0
 
 
 def mean_continuum(flux: Flux, width: int) -> Flux:
-    """A line through the mean of each `width` pixels.
+    """Estimate the continuum as a line through the mean of each `width` pixels.
 
-    It lies below the true continuum, but noise cannot move it. Noise lifts a percentile, and since
-    it follows the blaze, that prints a spectrograph's orders on the flux for a model to read.
+    It lies below the true continuum, but noise cannot move it. Noise does lift a percentile, and
+    since noise follows the blaze, a percentile imprints a spectrograph's orders for a model to
+    read.
     """
-    return _spread(kernels.window_means(flux, width), width, flux.size)
+    return _levels_at_pixels(kernels.window_means(flux, width), width, flux.size)
 
 
 def percentile_continuum(flux: Flux, width: int) -> Flux:
-    """A line through the 90th percentile of each `width` pixels."""
+    """Estimate the continuum as a line through the 90th percentile of each `width` pixels."""
     (levels,) = kernels.window_quantiles(flux, width, CONTINUUM_QUANTILE)
-    return _spread(levels, width, flux.size)
+    return _levels_at_pixels(levels, width, flux.size)
 
 
 def divide(flux: Flux, continuum: Flux) -> Flux:
-    """Flux over continuum, and NaN where the continuum is not above zero."""
+    """Divide flux by its continuum, giving NaN where the continuum is not above zero."""
     return np.divide(flux, np.where(continuum > 0, continuum, np.float32(np.nan)))
 
 
@@ -41,11 +43,13 @@ def mask_spikes(flux: Flux, grid: Grid) -> Flux:
     """
     top, middle = kernels.window_quantiles(flux, SPIKE_WINDOW, CONTINUUM_QUANTILE, 0.5)
     margin = 4 * (top - middle) + 0.1 * np.abs(top)
-    highest = _spread(top + margin, SPIKE_WINDOW, flux.size)
-    lowest = _spread(-margin, SPIKE_WINDOW, flux.size)
+    highest = _levels_at_pixels(top + margin, SPIKE_WINDOW, flux.size)
+    lowest = _levels_at_pixels(-margin, SPIKE_WINDOW, flux.size)
     return masking.bridge_outliers(flux, lowest, highest, int(WIDEST_SPIKE / grid.step))
 
 
-def _spread(levels: NDArray[np.floating], width: int, pixels: int) -> Flux:
-    """One level a window to one a pixel, bridging the windows that have none."""
-    return kernels.spread(kernels.fill_missing(levels.astype(np.float32)), width, pixels)
+def _levels_at_pixels(levels: NDArray[np.floating], width: int, pixels: int) -> Flux:
+    """Interpolate from a level for each window to one for each pixel, across windows of NaN."""
+    return kernels.interpolate_levels(
+        kernels.fill_missing(levels.astype(np.float32)), width, pixels
+    )

@@ -1,4 +1,4 @@
-"""A spectrum as its file gives it."""
+"""A spectrum as its file gives it, and what the file says of the observation."""
 
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -11,16 +11,19 @@ from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.even_axis import Axis, EvenAxis
 from survey_scorer.spectra.grid import Wavelengths
 
-#: 16 times a HARPS spectrum.
+#: The most pixels in a spectrum: 16 times as many as HARPS has.
 MAX_PIXELS = 5_000_000
 MIN_PIXELS = 100
-#: In one file. A plate of BOSS has 1,000, and the largest files of DESI some thousands.
+#: The most spectra in a file. A plate of BOSS has 1,000, and DESI's largest files some thousands.
 MAX_SPECTRA = 50_000
 
 
 @dataclass(frozen=True)
 class Observation:
-    """What was observed, and when. None where the file does not say."""
+    """What was observed, when and how. A field is None where the file does not say.
+
+    Each field is described by its `Column`, and becomes that column of `scores.parquet`.
+    """
 
     star: Annotated[
         str | None, Column("Name, as the manifest or the header writes it", "meta.id")
@@ -68,7 +71,10 @@ class Observation:
 
 
 class _AxisField:
-    """A field that is given an array or an `EvenAxis`, and always reads as an array."""
+    """A dataclass field that is given an array or an `EvenAxis`, and reads as an array.
+
+    The array of an `EvenAxis` is built only when the field is first read, which a run never does.
+    """
 
     def __get__(self, exposure: "Exposure | None", owner: type) -> Wavelengths:
         if exposure is None:
@@ -83,17 +89,36 @@ class _AxisField:
 
 @dataclass(frozen=True)
 class Exposure:
+    """One spectrum on its file's own pixels, as a layout yields it.
+
+    Parameters
+    ----------
+    wavelength_air
+        The centres of the pixels, in air and in Angstrom, strictly rising. It is given as an array
+        or an `EvenAxis`, and always reads as an array.
+    flux
+        The flux of each pixel, at any scale. A gap is NaN, or a run of one value.
+    resolving_power
+        The resolving power at 5500 A, if known. NaN, or a value not above zero, counts as unknown.
+    observation
+        The star's name, position, date and so on.
+    member
+        The spectrum's row in a file of many spectra, counted from 0.
+    berv_kms
+        The barycentric correction that the pipeline says it has applied.
+
+    Raises
+    ------
+    UnusableSpectrumError
+        If the arrays differ in shape, are too short or too long, or the wavelengths do not rise.
+    """
+
     wavelength_air: _AxisField = _AxisField()
-    """Centres of the pixels in Angstrom, strictly rising: an array, or an `EvenAxis`."""
     flux: NDArray[np.floating]  # type: ignore[misc]  # the field above has no default
-    """At any scale. NaN, or a run of one value, where there is a gap."""
     resolving_power: float | None = None
-    """At 5500 A, if known. NaN, or a value that is not above zero, is taken as unknown."""
     observation: Observation = field(default_factory=Observation)
     member: int = 0
-    """Its row in a file of many spectra, counted from 0."""
     berv_kms: float | None = None
-    """The barycentric correction that the pipeline says it applied."""
 
     @property
     def axis(self) -> Axis:
@@ -119,17 +144,19 @@ class Exposure:
 
 
 def check_pixels(count: int) -> None:
+    """Reject a spectrum as `too large` if it has more than `MAX_PIXELS`."""
     if count > MAX_PIXELS:
         raise UnusableSpectrumError("too large", f"{count:,} pixels; the limit is {MAX_PIXELS:,}")
 
 
 def check_spectra(count: int) -> None:
+    """Reject a file as `too large` if it has more than `MAX_SPECTRA`."""
     if count > MAX_SPECTRA:
         raise UnusableSpectrumError("too large", f"{count:,} spectra; the limit is {MAX_SPECTRA:,}")
 
 
-def rising(wavelength: Wavelengths, flux: NDArray) -> tuple[Wavelengths, NDArray]:
-    """Drop pixels that have no wavelength, and turn round a spectrum that runs from red to blue."""
+def make_rising(wavelength: Wavelengths, flux: NDArray) -> tuple[Wavelengths, NDArray]:
+    """Drop the pixels that have no wavelength, and reverse a spectrum that runs red to blue."""
     placed = (wavelength > 0) & (wavelength < np.inf)
     if flux.shape == wavelength.shape and not placed.all():
         wavelength, flux = wavelength[placed], flux[placed]

@@ -10,9 +10,9 @@ from survey_scorer.settings import Settings
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
 from survey_scorer.spectra.measurements import Measurements
 
-#: A file is noisy under this S/N in a pixel.
+#: A file counts as noisy if its S/N in a pixel is under this.
 LOW_SNR = 20.0
-#: Lines narrower than this are never broad.
+#: Lines with a smaller FWHM than this are never flagged as broad.
 BROAD_LINES_KMS = 50.0
 
 #: The Sun, and the bodies that observers point at to get its light.
@@ -25,22 +25,29 @@ SUNLIGHT = frozenset(
 )
 #: The number of a minor planet, as in `(433) Eros`, and the names of comets, as in `67P/`.
 _SMALL_BODY = r"^\(\d+\)[ _]?[a-z]{3}|^\d+[pi]/|^[cp]/\d{4}"
-#: No name is sunlight unless this is found in it, whatever the case of its letters.
+#: A quick first test, for SQL: `is_sunlight` is false of any name in which this pattern is not
+#: found, whatever the case of its letters.
 MAY_BE_SUNLIGHT = rf"(^|[^a-z])({'|'.join(sorted(SUNLIGHT))}|io|solar)([^a-z]|$)|{_SMALL_BODY}"
+#: The flag of a spectrum of sunlight.
 SUN = "sun"
 
 
 class FlagLimits(Settings):
-    """What a model can bear. The defaults suit one that was trained on good, whole spectra."""
+    """The limits beyond which a model's score is flagged.
+
+    The defaults suit a model that was trained on good, whole spectra.
+    """
 
     snr: NonNegativeFloat = LOW_SNR
     """The least S/N in a pixel of the file."""
     noise: PositiveFloat | None = None
     """The most noise in the model's input. A bundle that sets it has a `NoisyDomain`."""
     logg: float | None = None
-    """A spectrum is too poor if its error leaves a chance of 5% that log g is under this."""
+    """The least log g of a dwarf. A spectrum is flagged `low_snr` if the error of its log g leaves
+    a chance of 5% that it is under this."""
     coverage: float = Field(default=0.99, ge=0, le=1)
-    """The least share of the range. To a model that cannot abstain, a gap looks metal-poor."""
+    """The least share of the model's range. A model that cannot abstain reads a gap as a lack of
+    metals."""
     line_width: PositiveFloat = 1.35
     """The widest lines, in the model's resolution elements. Blends alone widen a cool dwarf's to
     1.25 of those of MILES."""
@@ -56,10 +63,13 @@ def quality_flags(
     least_logg: float | None = None,
     limits: FlagLimits | None = None,
 ) -> list[str]:
-    """The flags of a spectrum. `noise` is what the model's domain test left unexplained.
+    """List the flags that a scored spectrum earns.
 
-    Too much of that is put down to noise if the file is noisy, and otherwise to the kind of star.
-    `least_logg` is the 5th percentile of log g, from a model that gives its error.
+    `model_power` is the model's resolving power, and `coverage` the share of its range that the
+    spectrum has. `least_logg` is the 5th percentile of log g, from a model that gives its error.
+
+    `noise` is the scatter that the model's domain test left unexplained. Too much of it is put down
+    to noise if the file is noisy, and otherwise to the kind of star.
     """
     limits = limits or FlagLimits()
     unexplained = noise is not None and limits.noise is not None and noise > limits.noise
@@ -78,16 +88,25 @@ def quality_flags(
 
 
 def _has_broad_lines(measured: Measurements, model_power: float, elements: float) -> bool:
-    """From fast rotation, or a file coarser than it says. Shallower lines read as fewer metals."""
+    """Whether the lines, as the model sees them, are wider than so many resolution `elements`.
+
+    The cause is fast rotation, or a file that is coarser than it says. Either makes the lines
+    shallower, which the model reads as a lack of metals.
+    """
     if measured.line_fwhm_kms is None:
         return False
-    element, own = (SPEED_OF_LIGHT_KMS / power for power in (model_power, measured.resolving_power))
-    once_blurred = math.sqrt(measured.line_fwhm_kms**2 + max(element**2 - own**2, 0))
-    return once_blurred > max(elements * element, BROAD_LINES_KMS)
+    model_element_kms = SPEED_OF_LIGHT_KMS / model_power
+    own_element_kms = SPEED_OF_LIGHT_KMS / measured.resolving_power
+    blur_squared = max(model_element_kms**2 - own_element_kms**2, 0)
+    blurred_fwhm_kms = math.sqrt(measured.line_fwhm_kms**2 + blur_squared)
+    return blurred_fwhm_kms > max(elements * model_element_kms, BROAD_LINES_KMS)
 
 
 def with_sun_flag(flags: list[str], star: str | None, source: str = "") -> list[str]:
-    """A spectrum's flags, and `sun` if its name calls for it. Names can change after scoring."""
+    """Add `sun` to a spectrum's flags if its name says that it is of sunlight.
+
+    This is not part of `quality_flags`, because a manifest can change a name after scoring.
+    """
     return [*flags, SUN] if is_sunlight(star, source) else flags
 
 
@@ -96,10 +115,13 @@ def is_sunlight(star: str | None, source: str = "") -> bool:
 
     A target is judged by its first word: `Vesta 2011` is sunlight and `HD 10700 sky` is not.
     """
-    words = re.findall("[a-z]+", (star or PurePosixPath(source).name).lower())
-    if star and re.search(_SMALL_BODY, star.lower()):
+    if not star:
+        words = re.findall("[a-z]+", PurePosixPath(source).name.lower())
+        return any(word in SUNLIGHT and word != "sky" for word in words)
+    if re.search(_SMALL_BODY, star.lower()):
         return True
-    if star:
-        # Alone these name sunlight; followed by more they are a variable star, or a solar twin.
-        return words in (["io"], ["solar"], ["solar", "spectrum"]) or bool(SUNLIGHT & {*words[:1]})
-    return bool(SUNLIGHT & ({*words} - {"sky"}))
+    words = re.findall("[a-z]+", star.lower())
+    # Alone these name sunlight; followed by more they are a variable star, or a solar twin.
+    if words in (["io"], ["solar"], ["solar", "spectrum"]):
+        return True
+    return bool(words) and words[0] in SUNLIGHT

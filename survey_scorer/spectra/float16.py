@@ -10,24 +10,30 @@ from numpy.typing import NDArray
 from survey_scorer.spectra.compiling import kernel
 from survey_scorer.spectra.grid import Flux
 
+#: The largest float16.
 LARGEST = 65_504.0
 #: Below this a float16 has no exponent, and counts in steps of `SMALLEST`.
 SMALLEST_NORMAL, SMALLEST = 2.0**-14, 2.0**-24
+#: The bits of fraction that a float32 has and a float16 lacks.
 DROPPED_BITS = 23 - 10
+#: The difference between the biases, at the place of a float32's exponent.
 BIAS_DIFFERENCE = (127 - 15) << 23
+#: Masks and special values among the bits of a float16.
 SIGN, MAGNITUDE, INFINITY, NAN = 0x8000, 0x7FFF, 0x7C00, 0x7E00
+#: The bits of the largest float16 that has no exponent.
 NO_EXPONENT = 0x3FF
+#: The mask of a float32's exponent. All of it is set in an infinity or a NaN.
 WIDE_EXPONENT = 0x7F800000
 
 
-def narrowed(flux: Flux) -> NDArray[np.floating]:
-    """The flux rounded to float16, or the flux itself if any value is too large for that."""
+def narrow_to_float16(flux: Flux) -> NDArray[np.floating]:
+    """Round flux to float16, or leave it as it is if any value is too large for that."""
     bits, too_large = _round_to_bits(flux)
     return flux if too_large else bits.view(np.float16)
 
 
-def widened(flux: NDArray[np.floating]) -> Flux:
-    """The flux as float32. One that is float32 already is not copied."""
+def widen_to_float32(flux: NDArray[np.floating]) -> Flux:
+    """Convert flux to float32. If it is float32 already, it is not copied."""
     if flux.dtype == np.float16:
         return _from_bits(flux.view(np.uint16))
     return flux.astype(np.float32, copy=False)
@@ -35,7 +41,10 @@ def widened(flux: NDArray[np.floating]) -> Flux:
 
 @kernel
 def _round_to_bits(flux: Flux) -> tuple[NDArray[np.uint16], bool]:
-    """The bits of the nearest float16, or of the even one in a tie, and whether any overflowed."""
+    """Give the bits of each value's nearest float16, and whether any value was too large.
+
+    A tie goes to the even neighbour.
+    """
     bits, too_large = np.empty(flux.size, dtype=np.uint16), False
     for i in range(flux.size):
         size = abs(flux[i])
@@ -54,6 +63,7 @@ def _round_to_bits(flux: Flux) -> tuple[NDArray[np.uint16], bool]:
 
 @kernel
 def _from_bits(bits: NDArray[np.uint16]) -> Flux:
+    """Convert the bits of float16 values to float32 values."""
     wide = np.empty(bits.size, dtype=np.int32)
     for i in range(bits.size):
         magnitude = np.int32(bits[i] & MAGNITUDE)

@@ -6,7 +6,8 @@ from survey_scorer.spectra.even_axis import pixels_within
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.grid import SPEED_OF_LIGHT_KMS
 
-#: A shift to rest leaves less than this, since it used other lines or a catalogue's velocity.
+#: A spectrum that was shifted to rest shows a smaller velocity than this. It is not quite zero,
+#: since the shift came from other lines or from a catalogue.
 NEAR_REST_KMS = 1.0
 #: Separate lines of the gamma band of telluric oxygen, in air.
 OXYGEN_LINES = (
@@ -15,7 +16,7 @@ OXYGEN_LINES = (
 )
 #: How far from its expected place the oxygen may be found in a file that was not shifted.
 OXYGEN_TOLERANCE_KMS = 0.3
-#: The lines are about 0.15 deep with HARPS, and half of that with FEROS.
+#: The least depth that counts as oxygen. It is about 0.15 with HARPS, and half that with FEROS.
 _SHALLOWEST_OXYGEN = 0.02
 
 
@@ -25,25 +26,29 @@ def seems_at_rest(exposure: Exposure, rv_kms: float, rv_error_kms: float) -> boo
     A shift moves the Earth's oxygen lines too, so they must lie where the header's barycentric
     correction puts them. A file without that card is believed only if it names its pipeline.
     """
-    seen = exposure.observation
+    observation = exposure.observation
     if abs(rv_kms) > max(NEAR_REST_KMS, rv_error_kms):
         return False
-    if not seen.barycentric:
+    if not observation.barycentric:
         return True
     if exposure.berv_kms is None:
-        return seen.reduction is None and not seen.simulated
+        return observation.reduction is None and not observation.simulated
     offset = oxygen_offset(exposure, exposure.berv_kms)
     return offset is None or abs(offset) > max(OXYGEN_TOLERANCE_KMS, 3 * rv_error_kms)
 
 
 def oxygen_offset(exposure: Exposure, expected_kms: float) -> float | None:
-    """How far the oxygen is from the expected velocity, in km/s. None if it is not within 3."""
+    """Measure how far the telluric oxygen lines are from an expected velocity, in km/s.
+
+    The result is None if the spectrum lacks them, or they are not within 3 km/s.
+    """
     lags = np.linspace(-8, 8, 65)
     places = np.outer(OXYGEN_LINES, 1 + (expected_kms + lags) / SPEED_OF_LIGHT_KMS)
     band = pixels_within(exposure.axis, places.min(), places.max())
     if band.start == band.stop:
         return None
-    profiles = np.interp(places, exposure.axis[band], exposure.flux[band], 0, 0)
+    # A row for each line, and a column for each lag.
+    profiles = np.interp(places, exposure.axis[band], exposure.flux[band], left=0, right=0)
     levels = profiles.mean(axis=1)
     present = np.isfinite(levels) & (levels > 0)
     if 2 * present.sum() < present.size:
@@ -53,4 +58,5 @@ def oxygen_offset(exposure: Exposure, expected_kms: float) -> float | None:
     depth = min(profile[0], profile[-1]) - profile
     if depth.max() < _SHALLOWEST_OXYGEN or abs(lags[depth.argmax()]) > 3:
         return None
-    return float(np.average(lags, weights=np.maximum(depth - depth.max() / 2, 0)))
+    core = np.maximum(depth - depth.max() / 2, 0)
+    return float(np.average(lags, weights=core))

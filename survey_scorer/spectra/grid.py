@@ -15,25 +15,27 @@ SPEED_OF_LIGHT_KMS = 299_792.458
 
 
 class Grid(Settings):
-    """Pixels of one width."""
+    """A row of pixels of equal width, in air wavelength and in Angstrom."""
 
     start: PositiveFloat
-    """Blue edge of the first pixel."""
+    """The blue edge of the first pixel."""
     step: PositiveFloat
-    """Width of a pixel."""
+    """The width of a pixel."""
     pixels: PositiveInt
 
     @property
     def end(self) -> float:
-        """Red edge of the last pixel."""
+        """The red edge of the last pixel."""
         return self.start + self.step * self.pixels
 
     @property
     def edges(self) -> Wavelengths:
+        """The wavelengths that bound the pixels, of which there is one more than of pixels."""
         return _positions(self.start, self.step, self.pixels + 1)
 
     @property
     def centres(self) -> Wavelengths:
+        """The wavelength of the middle of each pixel."""
         return _positions(self.start + self.step / 2, self.step, self.pixels)
 
     def between(self, blue: float, red: float) -> slice:
@@ -50,10 +52,11 @@ def _positions(first: float, step: float, count: int) -> Wavelengths:
     return positions
 
 
-#: Section 3.6 of the paper.
+#: The grid of Zammit & Zarb Adami (2024), section 3.6.
 PAPER_GRID = Grid(start=3781.5, step=0.03, pixels=104_350)
 
-#: The paper's grid and 500 pixels more at each end: 15 A, or 650 km/s at the red one.
+#: The store's finest grid. It is the paper's with 500 pixels more at each end, to leave room for
+#: a shift to rest: 15 A, or 650 km/s at the red end.
 STORE_GRID = Grid(start=3766.5, step=0.03, pixels=105_350)
 
 #: The grids that spectra are stored on, from fine to coarse. All cover the same range. They are

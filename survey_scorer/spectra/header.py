@@ -20,20 +20,20 @@ _VALUE = re.compile(
 
 
 def keywords(cards: bytes | memoryview) -> NDArray[np.uint64]:
-    """The first eight bytes of each whole card, as a number. Those compare faster than text."""
+    """The first eight bytes of each whole card, as a number, which compares faster than text."""
     return np.ndarray(len(cards) // CARD_BYTES, "<u8", cards, strides=CARD_BYTES)
 
 
 def as_word(eight_bytes: bytes) -> int:
-    """The number that `keywords` gives for some bytes."""
+    """Turn eight bytes into the number that `keywords` gives for them."""
     return int.from_bytes(eight_bytes, "little")
 
 
 class Header:
-    """The cards of an HDU, and under them any that it inherits.
+    """The cards of an HDU, with any that it inherits from the primary header.
 
-    A HARPS header has 3,000 cards and we want a dozen, so only those asked for are parsed.
-    A keyword of over eight letters, or with a space, is looked for among the HIERARCH cards.
+    A HARPS header has 3,000 cards and we want a dozen, so only those asked for are parsed. A
+    keyword of over eight letters, or with a space, is looked for among the HIERARCH cards.
     """
 
     def __init__(self, cards: bytes) -> None:
@@ -42,28 +42,30 @@ class Header:
         self._texts: dict[str, str | None] = {}
         names = keywords(cards)
         self._count = names.size
-        plain = (names != as_word(b"HIERARCH")).nonzero()[0][::-1]  # so that the first one counts
+        (plain,) = (names != as_word(b"HIERARCH")).nonzero()
+        plain = plain[::-1]  # so that of two cards with one keyword, the first is kept
         self._places = dict(zip(names[plain].tolist(), plain.tolist(), strict=True))
+        """The index of each card that is not HIERARCH, by its keyword as a number."""
 
     def over(self, inherited: "Header") -> "Header":
-        """A header of these cards, and under them those of another."""
-        header = object.__new__(Header)
+        """Make a header of these cards that looks in `inherited` for any keyword it lacks."""
+        header = object.__new__(Header)  # this shares the index of cards, and so is quick
         vars(header).update(vars(self), _inherited=inherited, _texts={})
         return header
 
     def text(self, keyword: str) -> str | None:
-        """The value as text, without the spaces around it. A truth value is `True` or `False`."""
+        """A card's value as stripped text, or None. A truth value is `True` or `False`."""
         if keyword not in self._texts:
             card = self._card(keyword)
             self._texts[keyword] = _text_of(card) if card else None
         return self._texts[keyword]
 
     def upper(self, keyword: str) -> str:
-        """The value in capitals, or an empty string."""
+        """A card's value in capitals, or an empty string if there is none."""
         return (self.text(keyword) or "").upper()
 
     def number(self, keyword: str) -> float | None:
-        """The value as a finite number, also where the file has put it in quotes."""
+        """A card's value as a finite number, even if it is in quotes, or else None."""
         if (text := self.text(keyword)) is None:
             return None
         try:
@@ -73,7 +75,7 @@ class Header:
         return value if math.isfinite(value) else None
 
     def comment(self, keyword: str) -> str:
-        """What follows the value, which often gives its unit."""
+        """A card's comment, which often gives its unit, or an empty string."""
         card = self._parse(keyword)
         return (card["comment"] or "") if card else ""
 
@@ -88,6 +90,7 @@ class Header:
         return _match(self._card(keyword) or b"")
 
     def _card(self, keyword: str) -> bytes | None:
+        """The bytes of a keyword's card, from this header or the inherited one."""
         word = _plain_word(keyword)
         place = self._find_hierarch(keyword) if word is None else self._places.get(word)
         if place is None:
@@ -95,13 +98,16 @@ class Header:
         return self._cards[place * CARD_BYTES : (place + 1) * CARD_BYTES]
 
     def _find_hierarch(self, keyword: str) -> int | None:
-        if len(self._places) == self._count:
+        """The index of the HIERARCH card with a keyword, or None."""
+        if len(self._places) == self._count:  # there is no HIERARCH card
             return None
-        # Comparing one word of every card is much faster than searching all the text.
+        # Comparing the keyword's last eight bytes with every card's is much faster than searching
+        # all the text. Only the cards that agree there are compared in full.
         card = b"HIERARCH " + keyword.encode()
         offset = min(len(card), CARD_BYTES) - 8
         words = np.ndarray(self._count, "<u8", self._cards, offset, CARD_BYTES)
-        for place in (words == as_word(card[offset : offset + 8])).nonzero()[0].tolist():
+        (candidates,) = (words == as_word(card[offset : offset + 8])).nonzero()
+        for place in candidates.tolist():
             start = place * CARD_BYTES
             if self._cards[start : start + CARD_BYTES].partition(b"=")[0].rstrip() == card:
                 return place

@@ -40,7 +40,7 @@ def rebin_even(flux: Flux, first: float, width: float, count: int) -> Flux:
 
 @inlined
 def _average(flux: Flux, first: float, width: float, rebinned: Flux) -> None:
-    """`rebin_even` for pixels of any width."""
+    """Fill `rebinned` as `rebin_even` describes, for pixels of any width."""
     for output in range(rebinned.size):
         left = first + output * width
         right = left + width
@@ -57,7 +57,10 @@ def _average(flux: Flux, first: float, width: float, rebinned: Flux) -> None:
 
 @inlined
 def _shift(flux: Flux, first: float, width: float, rebinned: Flux) -> None:
-    """`rebin_even` for pixels of almost the same width, each of which overlaps three at most."""
+    """Fill `rebinned` as `rebin_even` describes, for pixels of almost the input's width.
+
+    Each then overlaps three input pixels at most, which allows a loop that is vectorised.
+    """
     zero, one = np.float32(0), np.float32(1)
     # The pixel of `flux` that the middle of this stretch overlaps the most.
     nearest = int(first + (width - 1) * (rebinned.size + 1) / 2 + 0.5)
@@ -85,7 +88,7 @@ def block_middles(pixels: int) -> NDArray[np.int64]:
 
 @kernel
 def gaussian_weights(sigma: NDArray[np.float64]) -> NDArray[np.float32]:
-    """For each `sigma`, in pixels, a Gaussian's weights from its centre outwards."""
+    """Make a row of a Gaussian's weights, from its centre outwards, for each `sigma` in pixels."""
     weights = np.zeros((sigma.size, int(_REACH_SIGMAS * sigma.max() + 0.5) + 1), dtype=np.float32)
     for row in range(sigma.size):
         weights[row, 0] = total = 1.0
@@ -111,8 +114,9 @@ def convolve(flux: Flux, weights: NDArray[np.float32]) -> Flux:
         block, row = blurred[start : start + BLOCK], weights[min(start // BLOCK, len(weights) - 1)]
         around = flux[max(start - reach, 0) : start + block.size + reach]
         if count_present(around) == block.size + 2 * reach:
-            _weigh(around, row, block)
+            _weighted_sums(around, row, block)
             continue
+        # Beside a gap or an end, divide by the weight of the pixels that are there.
         values[:] = present[:] = 0
         beyond_end = max(reach - start, 0)
         inner_values, inner_present = values[beyond_end:], present[beyond_end:]
@@ -120,16 +124,19 @@ def convolve(flux: Flux, weights: NDArray[np.float32]) -> Flux:
             missing = np.isnan(around[i])
             inner_values[i] = 0 if missing else around[i]
             inner_present[i] = 0 if missing else 1
-        _weigh(values, row, block)
-        _weigh(present, row, weight_present)
+        _weighted_sums(values, row, block)
+        _weighted_sums(present, row, weight_present)
         for i in range(block.size):
             block[i] = block[i] / weight_present[i] if weight_present[i] > 0.5 else np.nan
     return blurred
 
 
 @inlined
-def _weigh(around: Flux, weights: Flux, sums: Flux) -> None:
-    """Weighted sums of `around`, which passes each end of `sums` by the reach of the weights."""
+def _weighted_sums(around: Flux, weights: Flux, sums: Flux) -> None:
+    """Fill `sums` with the convolution of `around` with symmetric `weights`.
+
+    `around` is longer than `sums` at each end, by the reach of the weights.
+    """
     reach = weights.size - 1
     centre, weight = around[reach:], weights[0]
     for i in range(sums.size):
@@ -163,10 +170,10 @@ def average_parts(flux: Flux, parts: int) -> Flux:
 
 @kernel
 def flatten(flux: Flux, continuum: Flux, lowest: float, highest: float, flat: Flux) -> None:
-    """Fill `flat` with flux over continuum, clipped.
+    """Fill `flat` with flux over continuum, clipped to the range from `lowest` to `highest`.
 
-    It is 1 where the flux is missing or the continuum is not above zero, and nowhere else, since
-    a model knows a missing pixel by that value.
+    It is exactly 1 where the flux is missing or the continuum is not above zero, and nowhere else,
+    since a model recognises a missing pixel by that value.
     """
     low, high = np.float32(lowest), np.float32(highest)
     for i in range(flat.size):

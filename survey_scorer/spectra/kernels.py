@@ -14,7 +14,7 @@ from survey_scorer.spectra.grid import Flux, Wavelengths
 
 @kernel
 def load_numba() -> None:
-    """Do nothing. The first call of any kernel takes numba a quarter of a second."""
+    """Do nothing but load numba, which takes a quarter of a second at any kernel's first call."""
 
 
 @kernel
@@ -52,9 +52,9 @@ def rebin(wavelength: Wavelengths, flux: Flux, edges: Wavelengths) -> Flux:
 
 @kernel
 def interpolate(wavelength: Wavelengths, flux: Flux, centres: Wavelengths, fallback: Flux) -> Flux:
-    """The cubic through the four nearest pixels, at each of `centres`. Both axes must rise.
+    """Evaluate the cubic through the four nearest pixels at each of `centres`.
 
-    The result is `fallback` where one of the four is missing.
+    Both axes must rise. The result is `fallback` where one of the four is missing.
     """
     interpolated = fallback.copy()
     after = 0
@@ -64,7 +64,7 @@ def interpolate(wavelength: Wavelengths, flux: Flux, centres: Wavelengths, fallb
         if after < 2 or after > wavelength.size - 2:
             continue
         total = 0.0
-        for i in range(after - 2, after + 2):
+        for i in range(after - 2, after + 2):  # Lagrange's formula
             above = below = 1.0
             for j in range(after - 2, after + 2):
                 if j != i:
@@ -102,6 +102,7 @@ def window_quantiles(flux: Flux, width: int, *quantiles: float) -> list[Flux]:
 
 @kernel
 def _quantile_of_sorted(windows: Flux, quantile: float) -> Flux:
+    """The quantile of each row that `window_quantiles` has sorted, without its NaNs."""
     count, width = windows.shape
     quantiles = np.empty(count, dtype=np.float32)
     for index in range(count):
@@ -130,8 +131,11 @@ def fill_missing(levels: Flux) -> Flux:
 
 
 @kernel
-def spread(levels: Flux, width: int, pixels: int) -> Flux:
-    """Interpolate linearly between the centres of windows, holding the level beyond the ends."""
+def interpolate_levels(levels: Flux, width: int, pixels: int) -> Flux:
+    """Give each of `pixels` pixels a level, from the `levels` of windows of `width` pixels.
+
+    It is linear between the windows' centres, and constant beyond the first and the last.
+    """
     curve = np.empty(pixels, dtype=np.float32)
     first = width // 2
     curve[:first], curve[first + (levels.size - 1) * width :] = levels[0], levels[-1]
@@ -146,10 +150,10 @@ def spread(levels: Flux, width: int, pixels: int) -> Flux:
 
 @kernel
 def to_depth(flux: Flux, continuum: Flux, width: int) -> Flux:
-    """Turn the flux into its depth below the continuum, within -1 and 1, and give its local means.
+    """Turn the flux, in place, into its depth below the continuum, and give the local means.
 
-    The depth is NaN where the continuum is not above zero. A mean is that of `width` pixels and of
-    one more with no depth, so it is 0 where all are missing.
+    The depth is clipped to between -1 and 1, and is NaN where the continuum is not above zero. A
+    mean is that of `width` pixels and of one more with no depth, so it is 0 where all are missing.
     """
     zero, one, nan = np.float32(0), np.float32(1), np.float32(np.nan)
     means = np.empty(flux.size // width, dtype=np.float32)
@@ -180,7 +184,7 @@ def subtract_or_zero(values: Flux, levels: Flux) -> None:
 def cross_correlate(depth: Flux, lines: NDArray[np.int64], weights: Flux, reach: int) -> Flux:
     """The weighted sum of `depth` at the pixels `lines`, for each lag from -reach to +reach."""
     correlation = np.zeros(2 * reach + 1, dtype=np.float32)
-    in_fours = lines.size // 4 * 4  # four lines in a pass spare most loads and stores of the sum
+    in_fours = lines.size // 4 * 4  # four lines a pass save most loads and stores of the sum
     for index in range(0, in_fours, 4):
         a, b = depth[lines[index] - reach :], depth[lines[index + 1] - reach :]
         c, d = depth[lines[index + 2] - reach :], depth[lines[index + 3] - reach :]
@@ -197,12 +201,15 @@ def cross_correlate(depth: Flux, lines: NDArray[np.int64], weights: Flux, reach:
 
 @kernel
 def line_offset(flux: Flux, places: NDArray[np.float64], reaches: Flux, weights: Flux) -> float:
-    """How far to the red of `places` the lines lie, in `reaches`: one step of Newton's method.
+    """Estimate how far to the red of `places` the lines lie, by one step of Newton's method.
 
-    Both are in pixels. Each line is correlated with the bell (1 - u**2)**4, where u is the distance
-    from its place over its reach. The bell is evaluated at the pixels, so no flux is interpolated.
-    A line is divided by its own mean flux, so that the star's colour and the blaze give it no
-    weight, and is left out if a pixel is missing. The result is NaN if there is no peak.
+    `places` and `reaches` are in pixels, and the result is in units of a line's reach. It is NaN if
+    there is no peak.
+
+    Each line is correlated with the bell (1 - u**2)**4, where u is the distance from its place over
+    its reach. The bell is evaluated at the pixels, so no flux is interpolated. A line is divided by
+    its own mean flux, so that the star's colour and the blaze give it no weight, and is left out if
+    a pixel is missing.
     """
     zero, one = np.float32(0), np.float32(1)
     slope = curvature = 0.0
@@ -213,11 +220,12 @@ def line_offset(flux: Flux, places: NDArray[np.float64], reaches: Flux, weights:
             continue
         window, step = flux[first : first + pixels], one / reaches[line]
         start = np.float32(first - places[line]) * step
+        # `odd` and `even` correlate the flux with the bell's first and second derivatives.
         light = area = odd = even = zero
         for i in range(window.size):
             u = start + step * np.float32(np.int32(i))
             bell = max(one - u * u, zero)
-            light += abs(window[i]) * bell  # which bounds what a line of pure noise adds
+            light += abs(window[i]) * bell  # `abs` bounds what a line of pure noise adds
             area += bell
             odd += window[i] * u * bell * bell * bell
             even += window[i] * bell * bell * (one - np.float32(7) * u * u)
@@ -230,7 +238,7 @@ def line_offset(flux: Flux, places: NDArray[np.float64], reaches: Flux, weights:
 
 @kernel
 def cubic_continuum(flux: Flux) -> Flux:
-    """specutils' generic continuum: a least-squares cubic through a 3-pixel median filter."""
+    """Fit specutils' generic continuum: a least-squares cubic to a 3-pixel running median."""
     padded = np.zeros(flux.size + 2, dtype=np.float32)
     padded[1:-1] = flux
     # Polynomials that are orthogonal over evenly spaced pixels need no system of equations.

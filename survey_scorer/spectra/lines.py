@@ -1,4 +1,4 @@
-"""The table of solar lines that velocities are measured with, and its measurement.
+"""The table of solar lines that velocities are measured with, and the code that makes it.
 
     python -m survey_scorer.spectra.lines SUN.fits ANOTHER_SUN.fits
 
@@ -22,7 +22,9 @@ CREDIT = (
     "(Ganymede, 2007-04-13; Vesta, 2011-09-29), based on data from the ESO Science Archive.\n"
     "wavelength_air,depth"
 )
+#: The lines are found on HARPS's own pixels.
 GRID = Grid(start=3790.0, step=0.01, pixels=307_000)
+#: The least depth of a line in the table.
 SHALLOWEST = 0.05
 
 
@@ -33,14 +35,18 @@ def solar_lines() -> tuple[Wavelengths, Flux]:
     return wavelength.copy(), depth.astype(np.float32)
 
 
-def measure_lines(exposure: Exposure) -> tuple[Wavelengths, Flux]:
-    """Place each local minimum of the normalised flux with a parabola."""
+def find_lines(exposure: Exposure) -> tuple[Wavelengths, Flux]:
+    """Find the wavelength and the depth of each absorption line in a solar spectrum.
+
+    A line is a local minimum of the normalised flux, and a parabola through it gives its centre.
+    """
     flux = exposure.flux.astype(np.float32)
     masking.mask_filled(flux)
     masking.mask_jumps(exposure.wavelength_air, flux)
     flux = kernels.rebin(exposure.wavelength_air, flux, GRID.edges)
     flux = input_kernels.blur(flux, np.full(flux.size, 1.0))
     depth = 1 - continuum.divide(flux, continuum.percentile_continuum(flux, 600))
+    # A row for each pixel, with five more on each side.
     around = np.lib.stride_tricks.sliding_window_view(depth, 11)
     blue, centre, red = around[:, 4], around[:, 5], around[:, 6]
     sharp = centre - (around[:, 0] + around[:, -1]) / 2 > 0.01
@@ -51,12 +57,16 @@ def measure_lines(exposure: Exposure) -> tuple[Wavelengths, Flux]:
 
 
 def common_lines(first: Exposure, second: Exposure) -> tuple[Wavelengths, Flux]:
-    """The lines of both spectra. Telluric ones move between the two, and so drop out."""
-    wavelength, depth = measure_lines(first)
-    other, other_depth = measure_lines(second)
+    """Find the lines that two solar spectra share, with their mean wavelengths and depths.
+
+    Telluric lines move between the two, and so drop out.
+    """
+    wavelength, depth = find_lines(first)
+    other, other_depth = find_lines(second)
     nearest = np.searchsorted((other[1:] + other[:-1]) / 2, wavelength)
-    same = np.abs(other[nearest] - wavelength) < 0.015
-    return ((wavelength + other[nearest]) / 2)[same], ((depth + other_depth[nearest]) / 2)[same]
+    other, other_depth = other[nearest], other_depth[nearest]
+    shared = np.abs(other - wavelength) < 0.015
+    return (wavelength + other)[shared] / 2, (depth + other_depth)[shared] / 2
 
 
 if __name__ == "__main__":

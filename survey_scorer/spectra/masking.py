@@ -1,5 +1,8 @@
-"""Kernels that find the gaps and the spikes of a spectrum. Both are rare, so each kernel first
-probes or counts, which is fast, and looks closely only where that finds something."""
+"""Kernels that find the gaps and the spikes of a spectrum.
+
+Both are rare, so each kernel first makes a quick test of a block of pixels, and looks closely only
+where that finds something.
+"""
 
 import numpy as np
 
@@ -12,13 +15,13 @@ CONSTANT_RUN = 10
 WAVELENGTH_JUMP = 5.0
 #: Three pixels are on a straight line if they bend by less than this share of their flux.
 STRAIGHT = 1e-5
-#: Pixels are counted in blocks of this many.
+#: The quick tests take this many pixels at a time.
 BLOCK = 512
 
 
 @kernel
 def mask_filled(flux: Flux) -> None:
-    """Put NaN in place of infinities and of runs of one value."""
+    """Replace infinities, and runs of one value, with NaN in place."""
     stride = CONSTANT_RUN // 2  # a long run holds many pairs of pixels that are this far apart
     for first in range(0, flux.size, BLOCK):
         block, ahead = flux[first : first + BLOCK], flux[first + stride : first + stride + BLOCK]
@@ -37,7 +40,7 @@ def mask_filled(flux: Flux) -> None:
 
 @kernel
 def mask_jumps(wavelength: Wavelengths, flux: Flux) -> None:
-    """Put NaN in the two pixels beside a jump in wavelength."""
+    """Set the flux to NaN, in place, in the two pixels beside each jump in wavelength."""
     blue, centre, red, inner = wavelength[:-2], wavelength[1:-1], wavelength[2:], flux[1:-1]
     for i in range(inner.size):
         before, after = centre[i] - blue[i], red[i] - centre[i]
@@ -47,7 +50,7 @@ def mask_jumps(wavelength: Wavelengths, flux: Flux) -> None:
 
 @kernel
 def without_straight_lines(flux: Flux, shortest: int) -> Flux:
-    """A copy with NaN wherever `shortest` pixels in a row are each in line with their neighbours.
+    """Copy the flux, with NaN wherever at least `shortest` pixels lie on a straight line.
 
     Someone who interpolates a spectrum onto a grid draws such a line across each gap.
     """
@@ -84,7 +87,8 @@ def count_present_and_beyond(flux: Flux, limit: float) -> tuple[int, int]:
 def bridge_outliers(flux: Flux, lowest: Flux, highest: Flux, widest: int) -> Flux:
     """Draw a straight line across each run of at most `widest` pixels that are out of limits.
 
-    At an end of the spectrum the line is level. If there is no such run, `flux` is not copied.
+    `lowest` and `highest` give the limits of each pixel. At an end of the spectrum the line is
+    level. If there is no such run, `flux` is not copied.
     """
     bridged, copied, end = flux, False, 0
     for first in range(0, flux.size, BLOCK):

@@ -19,8 +19,9 @@ from survey_scorer.spectra.velocity import Peak, find_peak
 SIXTH_DIFFERENCE = np.array([1, -6, 15, -20, 15, -6, 1], dtype=np.float32)
 #: The factor by which that difference multiplies noise.
 NOISE_GAIN = np.linalg.norm(SIXTH_DIFFERENCE)
+#: The air wavelengths of Ca II K and H.
 CA_K, CA_H = 3933.664, 3968.470
-#: Below this the cores of H and K are filled in by the instrument.
+#: Below this resolving power, the instrument fills in the cores of H and K.
 LOWEST_POWER_FOR_CA_HK = 20_000
 #: Lines wider than this are not those of a slowly rotating star, seen sharply.
 WIDEST_SHARP_LINES_KMS = 30.0
@@ -28,7 +29,10 @@ WIDEST_SHARP_LINES_KMS = 30.0
 
 @dataclass(frozen=True)
 class Measurements:
-    """All but the S/N and the resolving power need lines, and are None if none were recognised."""
+    """What is measured from one spectrum: its S/N, resolution, velocity and lines.
+
+    All but the S/N and the resolving power need lines, and are None if none were recognised.
+    """
 
     snr: Annotated[float, Column("Signal to noise in a pixel of the file, measured", "stat.snr")]
     resolving_power: Annotated[float, Column("At 5500 A, stated or estimated", "spect.resolution")]
@@ -61,12 +65,19 @@ class Measurements:
     ] = None
 
 
-def measure(exposure: Exposure, grid: Grid, flux: Flux, despiked: Flux, snr: float) -> Measurements:
-    """Measure an exposure from its flux on `grid`, with and without its spikes."""
+def measure_exposure(
+    exposure: Exposure, grid: Grid, flux: Flux, despiked: Flux, snr: float
+) -> Measurements:
+    """Measure an exposure whose S/N is known.
+
+    `flux` is the exposure's flux on `grid`, and `despiked` is the same with its spikes bridged.
+    """
     peak = find_peak(despiked, grid)
     power = exposure.resolving_power or estimate_resolving_power(exposure.axis, peak)
     instrument = exposure.observation.instrument
-    measured = measure_lines(Measurements(snr, power), peak, grid, flux, despiked, instrument)
+    measured = add_line_measurements(
+        Measurements(snr, power), peak, grid, flux, despiked, instrument
+    )
     if measured.rv_kms is None or measured.rv_error_kms is None:
         return measured
     return replace(
@@ -74,7 +85,7 @@ def measure(exposure: Exposure, grid: Grid, flux: Flux, despiked: Flux, snr: flo
     )
 
 
-def measure_lines(
+def add_line_measurements(
     known: Measurements,
     peak: Peak | None,
     grid: Grid,
@@ -82,7 +93,10 @@ def measure_lines(
     despiked: Flux,
     instrument: str | None,
 ) -> Measurements:
-    """Add to the `known` S/N and resolving power all that the store alone can give."""
+    """Add the velocity, and all else that the lines give, to a `known` S/N and resolving power.
+
+    It needs only the stored flux, with and without spikes, and the `peak` of its cross-correlation.
+    """
     snr, power = known.snr, known.resolving_power
     if peak is None:
         return Measurements(snr=snr, resolving_power=power)
@@ -103,10 +117,11 @@ def measure_lines(
 
 
 def estimate_snr(wavelength: Axis, flux: Flux) -> float:
-    """Median flux over median noise in the store's range, from about 4,000 pixels.
+    """Estimate the S/N in a pixel: the median flux over the median noise, in the store's range.
 
-    Like DER_SNR (Stoehr et al. 2008) it takes differences of every other pixel, since neighbours
-    are correlated. It takes the sixth and not the second, which mistakes lines for noise.
+    It samples about 4,000 pixels. Like DER_SNR (Stoehr et al. 2008) it takes differences of every
+    other pixel, since neighbours are correlated. It takes the sixth difference and not the second,
+    which mistakes lines for noise.
     """
     flux = flux[pixels_within(wavelength, STORE_GRID.start, STORE_GRID.end)]
     noise, signal = _sixth_differences(flux, max(flux.size // 4000, 1))
@@ -117,9 +132,13 @@ def estimate_snr(wavelength: Axis, flux: Flux) -> float:
     return median(signal) / max(sigma, 1e-7)
 
 
-@exact_kernel  # `runs.moves` knows a file that an earlier version read by six digits of its S/N
+# This must round exactly: a moved file that 0.1.0 read is recognised by six digits of its S/N.
+@exact_kernel
 def _sixth_differences(flux: Flux, stride: int) -> tuple[Flux, Flux]:
-    """At every `stride` pixels, the size of the difference and the flux, unless one is missing."""
+    """Sample the size of the sixth difference, and the flux, at every `stride` pixels.
+
+    A sample that takes in a missing pixel is left out.
+    """
     noise = np.empty(flux.size // stride + 1, dtype=np.float32)
     signal, count = np.empty_like(noise), 0
     for first in range(0, flux.size - 12, stride):
@@ -133,12 +152,15 @@ def _sixth_differences(flux: Flux, stride: int) -> tuple[Flux, Flux]:
 
 
 def estimate_resolving_power(wavelength: Axis, peak: Peak | None) -> float:
-    """For a file that states none: three pixels to a resolution element, up to that of HARPS.
+    """Estimate the resolving power at 5500 A of a file that states none.
 
-    A finely sampled spectrum with broad lines may be of a fast rotator, but it may as well
-    have been interpolated from a coarse one, so it is taken to be no sharper than its lines.
+    It allows three pixels to a resolution element, up to the power of HARPS. A finely sampled
+    spectrum with broad lines may be of a fast rotator, but it may as well have been interpolated
+    from a coarse one, so it is taken to be no sharper than the lines of its `peak`.
     """
-    middle = min(max(int(wavelength.searchsorted(REFERENCE_WAVELENGTH)), 25), wavelength.size - 25)
+    # The width of a pixel is the median of the 50 that are nearest to 5500 A.
+    middle = int(wavelength.searchsorted(REFERENCE_WAVELENGTH))
+    middle = min(max(middle, 25), wavelength.size - 25)
     pixel = median(np.diff(wavelength[middle - 25 : middle + 25]))
     power = min(REFERENCE_WAVELENGTH / (3 * pixel), RESOLVING_POWER["HARPS"])
     if peak and peak.fwhm_kms > max(WIDEST_SHARP_LINES_KMS, 1.5 * SPEED_OF_LIGHT_KMS / power):
@@ -147,9 +169,10 @@ def estimate_resolving_power(wavelength: Axis, peak: Peak | None) -> float:
 
 
 def measure_ca_hk(flux: Flux, rv_kms: float) -> float | None:
-    """Mean flux in the cores of Ca II H and K over that in the reference bands beside them.
+    """Measure the mean flux in the cores of Ca II H and K, over that in two reference bands.
 
-    The bands are Mount Wilson's: triangles of 1.09 A FWHM, and 20 A at 3901 and 4001 A.
+    `flux` is on the store's finest grid. The bands are Mount Wilson's: triangles of 1.09 A FWHM,
+    and 20 A at 3901 and 4001 A. The result is None if too much of a band is missing.
     """
     doppler = 1 + rv_kms / SPEED_OF_LIGHT_KMS
 

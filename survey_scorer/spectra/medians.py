@@ -8,13 +8,13 @@ SIGMA_PER_MAD = 1.4826
 
 
 def median(values: NDArray[np.floating]) -> float:
-    """What `np.median` gives, for one or more values with no NaN among them."""
+    """The median of one or more values with no NaN among them, just as `np.median` gives it."""
     ordered = values.copy()
     ordered.sort()
     return _middle(ordered)
 
 
-def typical_size(values: NDArray[np.float64]) -> float | None:
+def positive_median(values: NDArray[np.float64]) -> float | None:
     """The median of the finite values above 0, or None if there are none."""
     ordered = np.sort(values)
     positive = ordered[ordered.searchsorted(0, side="right") : ordered.searchsorted(np.inf)]

@@ -9,16 +9,16 @@ from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.grid import Wavelengths
 from survey_scorer.spectra.header import Header
 
+#: IRAF's codes for the types of dispersion, and for the functions that the last type sums.
 _LINEAR, _LOGARITHMIC, _FUNCTIONS = 0, 1, 2
 _POLYNOMIALS = {1: chebyshev.chebval, 2: legendre.legval}
 
 
 def multispec_axis(header: Header, pixels: int) -> Wavelengths:
-    """The axis of the first aperture."""
+    """Work out the wavelengths of the first aperture of an image that is `pixels` long."""
     aperture = re.search(r'spec1\s*=\s*"([^"]*)"', header.continued("WAT2_"))
-    values = (
-        [float(word) for word in aperture[1].upper().replace("D", "E").split()] if aperture else []
-    )
+    words = aperture[1].upper().replace("D", "E").split() if aperture else []
+    values = [float(word) for word in words]
     if len(values) < 9:
         raise UnusableSpectrumError("no wavelengths", "the WAT2 cards describe no aperture")
     kind, start, step, _, redshift = values[2:7]
@@ -37,6 +37,7 @@ def multispec_axis(header: Header, pixels: int) -> Wavelengths:
 
 
 def _sum_of_functions(values: list[float], pixel: Wavelengths) -> Wavelengths:
+    """Evaluate at each pixel the weighted polynomials that `values` lists one after another."""
     axis = np.zeros(pixel.size)
     while values:
         weight, offset, function, terms, first, last, *values = values

@@ -1,4 +1,4 @@
-"""From a stored spectrum to a model's input. Training and scoring both come through here."""
+"""From a stored spectrum to a model's input. Training and scoring both use this code."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,8 +24,11 @@ FLUX_RANGE = (0.0, 3.0)
 
 @dataclass(frozen=True)
 class ModelInput:
+    """A spectrum as a model takes it."""
+
     flux: Flux
-    """On the model's grid, near 1, and finite everywhere. A pixel with no data is exactly 1."""
+    """The normalised flux on the model's grid. It is finite, and exactly 1 where there are no data
+    (0 after the paper's steps)."""
     coverage: float
     """The share of the model's pixels, blanked ones aside, that the spectrum has."""
 
@@ -57,15 +60,20 @@ def normalise(
 
 
 def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing, out: Flux) -> float:
-    """Shift to rest, blur, blank, and divide by the continuum. Gives the coverage."""
+    """Fill `out` by shifting to rest, blurring, blanking and dividing by the continuum.
+
+    Returns the coverage.
+    """
     grid, stored = preprocessing.grid, spectrum.grid
     fine, margin = _fine_grid(preprocessing)
     flux = spectrum.despiked
     if preprocessing.bridge:
         flux = bridge_gaps(flux, int(preprocessing.bridge / stored.step))
     doppler = 1 + (spectrum.measured.rv_kms or 0) / SPEED_OF_LIGHT_KMS
+    # Where the fine grid begins and how wide its pixels are, in stored pixels of the moving star.
     first = (fine.start * doppler - stored.start) / stored.step
-    flux = input_kernels.rebin_even(flux, first, fine.step * doppler / stored.step, fine.pixels)
+    width = fine.step * doppler / stored.step
+    flux = input_kernels.rebin_even(flux, first, width, fine.pixels)
     weights = _blur_weights(fine, spectrum.measured.resolving_power, preprocessing.resolving_power)
     flux = input_kernels.convolve(flux, weights)[margin:-margin]
     if flux.size > grid.pixels:
@@ -79,8 +87,9 @@ def _default_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing, out: 
 
 
 def _continuum(flux: Flux, preprocessing: Preprocessing) -> Flux:
+    """Estimate the continuum of flux on the model's grid, in the way that it asks for."""
     width = preprocessing.continuum_width / preprocessing.grid.step
-    if preprocessing.continuum == "gaussian":  # at low resolution no pixel shows the true one
+    if preprocessing.continuum == "gaussian":  # for low resolution, where lines fill every pixel
         return input_kernels.convolve(flux, _continuum_weights(width))
     if preprocessing.continuum == "percentile":
         return continuum.percentile_continuum(flux, max(round(width), 1))
@@ -88,9 +97,12 @@ def _continuum(flux: Flux, preprocessing: Preprocessing) -> Flux:
 
 
 def _paper_steps(spectrum: StoredSpectrum, preprocessing: Preprocessing, out: Flux) -> float:
-    """Section 3.6. Gaps are zeros, as in the archive's files, and enter the fit as such."""
-    # Pixels that coincide with the store's must not take in a neighbouring gap by rounding.
+    """Fill `out` as in the paper's section 3.6: resample, and divide by a fitted cubic.
+
+    Gaps are zeros, as in the archive's files, and enter the fit as such. Returns the coverage.
+    """
     edges, stored = preprocessing.grid.edges, spectrum.flux32
+    # Gaps become zeros first, or rounding could spread a NaN to the pixel beside it.
     flux = kernels.rebin(spectrum.grid.centres, np.nan_to_num(stored), edges)
     flux[np.isnan(flux)] = 0
     cubic = kernels.cubic_continuum(flux)
@@ -107,7 +119,9 @@ def _fine_grid(preprocessing: Preprocessing) -> tuple[Grid, int]:
     It divides the model's pixels, to about 8 in a resolution element: exact enough, and cheap.
     """
     grid, fwhm = preprocessing.grid, REFERENCE_WAVELENGTH / preprocessing.resolving_power
-    parts = max(min(round(8 * grid.step / fwhm), int(grid.step / STORE_GRID.step)), 1)
+    wanted_parts = round(8 * grid.step / fwhm)
+    most_parts = int(grid.step / STORE_GRID.step)  # any more would be finer than the store
+    parts = max(min(wanted_parts, most_parts), 1)
     step = grid.step / parts
     margin = int(2.5 * fwhm / step) + 1
     pixels = grid.pixels * parts + 2 * margin
@@ -116,6 +130,7 @@ def _fine_grid(preprocessing: Preprocessing) -> tuple[Grid, int]:
 
 @lru_cache
 def _blanked(grid: Grid, bands: tuple[tuple[float, float], ...]) -> NDArray[np.bool_]:
+    """Which pixels of a grid overlap any of some bands of wavelength."""
     blanked = np.zeros(grid.pixels, dtype=bool)
     for band in bands:
         blanked[grid.between(*band)] = True
@@ -131,7 +146,10 @@ def _blank_bands(preprocessing: Preprocessing) -> tuple[list[slice], int]:
 
 @lru_cache(maxsize=32)
 def _blur_weights(grid: Grid, power: float, wanted_power: float) -> NDArray[np.float32]:
-    """The Gaussians that lower one resolving power to another. Widths add in quadrature."""
+    """The weights of the Gaussians that lower the resolving `power` to `wanted_power`.
+
+    Widths add in quadrature. There is a row for each block of the grid, as `convolve` takes them.
+    """
     middles = grid.centres[input_kernels.block_middles(grid.pixels)]
     have, wanted = fwhm_angstrom(power, middles), fwhm_angstrom(wanted_power, middles)
     fwhm = np.sqrt(np.maximum(wanted**2 - have**2, 0))

@@ -7,8 +7,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from survey_scorer.settings import Settings
 from survey_scorer.spectra.grid import PAPER_GRID, STORE_GRID, Grid
 
-#: Each band is widened by 500 km/s on both sides. A band moves in the rest frame, so a mask
-#: that followed it would show the model the star's velocity.
+#: The ranges of rest wavelength that are hidden from a model by default. Each is widened by
+#: 500 km/s on both sides: a band moves in the rest frame, so a mask that followed it would show
+#: the model the star's velocity.
 BLANKED_BANDS = (
     (3700.0, 3790.0),  # where HARPS begins
     (5295.0, 5347.0),  # the gap between the HARPS detectors
@@ -18,17 +19,24 @@ BLANKED_BANDS = (
 
 
 class Preprocessing(Settings):
-    """The defaults remove what identifies a star or an instrument, but not its chemistry."""
+    """How a model's input is made from a stored spectrum.
+
+    The defaults remove what identifies a star or an instrument, but not the star's chemistry.
+    """
 
     steps: Literal["default", "paper"] = "default"
-    """`paper` only resamples and divides by a cubic; it blurs and blanks nothing."""
+    """The procedure. `default` shifts to rest, blurs, blanks and divides by the continuum. `paper`
+    only resamples and divides by a cubic."""
     grid: Grid = PAPER_GRID
+    """The pixels of the model's input."""
     bins: PositiveInt = 25
-    """Equal parts of the grid, one for each voter."""
+    """The number of equal parts that the grid is cut into, one for each voter."""
     resolving_power: PositiveFloat = 48_000
-    """What spectra are blurred to, at 5500 A. See `resolution.fwhm_angstrom` for elsewhere."""
+    """The resolving power at 5500 A that spectra are blurred to. For other wavelengths, see
+    `resolution.fwhm_angstrom`."""
     continuum: Literal["mean", "percentile", "gaussian"] = "mean"
-    """The mean or the 90th percentile in windows, or a Gaussian-weighted mean for coarse grids."""
+    """How the continuum is estimated: by the mean or the 90th percentile in windows, or for a
+    coarse grid by a Gaussian-weighted mean."""
     continuum_width: PositiveFloat = 6.0
     """The width of a window, or the sigma of the Gaussian, in Angstrom."""
     blank: tuple[tuple[float, float], ...] = BLANKED_BANDS
@@ -41,6 +49,7 @@ class Preprocessing(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
+        """Let a settings file give just the name of the steps, as in `"paper"`."""
         return {"steps": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
@@ -55,6 +64,7 @@ class Preprocessing(Settings):
 
     @property
     def bin_pixels(self) -> int:
+        """The number of pixels in a bin."""
         return self.grid.pixels // self.bins
 
     def bin_slice(self, index: int) -> slice:

@@ -26,7 +26,9 @@ def read_reduction(header: Header) -> str | None:
     # The first pipeline of HARPS gives the instrument's name as its own, as in `HARPS_3.8`.
     pipeline = major_version(re.sub(r"^HARP[SN][_ ](?=\d)", "DRS ", software))
     mode = header.upper("ESO INS MODE") if instrument in ("HARPS", "ESPRESSO") else None
-    return " ".join(filter(None, (pipeline, mode if mode in MODES else None))) or None
+    if mode not in MODES:
+        return pipeline
+    return f"{pipeline} {mode}" if pipeline else mode
 
 
 def major_version(software: str | None) -> str | None:
@@ -36,14 +38,18 @@ def major_version(software: str | None) -> str | None:
 
 
 def is_coadded(header: Header) -> bool | None:
-    """Whether the spectrum is a sum over more than one night, or over unknown ones."""
+    """Whether the spectrum is a sum over several nights or over unknown ones.
+
+    The result is None if the header has no date and shows no sum.
+    """
     start, end = header.number("MJD-OBS"), header.number("MJD-END")
     days = end - start if start and end else None
     if header.text("M_EPOCH") == "True" or (days or 0) > LONGEST_NIGHT_DAYS:
         return True
     if (header.number("NCOMBINE") or 1) > 1 or header.text("IMCMB002"):
         # Someone who sums files keeps the first one's dates. A pipeline lists them all.
-        return days is None or not (header.text("PROV2") or header.text("PROVXTN") == "True")
+        lists_exposures = header.text("PROV2") or header.text("PROVXTN") == "True"
+        return days is None or not lists_exposures
     return False if start else None
 
 

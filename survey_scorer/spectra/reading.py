@@ -12,27 +12,28 @@ from survey_scorer.spectra.exposure import Exposure, check_spectra
 from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.layouts import BUILT_IN, added_layouts
 
-#: Raise this when the reader learns what it used to reject. Runs then try those files again.
+#: Increase this when the reader can read files that it used to reject. Runs then try those again.
 READER_VERSION = 2
 
 
 def reader_version() -> int:
-    """`READER_VERSION`, or with added layouts a number that also changes when they do."""
+    """A number that changes with `READER_VERSION`, and with the layouts that are installed."""
     added = " ".join(added_layouts())
     if not added:
         return READER_VERSION
-    return xxhash.xxh32_intdigest(added.encode(), seed=READER_VERSION) // 2
+    return xxhash.xxh32_intdigest(added.encode(), seed=READER_VERSION) // 2  # to fit an int32
 
 
 def read_exposures(file: str | Path | Content) -> Iterator[Exposure]:
-    """The spectra of a file or of its content, in order of `member`, read as they are asked for.
+    """Yield the spectra of a file, or of its content, in order of `member`.
 
-    Raises `UnusableSpectrumError` if there is none, or if the file turns out to be damaged.
+    Each is read only when it is asked for. Raises `UnusableSpectrumError` if there is none, or if
+    the file turns out to be damaged.
     """
     content = local_content(Path(file)) if isinstance(file, str | Path) else file
     count, previous = 0, -1
     with unpacked(content) as read:
-        for count, exposure in enumerate(_by_layout(FitsFile(read)), start=1):
+        for count, exposure in enumerate(_read_by_layout(FitsFile(read)), start=1):
             check_spectra(count)
             if exposure.member <= previous:
                 raise FileError(
@@ -45,7 +46,7 @@ def read_exposures(file: str | Path | Content) -> Iterator[Exposure]:
 
 
 def read_exposure(file: str | Path | Content, member: int | None = None) -> Exposure:
-    """One spectrum of a file or of its content. A file that holds several needs `member`."""
+    """Read one spectrum of a file, or of its content. A file of several needs `member`."""
     name = file if isinstance(file, str | Path) else "the file"
     exposures = read_exposures(file)
     if member is not None:
@@ -62,7 +63,8 @@ def read_exposure(file: str | Path | Content, member: int | None = None) -> Expo
     return first
 
 
-def _by_layout(file: FitsFile) -> Iterator[Exposure]:
+def _read_by_layout(file: FitsFile) -> Iterator[Exposure]:
+    """Yield a file's spectra through the first layout that recognises it."""
     for name, layout in added_layouts().items():
         try:
             if layout.recognises(file):
@@ -73,7 +75,8 @@ def _by_layout(file: FitsFile) -> Iterator[Exposure]:
         except Exception as error:  # not the file's fault, so the next run tries it again
             raise FileError("faulty layout", f"{name}: {error!r}") from error
     try:
-        yield from next(layout for layout in BUILT_IN if layout.recognises(file)).read(file)
+        built_in = next(layout for layout in BUILT_IN if layout.recognises(file))
+        yield from built_in.read(file)
     except SurveyScorerError:
         raise
     except (ValueError, TypeError, LookupError, ArithmeticError) as error:

@@ -11,44 +11,40 @@ from survey_scorer.spectra.compiling import exact_kernel, inlined, kernel
 from survey_scorer.spectra.even_axis import TOLERANCE, Axis, EvenAxis
 from survey_scorer.spectra.grid import Flux, Grid, Wavelengths
 
-#: `_rebin_to_finer` writes this many pixels at once.
-STROKE = 32
+#: `_rebin_to_finer` always writes this many pixels at once, so that its loop is vectorised.
+WRITE_WIDTH = 32
 
 
 def rebin_to_grid(axis: Axis, flux: Flux, grid: Grid) -> Flux:
-    """Resample, conserving flux. It is fastest if a pixel of `grid` is a whole number of pixels."""
+    """Resample flux from `axis` onto `grid`, conserving it.
+
+    This is fastest if the axis is even, and a whole number of its pixels make one of the grid.
+    """
     if isinstance(axis, EvenAxis):
         parts = round(grid.step / axis.step)
-        if abs(grid.step / axis.step - parts) * grid.pixels < TOLERANCE:
-            edge = (grid.start - axis[0]) / axis.step + 0.5
+        drift_pixels = abs(grid.step / axis.step - parts) * grid.pixels
+        if drift_pixels < TOLERANCE:
+            edge = (grid.start - axis[0]) / axis.step + 0.5  # the grid's start, in pixels of `axis`
             first = math.floor(edge + TOLERANCE)
             phase = edge - first if edge - first > TOLERANCE else 0.0
             return _rebin_whole(flux, first, phase, parts, grid.pixels)
     return kernels.rebin(axis[:], flux, grid.edges)
 
 
-@kernel
-def lies_on_line(values: Wavelengths, first: float, step: float, tolerance: float) -> bool:
-    """Whether each value is within `tolerance` of `first` plus its index times `step`."""
-    within = True
-    for i in range(values.size):
-        within &= abs(values[i] - (first + step * np.int32(i))) <= tolerance
-    return within
-
-
-@exact_kernel  # copies of an exposure are told by a digest of this flux, on whichever worker
+@exact_kernel  # copies are recognised by a digest of this flux, so every worker must agree on it
 def _rebin_whole(flux: Flux, first: int, phase: float, parts: int, pixels: int) -> Flux:
-    """Each output pixel is `parts` wide. The first begins `phase` of the way into pixel `first`.
+    """Resample onto `pixels` pixels that are each `parts` input pixels wide.
 
-    For HARPS it is several times as fast as `input_kernels.rebin_even`, which takes any width.
+    The first begins `phase` of the way into the input pixel `first`. For HARPS this is several
+    times as fast as `input_kernels.rebin_even`, which takes any width.
     """
     rebinned = np.full(pixels, np.nan, dtype=np.float32)
-    touched = parts + (phase > 0)
+    touched = parts + (phase > 0)  # the input pixels that one output pixel overlaps
     start = max(-(first // parts), 0)
     end = min((flux.size - first - touched) // parts + 1, pixels)
     if start < end:
         source, target = flux[first + start * parts :], rebinned[start:end]
-        if parts == 3:  # that of HARPS. LLVM vectorises the loop only for a number that it can see
+        if parts == 3:  # as for HARPS. LLVM vectorises the loop only if the number is a constant
             _average_parts(source, target, np.float32(phase), 3, touched)
         else:
             _average_parts(source, target, np.float32(phase), parts, touched)
@@ -57,6 +53,7 @@ def _rebin_whole(flux: Flux, first: int, phase: float, parts: int, pixels: int) 
 
 @inlined
 def _average_parts(source: Flux, target: Flux, phase: np.float32, parts: int, touched: int) -> None:
+    """Fill `target` with means of `source`, as `_rebin_whole` describes."""
     last, share = source[touched - 1 :], np.float32(1 / parts)
     for output in range(target.size):
         total = (np.float32(1) - phase) * source[parts * output] + phase * last[parts * output]
@@ -81,11 +78,13 @@ class Rebinning(NamedTuple):
 
     @classmethod
     def between(cls, grid: Grid, edges: Wavelengths) -> "Rebinning":
-        places = (edges - grid.start) / grid.step
+        """Work out the weights from `grid` to the pixels that lie between `edges`."""
+        places = (edges - grid.start) / grid.step  # in pixels of the grid
         first, widths = np.floor(places[:-1]), np.diff(places)
         if places[0] < 0 or places[-1] > grid.pixels - 2 or widths.max() > 2:
             raise ValueError("the pixels are too wide for the grid, or are not inside it")
-        shares = np.clip(places[1:] - first - [[1], [2]], 0, 1) / widths
+        ends = places[1:] - first  # of each output pixel, from the start of its first grid pixel
+        shares = np.clip([ends - 1, ends - 2], 0, 1) / widths
         runs = np.searchsorted(first, np.arange(grid.pixels + 1)).astype(np.uint32)
         coarse = widths.max() < 0.25
         return cls(first.astype(np.uint32), shares.astype(np.float32), runs if coarse else None)
@@ -99,7 +98,10 @@ class Rebinning(NamedTuple):
 
 @kernel
 def _rebin_to_alike(flux: Flux, first: NDArray[np.uint32], second: Flux, third: Flux) -> Flux:
-    """Each output is the flux of its `first` pixel, mixed with its shares of the next two."""
+    """Resample onto pixels of about the same width, given the weights of a `Rebinning`.
+
+    Each output is the flux of its `first` pixel, mixed with its shares of the next two.
+    """
     rebinned, zero = np.empty(first.size, dtype=np.float32), np.float32(0)
     next_flux, third_flux = flux[1:], flux[2:]
     for output in range(first.size):
@@ -114,15 +116,18 @@ def _rebin_to_alike(flux: Flux, first: NDArray[np.uint32], second: Flux, third: 
 
 @kernel
 def _rebin_to_finer(flux: Flux, runs: NDArray[np.uint32], second: Flux) -> Flux:
-    """All outputs that begin in one pixel have its flux, but the last may reach into the next."""
-    rebinned = np.empty(second.size + STROKE, dtype=np.float32)
+    """Resample onto much finer pixels, given the weights of a `Rebinning`.
+
+    All outputs that begin in one pixel have its flux, but the last may reach into the next pixel.
+    """
+    rebinned = np.empty(second.size + WRITE_WIDTH, dtype=np.float32)
     for pixel in range(flux.size - 1):
         start, end, own = np.int64(runs[pixel]), np.int64(runs[pixel + 1]), flux[pixel]
         if start == end:
             continue
-        for stroke in range(start, end, STROKE):  # the next pixel overwrites what goes too far
-            for i in range(STROKE):
-                rebinned[np.uint64(stroke + i)] = own
+        for block in range(start, end, WRITE_WIDTH):  # the next pixel overwrites what goes too far
+            for i in range(WRITE_WIDTH):
+                rebinned[np.uint64(block + i)] = own
         if second[end - 1] > 0:
             rebinned[end - 1] = own + second[end - 1] * (flux[pixel + 1] - own)
     return rebinned[: second.size]

@@ -15,24 +15,28 @@ from survey_scorer.spectra.medians import SIGMA_PER_MAD, median
 from survey_scorer.spectra.preprocessing import BLANKED_BANDS
 from survey_scorer.spectra.resampling import Rebinning
 
+#: A peak is looked for up to this velocity, to each side.
 MAX_VELOCITY_KMS = 500.0
-#: Lags beyond the search show what no match looks like, even beside a very broad peak.
+#: The correlation goes on to this velocity, so that its noise shows even beside a very broad peak.
 REACH_KMS = 1000.0
+#: The step between its lags.
 STEP_KMS = 2.0
 #: The continuum and the mean depth are taken over this many steps.
 WINDOW = 512
-#: Bluer lines are too blended, and cool stars too faint there.
+#: The range of the lines, in Angstrom. Bluer lines are too blended, and cool stars too faint there.
 BLUE, RED = 4400.0, 6800.0
 #: A peak counts when it stands this many times the scatter above the rest.
 MIN_SIGNIFICANCE = 5.0
 #: The least height of a companion's peak, as a share of the star's.
 MIN_COMPANION = 0.15
-#: H beta and H alpha. Each weighs as much as this many black lines, since it is that much wider.
+#: H beta and H alpha. Each counts as much as this many black lines, since it is that much wider.
 BALMER_LINES, BALMER_WEIGHT = (4861.35, 6562.79), 8.0
 
 
 @dataclass(frozen=True)
 class Peak:
+    """The highest peak of a spectrum's cross-correlation with the Sun's lines."""
+
     rv_kms: float
     fwhm_kms: float
     height: float
@@ -42,10 +46,11 @@ class Peak:
 
 
 def find_peak(flux: Flux, grid: Grid = STORE_GRID) -> Peak | None:
-    """Correlate a stored spectrum, with its spikes masked. None if nothing stands out.
+    """Find the peak of the cross-correlation of `flux`, or give None if nothing stands out.
 
-    At low resolution, noise can hide the metal lines of a warm or metal-poor star. Such a spectrum
-    gets a second try in which hydrogen counts too, which is surer but less precise.
+    `flux` is a stored spectrum on `grid`, with its spikes bridged. At low resolution, noise can
+    hide the metal lines of a warm or metal-poor star. Such a spectrum gets a second try in which
+    hydrogen counts too, which is surer but less precise.
     """
     peak = _highest_peak(correlate(flux, grid))
     if peak is None and grid != STORE_GRID:
@@ -54,62 +59,74 @@ def find_peak(flux: Flux, grid: Grid = STORE_GRID) -> Peak | None:
 
 
 def _highest_peak(correlation: Flux) -> Peak | None:
-    reach = correlation.size // 2
-    search = round(MAX_VELOCITY_KMS / STEP_KMS) + 1
-    top = reach - search + int(correlation[reach - search : reach + search + 1].argmax())
+    """Measure the peak of a correlation, unless it is weak or lies beyond the range searched."""
+    zero_lag = correlation.size // 2
+    searched = round(MAX_VELOCITY_KMS / STEP_KMS) + 1
+    first, last = zero_lag - searched, zero_lag + searched
+    top = first + int(correlation[first : last + 1].argmax())
     correlation -= median(correlation)
     height = float(correlation[top])
     scatter = SIGMA_PER_MAD * median(np.abs(correlation))
     if height < correlation.max() or not height > MIN_SIGNIFICANCE * scatter:
         return None
 
+    # Each flank runs outwards from the top.
     blue, red = correlation[top::-1].copy(), correlation[top:]
-    half_widths = _distance_to(blue, height / 2), _distance_to(red, height / 2)
+    fwhm_steps = _distance_to(blue, height / 2) + _distance_to(red, height / 2)
     # The middle of a chord is steadier than the top of a broad or noisy peak.
     offset = (_distance_to(red, 0.7 * height) - _distance_to(blue, 0.7 * height)) / 2
+    log_doppler = (top + offset - zero_lag) * STEP_KMS / SPEED_OF_LIGHT_KMS
     companion = max(_second_peak(blue), _second_peak(red))
     return Peak(
-        rv_kms=SPEED_OF_LIGHT_KMS
-        * math.expm1((top + offset - reach) * STEP_KMS / SPEED_OF_LIGHT_KMS),
-        fwhm_kms=sum(half_widths) * STEP_KMS,
+        rv_kms=SPEED_OF_LIGHT_KMS * math.expm1(log_doppler),
+        fwhm_kms=fwhm_steps * STEP_KMS,
         height=height,
         double=bool(companion > max(MIN_COMPANION * height, MIN_SIGNIFICANCE * scatter)),
     )
 
 
 def correlate(flux: Flux, grid: Grid, *, hydrogen: bool = False) -> Flux:
-    """The cross-correlation function, in steps of `STEP_KMS` about zero velocity."""
+    """Cross-correlate flux on `grid` with the Sun's lines, and H alpha and beta if `hydrogen`.
+
+    The result has a lag at every `STEP_KMS`, with zero velocity in the middle.
+    """
     _, lines, weights = _template(hydrogen)
     depth = _rebinning(grid).apply(flux)
     means = kernels.to_depth(depth, continuum.percentile_continuum(depth, WINDOW), WINDOW)
     # Without its local mean, the crowding of lines in the blue would tilt the correlation.
-    kernels.subtract_or_zero(depth, kernels.spread(means, WINDOW, depth.size))
+    kernels.subtract_or_zero(depth, kernels.interpolate_levels(means, WINDOW, depth.size))
     return kernels.cross_correlate(depth, lines, weights, round(REACH_KMS / STEP_KMS))
 
 
 @cache
 def _rebinning(grid: Grid) -> Rebinning:
-    return Rebinning.between(grid, _template(False)[0])
+    """The weights that resample a grid of the store onto the template's pixels."""
+    edges, _, _ = _template(False)
+    return Rebinning.between(grid, edges)
 
 
 @cache
 def _template(hydrogen: bool) -> tuple[Wavelengths, NDArray[np.int64], Flux]:
-    """Edges evenly spaced in velocity, the pixel of each line among them, and its weight."""
+    """The edges of pixels that are even in velocity, and each line's pixel and weight."""
     step = STEP_KMS / SPEED_OF_LIGHT_KMS
     margin = round(REACH_KMS / STEP_KMS) + 1
-    pixels = -(-(int(np.log(RED / BLUE) / step) + 2 * margin) // WINDOW) * WINDOW
+    needed = int(np.log(RED / BLUE) / step) + 2 * margin
+    pixels = math.ceil(needed / WINDOW) * WINDOW
     edges = BLUE * np.exp(step * (np.arange(pixels + 1) - margin))
-    wavelength, depth = mask_lines(BLUE)
+    wavelength, depth = template_lines(BLUE)
     if hydrogen:
         wavelength = np.append(wavelength, BALMER_LINES)
         depth = np.append(depth, np.full(len(BALMER_LINES), BALMER_WEIGHT, dtype=np.float32))
     return edges, np.searchsorted(edges, wavelength) - 1, depth / depth.sum()
 
 
-def mask_lines(
+def template_lines(
     bluest: float, avoided: tuple[tuple[float, float], ...] = ()
 ) -> tuple[Wavelengths, Flux]:
-    """The wavelengths and depths of the Sun's lines that are used, outside the `avoided` bands."""
+    """The wavelengths and depths of the Sun's deeper lines, from `bluest` to `RED`.
+
+    Those in the blanked bands and in the `avoided` bands are left out.
+    """
     wavelength, depth = solar_lines()
     used = (wavelength > bluest) & (wavelength < RED) & (depth > 0.1)
     for blue, red in (*BLANKED_BANDS, *avoided):
@@ -128,7 +145,10 @@ def _distance_to(flank: Flux, level: float) -> float:
 
 @kernel
 def _second_peak(flank: Flux) -> float:
-    """The most that a flank climbs again, above both its lowest point so far and zero."""
+    """The height of a second peak on a flank: its greatest climb from its lowest point so far.
+
+    A climb from below zero counts from zero.
+    """
     lowest, climb = flank[0], 0.0
     for value in flank:
         lowest = min(lowest, value)

@@ -55,7 +55,7 @@ def test_a_file_that_has_vanished_is_deferred_and_one_that_was_never_there_fails
         fetch(locate(source), limit=100)
 
 
-def test_a_fresh_file_is_watched_before_it_is_blamed(tmp_path, monkeypatch):
+def test_a_new_file_is_rejected_only_once_it_has_stopped_growing(tmp_path, monkeypatch):
     path = tmp_path / "a.fits"
     path.write_bytes(b"half")
     copier = threading.Timer(0.1, path.write_bytes, [b"half and half"])

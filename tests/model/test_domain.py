@@ -6,7 +6,7 @@ import zarr
 
 from survey_scorer.errors import UsageError
 from survey_scorer.model import domain as domain_module
-from survey_scorer.model.domain import Domain, fit_domain
+from survey_scorer.model.domain import Domain, beyond_limits, fit_domain
 
 PIXELS = 6500  # wide enough to be binned
 LINES = np.random.default_rng(0).random((2, PIXELS)) ** 8
@@ -24,8 +24,12 @@ def domain():
     return fit_domain(spectra(100, 1))
 
 
+def outside(domain, flux):
+    return beyond_limits(domain.distances(flux))
+
+
 def test_under_five_percent_of_new_stars_of_the_same_kind_are_outside(domain):
-    assert domain.outside(spectra(400, 2)).mean() < 0.05
+    assert outside(domain, spectra(400, 2)).mean() < 0.05
 
 
 def test_a_far_more_extreme_star_of_the_same_family_is_outside_along_the_components(domain):
@@ -39,11 +43,11 @@ def test_an_emission_line_is_outside_though_the_rest_is_ordinary(domain):
     along, away = domain.distances(flux).T
     assert (along < 1).all()
     assert (away > 1).all()
-    assert domain.outside(flux).all()
+    assert outside(domain, flux).all()
 
 
 def test_a_spectrum_that_is_not_finite_is_outside(domain):
-    assert domain.outside(np.full((1, PIXELS), np.nan)).all()
+    assert outside(domain, np.full((1, PIXELS), np.nan)).all()
 
 
 def test_repeated_exposures_of_few_stars_do_not_tighten_the_limits():
@@ -54,12 +58,12 @@ def test_repeated_exposures_of_few_stars_do_not_tighten_the_limits():
         np.repeat(quirky(8, 5), 10, axis=0) + spectra(80, 6, noise=0.002) - spectra(80, 6, noise=0)
     )
     by_star = fit_domain(exposures, stars=np.repeat(range(8), 10))
-    assert by_star.outside(quirky(50, 7)).mean() < 0.1
-    assert fit_domain(exposures).outside(quirky(50, 7)).all()
+    assert outside(by_star, quirky(50, 7)).mean() < 0.1
+    assert outside(fit_domain(exposures), quirky(50, 7)).all()
 
 
 def test_a_star_with_most_of_the_spectra_does_not_crowd_out_the_others(monkeypatch):
-    monkeypatch.setattr(domain_module, "MAX_SPECTRA", 20)
+    monkeypatch.setattr(domain_module, "MAX_FITTED_SPECTRA", 20)
     others = spectra(19, 8)
     flux = np.vstack([np.repeat(spectra(1, 9), 200, axis=0), others])
     fitted = fit_domain(flux, stars=[0] * 200 + [*range(1, 20)])
@@ -85,6 +89,6 @@ def test_a_later_format_is_refused():
 
 
 def test_three_stars_are_enough_and_two_are_not():
-    assert not fit_domain(spectra(3, 1)).outside(spectra(3, 1)).any()
+    assert not outside(fit_domain(spectra(3, 1)), spectra(3, 1)).any()
     with pytest.raises(UsageError, match="2 stars"):
         fit_domain(spectra(4, 1), stars=[*"aabb"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from survey_scorer.errors import UsageError
-from survey_scorer.model.domain import Domain
+from survey_scorer.model.domain import Domain, beyond_limits
 from survey_scorer.model.noisy_domain import NoisyDomain, fit_noisy_domain
 from survey_scorer.spectra.flags import FlagLimits, quality_flags
 from survey_scorer.spectra.measurements import Measurements
@@ -30,13 +30,13 @@ def test_noise_is_measured_and_neither_it_nor_a_gap_is_outside(domain, noise, mi
     flux = stars(50, noise, seed=2)
     flux[:, :missing] = 1
     assert np.median(domain.examine(flux)[1]) == pytest.approx(noise, rel=0.1)
-    assert domain.outside(flux).mean() < 0.05
+    assert beyond_limits(domain.distances(flux)).mean() < 0.05
 
 
 def test_an_emission_line_in_the_noise_and_an_extreme_star_are_outside(domain):
     emitting = stars(20, noise=0.04, seed=2) + np.exp(-0.5 * ((PIXELS - 300) / 1.5) ** 2)
-    assert domain.outside(emitting).all()
-    assert domain.outside(stars(20, spread=6, seed=3)).all()
+    assert beyond_limits(domain.distances(emitting)).all()
+    assert beyond_limits(domain.distances(stars(20, spread=6, seed=3))).all()
 
 
 def test_a_spectrum_that_may_be_a_giants_is_too_poor_unless_it_is_known_to_be():
@@ -49,7 +49,7 @@ def test_a_spectrum_that_may_be_a_giants_is_too_poor_unless_it_is_known_to_be():
     assert flags(least_logg=1.8, out_of_domain=True) == ["out_of_domain"]
 
 
-def test_it_is_read_back_and_is_not_taken_for_the_plain_kind(domain, tmp_path):
+def test_a_saved_noisy_domain_reads_back_and_is_not_taken_for_the_plain_kind(domain, tmp_path):
     domain.save(tmp_path / "domain.npz")
     content, flux = (tmp_path / "domain.npz").read_bytes(), stars(3, 0.01)
     assert (NoisyDomain.from_bytes(content).distances(flux) == domain.distances(flux)).all()

@@ -60,7 +60,7 @@ def judge_real(judge, test_data):
     ]
 
 
-def test_it_is_25_voters_in_under_5_mb_and_says_what_it_is_not():
+def test_the_starter_is_25_voters_in_under_5_mb_and_says_what_it_is_not():
     manifest = load_bundle().manifest
     assert len(manifest.voters) == 25
     assert sum(path.stat().st_size for path in STARTER.rglob("*")) < 5e6
@@ -212,7 +212,9 @@ def test_a_run_with_abstentions_can_be_verified_explained_and_reported(client, t
         assert result.exit_code == 0, result.output
 
 
-def test_on_lamost_it_ranks_dwarfs_as_the_pipeline_does_and_knows_its_error(test_data, client):
+def test_on_lamost_the_starter_ranks_dwarfs_as_the_pipeline_does_and_knows_its_error(
+    test_data, client
+):
     figures = compare_lamost(score_lamost(test_data / "surveys/MANIFEST.csv", STARTER, client))
     assert figures["ranked"] >= 0.9
     assert figures["giants_ranked"] < 0.05

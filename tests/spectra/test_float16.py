@@ -7,7 +7,7 @@ import pytest
 
 from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.exposure import Exposure
-from survey_scorer.spectra.float16 import narrowed, widened
+from survey_scorer.spectra.float16 import narrow_to_float16, widen_to_float32
 from survey_scorer.spectra.stored import StoredSpectrum, measure_again, to_stored
 from tests.survey_files import dwarf
 
@@ -15,14 +15,18 @@ EVERY_FLOAT16 = np.arange(2**16, dtype=np.uint16).view(np.float16)
 
 
 def test_every_float16_is_widened_as_by_numpy():
-    np.testing.assert_array_equal(widened(EVERY_FLOAT16), EVERY_FLOAT16.astype("f4"), strict=True)
+    np.testing.assert_array_equal(
+        widen_to_float32(EVERY_FLOAT16), EVERY_FLOAT16.astype("f4"), strict=True
+    )
 
 
 def test_every_tie_and_its_neighbours_are_rounded_as_by_numpy():
     exact = np.sort(EVERY_FLOAT16[np.isfinite(EVERY_FLOAT16)].astype("f4"))
     ties = (exact[1:] + exact[:-1]) / 2
     values = np.r_[exact, ties, np.nextafter(ties, 1e9), np.nextafter(ties, -1e9), np.nan]
-    np.testing.assert_array_equal(narrowed(values.astype("f4")), values.astype("f2"), strict=True)
+    np.testing.assert_array_equal(
+        narrow_to_float16(values.astype("f4")), values.astype("f2"), strict=True
+    )
 
 
 def test_a_fresh_spectrum_is_what_the_store_gives_back():

@@ -13,7 +13,7 @@ from specutils.manipulation import FluxConservingResampler
 
 from survey_scorer.spectra import kernels, velocity
 from survey_scorer.spectra.grid import PAPER_GRID, Grid
-from survey_scorer.spectra.medians import median, typical_size
+from survey_scorer.spectra.medians import median, positive_median
 from survey_scorer.spectra.reading import read_exposure
 
 seeds = st.integers(0, 2**32 - 1)
@@ -124,11 +124,13 @@ def test_a_flank_is_measured_as_by_numpy(seed, level):
 
 
 @given(seeds, st.integers(1, 100), st.integers(1, 700))
-def test_spread_equals_linear_interpolation(seed, width, pixels):
+def test_interpolate_levels_equals_linear_interpolation(seed, width, pixels):
     _, levels = noisy(seed, -(-pixels // width), missing=0)
     centres = width * np.arange(levels.size) + (width - 1) / 2
     expected = np.interp(np.arange(pixels), centres, levels)
-    np.testing.assert_allclose(kernels.spread(levels, width, pixels), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        kernels.interpolate_levels(levels, width, pixels), expected, atol=1e-5
+    )
 
 
 @given(seeds, st.sampled_from([7, 100]))
@@ -149,8 +151,8 @@ def test_medians_equal_numpys(seed, size):
     _, flux = noisy(seed, size, missing=0)
     assert median(flux) == np.median(flux)
     positive = np.abs(flux).astype(float)
-    assert typical_size(np.r_[np.inf, np.nan, 0, positive, -1]) == np.median(positive)
-    assert typical_size(-positive) is None
+    assert positive_median(np.r_[np.inf, np.nan, 0, positive, -1]) == np.median(positive)
+    assert positive_median(-positive) is None
 
 
 @given(seeds)

@@ -94,7 +94,7 @@ def test_measuring_again_from_the_store_gives_what_a_fresh_reading_gives(exposur
 
 def test_rounding_the_store_to_float16_keeps_the_velocity(exposure, monkeypatch):
     rounded = to_stored(exposure)
-    monkeypatch.setattr("survey_scorer.spectra.stored.narrowed", lambda flux: flux)
+    monkeypatch.setattr("survey_scorer.spectra.stored.narrow_to_float16", lambda flux: flux)
     exact = to_stored(exposure)
     assert (rounded.flux.dtype, exact.flux.dtype) == (np.float16, np.float32)
     assert rounded.measured.rv_kms == pytest.approx(exact.measured.rv_kms, abs=1e-4)

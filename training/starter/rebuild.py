@@ -109,7 +109,7 @@ def rebuild(
             logistic=Logistic(**occurrence["law"]),
             population=occurrence["population"],
         )
-        predicted["feh_error"] = law.whole_error(predicted["feh_error"], voting)
+        predicted["feh_error"] = law.total_error(predicted["feh_error"], voting)
         domain = _fit_domain(flux, predicted[~splits.test])
         manifest = _describe(stack.ensemble, stars, law, _noise_limit(domain, flux, predicted))
         ensemble = replace(stack.ensemble, logistic=law.logistic)

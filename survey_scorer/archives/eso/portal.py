@@ -27,7 +27,7 @@ from survey_scorer.errors import (
     UnusableSpectrumError,
 )
 from survey_scorer.locations import filesystem, write_file
-from survey_scorer.spectra.fitsfile import BLOCK_BYTES
+from survey_scorer.spectra.hdu import BLOCK_BYTES
 
 T = TypeVar("T")
 

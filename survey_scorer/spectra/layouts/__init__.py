@@ -24,20 +24,20 @@ ENTRY_POINTS = "survey_scorer.layouts"
 
 
 class Layout(Protocol):
-    """A module, or any other object, with these two functions."""
+    """The reader of one kind of file: a module, or any other object, with these two functions."""
 
     def recognises(self, file: FitsFile) -> bool:
         """Whether a file is of this layout. It is asked of every file, so it reads only headers."""
 
     def read(self, file: FitsFile) -> Iterable[Exposure]:
-        """The file's spectra, in order of `member`, with NaN for every bad pixel.
+        """Yield the file's spectra, in order of `member`, with NaN for every bad pixel.
 
-        It leaves out sky fibres and dead fibres, and reads a large file a few rows at a time.
-        It raises `UnusableSpectrumError` for a file that it cannot use.
+        It leaves out sky fibres and dead fibres, and reads a large file a few rows at a time. It
+        raises `UnusableSpectrumError` for a file that it cannot use.
         """
 
 
-#: The first that recognises a file reads it. The last takes whatever is left.
+#: The first of these layouts that recognises a file reads it. The last recognises every file.
 BUILT_IN: tuple[Layout, ...] = (
     lamost,
     sdss_spec,
@@ -53,7 +53,10 @@ BUILT_IN: tuple[Layout, ...] = (
 
 @cache
 def added_layouts() -> dict[str, Layout]:
-    """The layouts that installed packages declare, by name and version. They are tried first."""
+    """Load the layouts that installed packages declare, keyed by their names and versions.
+
+    They are tried before the built-in ones.
+    """
     layouts = {}
     for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
         name = f"{entry.name} {entry.dist.version}" if entry.dist else entry.name
@@ -61,7 +64,7 @@ def added_layouts() -> dict[str, Layout]:
             layout = entry.load()
         except Exception as error:  # importing a module can raise anything
             raise SurveyScorerError(
-                f"cannot load the layout {name} ({error!r}); mend or uninstall its package"
+                f"cannot load the layout {name} ({error!r}); repair or uninstall its package"
             ) from error
         if not (hasattr(layout, "recognises") and hasattr(layout, "read")):
             raise SurveyScorerError(

@@ -10,18 +10,20 @@ from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.axis import vacuum_to_air
 from survey_scorer.spectra.classes import GALAXY, QUASAR, STAR, WHITE_DWARF
 from survey_scorer.spectra.exposure import Exposure, Observation
-from survey_scorer.spectra.fitsfile import FitsFile, Hdu
+from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.grid import Wavelengths
+from survey_scorer.spectra.hdu import Hdu
 from survey_scorer.spectra.layouts import fibres
 from survey_scorer.spectra.provenance import LONGEST_NIGHT_DAYS
 from survey_scorer.spectra.resolution import FWHM_PER_SIGMA, REFERENCE_WAVELENGTH
 
-#: At 5500 A, for a file that has been saved without its resolution matrices.
+#: The resolving power at 5500 A of a file that has been saved without its resolution matrices.
 USUAL_RESOLVING_POWER = 3200.0
 
 #: The bits of FIBERSTATUS for a fibre that is unassigned, broken, off its target or unusable.
 _DEAD = sum(1 << bit for bit in (0, 2, 8, 9, 16, 17, 18, 19))
-#: A class, a mask of targets, and its bits that choose that class. The first that holds counts.
+#: A class of object, a column of targeting bits, and the bits that mean that class. A target has
+#: the class of the first row that it matches.
 _TARGETED = (
     (WHITE_DWARF, "mws_target", (1,)),  # MWS_WD
     (WHITE_DWARF, "desi_target", (34,)),  # STD_WD
@@ -32,10 +34,12 @@ _TARGETED = (
 
 
 def recognises(file: FitsFile) -> bool:
+    """Whether the file has a FIBERMAP and an arm's flux."""
     return file.get("FIBERMAP") is not None and any(hdu.name.endswith("_FLUX") for hdu in file)
 
 
 def read(file: FitsFile) -> Iterator[Exposure]:
+    """Yield the spectrum of each fibre that has a target, with its arms joined."""
     fibermap = file["FIBERMAP"]
     # The store's range lies in the first two arms. DESI's own software joins all three as BRZ.
     arms = ["B", "R", "Z"] if file.get("Z_FLUX") else ["B", "R"]
@@ -48,8 +52,9 @@ def read(file: FitsFile) -> Iterator[Exposure]:
     if fibermap.is_empty:
         return
     joined = np.unique(np.concatenate(list(axes.values())))
-    wavelength, observations = vacuum_to_air(joined), _observations(file)
-    for rows in fibres.pieces(fibermap.shape[0]):
+    wavelength = vacuum_to_air(joined)
+    observations = _observations(file)
+    for rows in fibres.row_ranges(fibermap.shape[0]):
         flux = _join_arms(file, rows, axes, joined)
         power = _resolving_power(file.get(f"{arms[0]}_RESOLUTION"), rows, axes[arms[0]])
         for row, member in enumerate(range(rows.start, rows.stop)):
@@ -61,7 +66,11 @@ def read(file: FitsFile) -> Iterator[Exposure]:
 def _join_arms(
     file: FitsFile, rows: slice, axes: dict[str, Wavelengths], joined: Wavelengths
 ) -> NDArray[np.float32]:
-    """The arms share one lattice of wavelengths. Where they overlap, take the weighted mean."""
+    """Join the arms of some rows on the axis `joined`, giving NaN where no arm has weight.
+
+    The arms share one lattice of wavelengths. Where they overlap, the result is their weighted
+    mean.
+    """
     total, weight = np.zeros((2, rows.stop - rows.start, joined.size), dtype=np.float32)
     for arm, axis in axes.items():
         flux, ivar = (file[f"{arm}_{name}"].image(rows) for name in ("FLUX", "IVAR"))
@@ -80,7 +89,10 @@ def _join_arms(
 
 
 def _resolving_power(matrices: Hdu | None, rows: slice, axis: Wavelengths) -> NDArray[np.float64]:
-    """At 5500 A. A column of the matrix is a line profile. Its area over its peak is a width."""
+    """The resolving power at 5500 A of each of some rows, from their resolution matrices.
+
+    A column of a matrix is a line profile, and its area over its peak gives its width.
+    """
     if matrices is None:
         return np.full(rows.stop - rows.start, USUAL_RESOLVING_POWER)
     near = np.abs(axis - REFERENCE_WAVELENGTH) < 50
@@ -92,14 +104,15 @@ def _resolving_power(matrices: Hdu | None, rows: slice, axis: Wavelengths) -> ND
 
 
 def _observations(file: FitsFile) -> Iterator[Observation | None]:
-    """One for each row, or None for a fibre with no target."""
+    """Yield the observation of each row, or None for a fibre with no target."""
     fibermap = file["FIBERMAP"]
     target, ras, decs = (fibermap.column(name) for name in ("targetid", "target_ra", "target_dec"))
     wanted = np.ones(target.size, dtype=bool)
     if "objtype" in fibermap.columns:
         wanted &= fibermap.column("objtype") == "TGT"
     if status := fibermap.find_column("coadd_fiberstatus", "fiberstatus"):
-        wanted &= fibermap.column(status).astype(np.int64) & _DEAD == 0
+        dead_bits = fibermap.column(status).astype(np.int64) & _DEAD
+        wanted &= dead_bits == 0
     starts, classes = _starts(file), _classes(fibermap)
     coadded = _coadded(file, starts)
     for row in range(target.size):
@@ -124,7 +137,7 @@ def _starts(file: FitsFile) -> list[float]:
     fibermap = file["FIBERMAP"]
     if name := fibermap.find_column("mjd", "min_mjd", "first_mjd"):
         return fibermap.column(name).astype(float).tolist()
-    first = dict(reversed(_dated_targets(file)))
+    first = dict(reversed(_dated_targets(file)))  # a target's earliest date is put in last
     return [first.get(target, 0.0) for target in fibermap.column("targetid").tolist()]
 
 
@@ -133,7 +146,9 @@ def _coadded(file: FitsFile, starts: list[float]) -> list[bool]:
     fibermap = file["FIBERMAP"]
     if name := fibermap.find_column("coadd_numnight", "num_night"):
         return (fibermap.column(name) > 1).tolist()
-    if "mjd" not in fibermap.columns and (last := dict(_dated_targets(file))):
+    # A fibre map that has dates is of single exposures.
+    last = {} if "mjd" in fibermap.columns else dict(_dated_targets(file))
+    if last:
         ends = [last.get(target, math.inf) for target in fibermap.column("targetid").tolist()]
         return (np.subtract(ends, starts) > LONGEST_NIGHT_DAYS).tolist()
     if "coadd_numexp" in fibermap.columns:
@@ -155,7 +170,8 @@ def _classes(fibermap: Hdu) -> list[str | None]:
     classes = np.full(fibermap.shape[0], None, dtype=object)
     for object_class, mask, bits in reversed(_TARGETED):
         # The surveys that came before the main one have masks of their own, as SV3_DESI_TARGET.
-        for name in (name for name in fibermap.columns if name.endswith(mask)):
+        columns = [name for name in fibermap.columns if name.endswith(mask)]
+        for name in columns:
             chosen = fibermap.column(name).astype(np.int64) & sum(1 << bit for bit in bits)
             classes[chosen != 0] = object_class
     return classes.tolist()

@@ -7,20 +7,23 @@ import numpy as np
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.axis import vacuum_to_air
 from survey_scorer.spectra.classes import pipeline_class
-from survey_scorer.spectra.exposure import Exposure, Observation, rising
+from survey_scorer.spectra.dates import mjd_of
+from survey_scorer.spectra.exposure import Exposure, Observation, make_rising
 from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.header import Header
 from survey_scorer.spectra.layouts import fibres
-from survey_scorer.spectra.observation import mjd_of
 from survey_scorer.spectra.provenance import LONGEST_NIGHT_DAYS, major_version
 
-#: The nominal value. The files give none, and the true one varies from fibre to fibre.
+#: The nominal resolving power. The files give none, and the true one varies from fibre to fibre.
 RESOLVING_POWER = 1800.0
+#: How far the observatory's local time is ahead of UTC.
 LOCAL_TIME_DAYS = 8 / 24
+_MINUTES_PER_DAY = 1440
 _NO_TARGET = ("SKY", "DEAD", "UNUSED", "POSERR")
 
 
 def recognises(file: FitsFile) -> bool:
+    """Whether the file is LAMOST's, and has a COADD table or an image of five rows."""
     if file.header.upper("TELESCOP") != "LAMOST":
         return False
     if file[0].is_empty:
@@ -29,6 +32,7 @@ def recognises(file: FitsFile) -> bool:
 
 
 def read(file: FitsFile) -> Iterator[Exposure]:
+    """Yield the file's one spectrum, unless its fibre has no target or no data."""
     header = file.header
     if file.get("COADD_B") or file.get("COADD_R"):
         raise UnusableSpectrumError(
@@ -37,12 +41,12 @@ def read(file: FitsFile) -> Iterator[Exposure]:
     if any(header.upper(card) in _NO_TARGET for card in ("FIB_TYPE", "FIBERTYP", "OBJTYPE")):
         return
     if file[0].is_empty:
-        columns = (file["COADD"].column(name) for name in ("flux", "ivar", "wavelength"))
-        flux, ivar, axis = map(np.ravel, columns)
+        coadd = file["COADD"]
+        flux, ivar, axis = (coadd.column(name).ravel() for name in ("flux", "ivar", "wavelength"))
     else:
         flux, ivar, axis, *_ = file[0].image()
     if (ivar > 0).any():
-        axis, flux = rising(axis.astype(np.float64), fibres.weighted(flux, ivar))
+        axis, flux = make_rising(axis.astype(np.float64), fibres.mask_unweighted(flux, ivar))
         wavelength = axis if header.text("VACUUM") == "False" else vacuum_to_air(axis)
         yield Exposure(wavelength, flux, RESOLVING_POWER, _observation(header))
 
@@ -65,15 +69,23 @@ def _observation(header: Header) -> Observation:
 
 
 def _spans_nights(header: Header) -> bool | None:
-    """LMJMLIST has the minute of each exposure, and may be filled up with zeros."""
+    """Whether the exposures are of more than one night, or None if the header has no times."""
+    # LMJMLIST has the minute of each exposure, and may be filled up with zeros.
     minutes = [int(word) for word in header.upper("LMJMLIST").split("-") if word.isdecimal()]
-    days = [minute / 1440 for minute in minutes if minute]
-    days = days or [day for card in ("DATE-BEG", "DATE-END") if (day := mjd_of(header.text(card)))]
+    days = [minute / _MINUTES_PER_DAY for minute in minutes if minute]
+    if not days:
+        ends = mjd_of(header.text("DATE-BEG")), mjd_of(header.text("DATE-END"))
+        days = [day for day in ends if day]
     return max(days) - min(days) > LONGEST_NIGHT_DAYS if days else None
 
 
 def _start(header: Header) -> float | None:
-    """DATE-OBS claims to be in UTC, but is often local time. These two cards always are."""
-    minute = header.upper("LMJMLIST").partition("-")[0]
-    local = mjd_of(header.text("DATE-BEG")) or (int(minute) / 1440 if minute.isdecimal() else None)
+    """The MJD of the first exposure, from DATE-BEG or LMJMLIST, which are always in local time.
+
+    DATE-OBS is not used. It claims to be in UTC, but is often local time.
+    """
+    local = mjd_of(header.text("DATE-BEG"))
+    first_minute = header.upper("LMJMLIST").partition("-")[0]
+    if not local and first_minute.isdecimal():
+        local = int(first_minute) / _MINUTES_PER_DAY
     return local - LOCAL_TIME_DAYS if local else header.number("MJD")

@@ -8,20 +8,24 @@ import numpy as np
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.axis import vacuum_to_air
 from survey_scorer.spectra.exposure import Exposure
-from survey_scorer.spectra.fitsfile import FitsFile, Hdu
+from survey_scorer.spectra.fitsfile import FitsFile
+from survey_scorer.spectra.hdu import Hdu
 from survey_scorer.spectra.header import Header
 from survey_scorer.spectra.layouts import fibres, sdss
 
 #: The two HDUs of BOSS, at Apache Point and at Las Campanas. Those of APOGEE are infrared.
 _OPTICAL = (1, 2)
+#: The cards that identify the star, and the catalogue of each.
 _NAMES = {"GAIA3_ID": "Gaia DR3", "GAIA_ID": "Gaia DR2", "SDSS_ID": "SDSS_ID"}
 
 
 def recognises(file: FitsFile) -> bool:
+    """Whether the file is from SDSS-V's Astra pipeline."""
     return bool(file.header.text("V_ASTRA") or file.get("BOSS/APO"))
 
 
 def read(file: FitsFile) -> Iterator[Exposure]:
+    """Yield the star's optical spectrum from each observatory that has one."""
     optical = [hdu for hdu in map(file.get, _OPTICAL) if hdu and not hdu.is_empty]
     if not optical:
         raise UnusableSpectrumError("no spectrum", "the star has no optical spectrum from BOSS")
@@ -36,10 +40,11 @@ def read(file: FitsFile) -> Iterator[Exposure]:
         axis = hdu.find_column("wavelength", "lambda")
         if axis is None:
             raise UnusableSpectrumError("no spectrum", "of SDSS-V's sums, only mwmStar is read")
+        # Whether it is an error or an inverse variance, it is finite and above 0 in a good pixel.
         weight = hdu.column(hdu.find_column("e_flux") or "ivar")[0]
         yield Exposure(
             vacuum_to_air(hdu.column(axis)[0].astype(np.float64)),
-            fibres.weighted(hdu.column("flux")[0], np.where(weight < np.inf, weight, 0)),
+            fibres.mask_unweighted(hdu.column("flux")[0], np.where(weight < np.inf, weight, 0)),
             sdss.USUAL_RESOLVING_POWER,
             replace(observation, mjd=_first_night(hdu)),
             member,
@@ -47,7 +52,7 @@ def read(file: FitsFile) -> Iterator[Exposure]:
 
 
 def _star(header: Header) -> str:
-    """The star's names, as a list. A missing identifier is written as 0, -1 or nothing."""
+    """The star's names, joined with ` = `. The file gives 0, -1 or nothing for one it lacks."""
     known = [card for card in _NAMES if (header.number(card) or 0) > 0]
     return " = ".join(f"{_NAMES[card]} {header.text(card)}" for card in known)
 

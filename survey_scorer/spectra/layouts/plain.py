@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra.axis import to_air_angstrom
 from survey_scorer.spectra.even_axis import EvenAxis, as_even
-from survey_scorer.spectra.exposure import Exposure, check_pixels, rising
-from survey_scorer.spectra.fitsfile import FitsFile, Hdu
+from survey_scorer.spectra.exposure import Exposure, check_pixels, make_rising
+from survey_scorer.spectra.fitsfile import FitsFile
+from survey_scorer.spectra.hdu import Hdu
 from survey_scorer.spectra.header import Header
 from survey_scorer.spectra.layouts.gaps import marks_pixels
 from survey_scorer.spectra.observation import check_product, read_observation, read_resolving_power
@@ -27,14 +28,19 @@ _COMPANIONS = {*WAVELENGTHS, "sky", "background", "blaze", "continuum", "telluri
 
 
 def spectrum_hdu(file: FitsFile) -> Hdu | None:
-    """The first HDU that can be the spectrum. One that is named as the flux goes before others."""
-    found = [hdu for hdu in file if _may_be_spectrum(hdu)]
-    named = (hdu for hdu in found if hdu is file[0] or hdu.name.lower() in _SPECTRA)
-    return next(named, found[0] if found else None)
+    """Find the HDU that holds the spectrum, or give None if none can.
+
+    Of those that can, the primary HDU or one that is named as the flux is preferred to the first.
+    """
+    possible = [hdu for hdu in file if _may_be_spectrum(hdu)]
+    for hdu in possible:
+        if hdu is file[0] or hdu.name.lower() in _SPECTRA:
+            return hdu
+    return possible[0] if possible else None
 
 
 def count_pixels(shape: tuple[int, ...]) -> int:
-    """The length of an array that must have only one axis longer than 1."""
+    """Count the pixels of an array, and reject it if more than one axis is longer than 1."""
     pixels = math.prod(shape)
     check_pixels(pixels)
     if pixels and pixels != max(shape):
@@ -46,7 +52,11 @@ def count_pixels(shape: tuple[int, ...]) -> int:
 
 
 def is_vacuum(header: Header, unit: str | None, implied: bool) -> bool:
-    """A card or a unit that names the medium outright overrules what the axis implies."""
+    """Whether the wavelengths are in vacuum.
+
+    A card or a `unit` that names the medium outright overrules what the type of the axis has
+    `implied`.
+    """
     if header.text("XSL_ID"):  # the X-shooter Spectral Library is in air, whatever its cards say
         return False
     medium = header.upper("AIRORVAC") or header.upper("VACUUM")
@@ -58,13 +68,13 @@ def is_vacuum(header: Header, unit: str | None, implied: bool) -> bool:
 def to_exposure(
     header: Header, axis: NDArray | EvenAxis, flux: NDArray, *, unit: str | None, vacuum: bool
 ) -> Exposure:
-    """A spectrum, with what the usual cards say of it."""
+    """Make an `Exposure` of an axis in `unit` and its flux, with what the usual cards say."""
     check_product(header)
     if not isinstance(axis, EvenAxis):
         axis = np.ascontiguousarray(axis, dtype=np.float64)
         axis = as_even(axis) or axis
     if not isinstance(axis, EvenAxis):
-        axis, flux = rising(axis, flux)
+        axis, flux = make_rising(axis, flux)
     return Exposure(
         wavelength_air=to_air_angstrom(axis, unit, vacuum=vacuum),
         flux=flux,
@@ -75,6 +85,7 @@ def to_exposure(
 
 
 def _may_be_spectrum(hdu: Hdu) -> bool:
+    """Whether an HDU has data that are not errors, flags, sky or the like."""
     if hdu.is_empty:
         return False
     if hdu.is_table:

@@ -13,7 +13,7 @@ from survey_scorer.spectra.layouts import fibres
 from survey_scorer.spectra.provenance import major_version
 from survey_scorer.spectra.resolution import FWHM_PER_SIGMA, REFERENCE_WAVELENGTH
 
-#: At 5500 A, for a file that does not give the width of its lines.
+#: The resolving power at 5500 A of a file that does not give the width of its lines.
 USUAL_RESOLVING_POWER = 1800.0
 FIRST_BOSS_PLATE = 3510
 #: The unit of a dispersion is a pixel of 1e-4 in log10 of the wavelength.
@@ -31,7 +31,7 @@ def is_image_of_a_plate(file: FitsFile) -> bool:
 
 
 def resolving_power(wavelength: Wavelengths, dispersion: NDArray | None) -> float:
-    """At 5500 A, from the sigma of the line profile at each pixel."""
+    """The resolving power at 5500 A, from the line profile's sigma at each pixel, if given."""
     if dispersion is None or dispersion.shape != wavelength.shape:
         return USUAL_RESOLVING_POWER
     near = dispersion[(np.abs(wavelength - REFERENCE_WAVELENGTH) < 250) & (dispersion > 0)]
@@ -63,8 +63,14 @@ def observation(
 
 
 def _designation(ra: float, dec: float) -> str:
-    """SDSS names an object after its position, cut off and not rounded."""
-    hundredths, tenths = int(ra % 360 * 24_000 + 1e-6), int(abs(dec) * 36_000 + 1e-6)
-    hours = f"{hundredths // 360_000:02}{hundredths // 6000 % 60:02}{hundredths % 6000 / 100:05.2f}"
-    degrees = f"{tenths // 36_000:02}{tenths // 600 % 60:02}{tenths % 600 / 10:04.1f}"
-    return f"SDSS J{hours}{'-' if dec < 0 else '+'}{degrees}"
+    """The name that SDSS gives the object at a position, whose digits are cut off, not rounded."""
+    # In hundredths of a second of time, and tenths of an arcsecond.
+    hours, hundredths = divmod(int(ra % 360 * 24_000 + 1e-6), 360_000)
+    minutes, hundredths = divmod(hundredths, 6000)
+    degrees, tenths = divmod(int(abs(dec) * 36_000 + 1e-6), 36_000)
+    arcminutes, tenths = divmod(tenths, 600)
+    sign = "-" if dec < 0 else "+"
+    return (
+        f"SDSS J{hours:02}{minutes:02}{hundredths / 100:05.2f}"
+        f"{sign}{degrees:02}{arcminutes:02}{tenths / 10:04.1f}"
+    )

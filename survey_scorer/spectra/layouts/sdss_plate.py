@@ -10,22 +10,24 @@ from survey_scorer.spectra.exposure import Exposure, Observation
 from survey_scorer.spectra.fitsfile import FitsFile
 from survey_scorer.spectra.layouts import fibres, sdss
 
-#: The HDUs after the flux. They have no names in early releases.
+#: The numbers of the HDUs that are read beside the flux. Early releases give them no names.
 _IVAR, _DISPERSION, _PLUGMAP = 1, 4, 5
 
 
 def recognises(file: FitsFile) -> bool:
+    """Whether the file is an SDSS image of spectra. `sdss_spspec` has taken those of one fibre."""
     return sdss.is_image_of_a_plate(file)
 
 
 def read(file: FitsFile) -> Iterator[Exposure]:
+    """Yield the spectrum of each fibre that has a target."""
     count, pixels = file[0].shape
     wavelength = vacuum_to_air(image_axis(file.header, pixels)[:])
     ivar, dispersion = file.get(_IVAR), file.get(_DISPERSION)
     observations = _observations(file)
-    for rows in fibres.pieces(count):
+    for rows in fibres.row_ranges(count):
         flux = file[0].image(rows)
-        flux = fibres.weighted(flux, ivar.image(rows) if ivar else flux != 0)
+        flux = fibres.mask_unweighted(flux, ivar.image(rows) if ivar else flux != 0)
         widths = dispersion.image(rows) if dispersion else None
         for row, member in enumerate(range(rows.start, rows.stop)):
             observation = next(observations)
@@ -35,14 +37,14 @@ def read(file: FitsFile) -> Iterator[Exposure]:
 
 
 def _observations(file: FitsFile) -> Iterator[Observation | None]:
-    """One for each row, or None for a fibre with no target.
+    """Yield the observation of each row, or None for a fibre with no target.
 
     The file gives no class. Its OBJTYPE says only why a target was chosen, and BOSS writes QSO
     there for stars too.
     """
     header, count = file.header, file[0].shape[0]
     plugmap = file.get(_PLUGMAP)
-    if plugmap is None:  # a cut of the flux alone, whose rows have no known position
+    if plugmap is None:  # the flux was saved alone, so its rows have no known position
         unplaced = sdss.observation(header, None, None)
         plate = f"SDSS {header.text('PLATEID')}-{header.text('MJD')}"
         yield from (replace(unplaced, star=f"{plate}-{row + 1:04}") for row in range(count))

@@ -16,32 +16,34 @@ _NO_TARGET = 1 << 0 | 1 << 7 | 1 << 9
 
 
 def recognises(file: FitsFile) -> bool:
+    """Whether the file is from SDSS, and its first extension is a table with LOGLAM."""
     header, coadd = file.header, file.get(1)
     is_sdss = header.upper("TELESCOP").startswith("SDSS") or header.text("PLUG_RA")
     return bool(is_sdss and coadd and "loglam" in coadd.columns)
 
 
 def read(file: FitsFile) -> Iterator[Exposure]:
+    """Yield the summed spectrum, unless the fibre has no target or no data."""
     # The tables after these two are of single exposures, which the first one already sums.
     header, coadd, summary = file.header, file[1], file.get(2)
 
-    def told(name: str) -> Any:
+    def summary_value(name: str) -> Any:
         return summary.column(name)[0].item() if summary and name in summary.columns else None
 
-    is_sky = "SKY" in map(told, ("objtype", "sourcetype", "targettype"))
+    is_sky = "SKY" in map(summary_value, ("objtype", "sourcetype", "targettype"))
     ivar = coadd.column("ivar").ravel()
-    if is_sky or int(told("zwarning") or 0) & _NO_TARGET or not (ivar > 0).any():
+    if is_sky or int(summary_value("zwarning") or 0) & _NO_TARGET or not (ivar > 0).any():
         return
     wavelength = vacuum_to_air(10 ** coadd.column("loglam").ravel().astype(np.float64))
     dispersion = coadd.column("wdisp").ravel() if "wdisp" in coadd.columns else None
     ra, dec = header.number("PLUG_RA"), header.number("PLUG_DEC")
     if ra is None:
-        ra, dec = told("plug_ra"), told("plug_dec")
-    object_class = pipeline_class(str(told("class")), str(told("subclass")))
+        ra, dec = summary_value("plug_ra"), summary_value("plug_dec")
+    object_class = pipeline_class(str(summary_value("class")), str(summary_value("subclass")))
     yield Exposure(
         wavelength,
         # The masks also note harmless things, in up to every pixel, so only the weights count.
-        fibres.weighted(coadd.column("flux").ravel(), ivar),
+        fibres.mask_unweighted(coadd.column("flux").ravel(), ivar),
         sdss.resolving_power(wavelength, dispersion),
         sdss.observation(header, ra, dec, object_class),
     )

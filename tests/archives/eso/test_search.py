@@ -11,57 +11,57 @@ HARPS = "eso:instrument=HARPS"
 
 
 @pytest.fixture
-def night(monkeypatch):
-    """Lists HARPS on a day of 2026, from the cursors of the night before."""
+def list_on(monkeypatch):
+    """Lists HARPS on a day of 2026, from the cursors of the listing before."""
     cursors = {}
 
-    def night(month, day, query=HARPS):
+    def list_on(month, day, query=HARPS):
         monkeypatch.setattr(search, "_now", lambda: datetime(2026, month, day, 3, tzinfo=UTC))
         listing = list_sources([query], cursors=cursors)
         cursors.update(listing.cursors)
         return [file.source for file in listing.files]
 
-    return night
+    return list_on
 
 
-def test_a_product_is_found_from_the_later_of_its_two_dates(eso, night):
+def test_a_product_is_found_from_the_later_of_its_two_dates(eso, list_on):
     eso.add(1)
     eso.add(2, obs_release_date="2026-03-10T12:00:00.123Z")
     eso.add(3, publication_date="2026-03-10T12:00:00Z")
     eso.add(4, publication_date="2026-03-10T12:00:00Z", obs_release_date="2026-03-25T00:00:00.000Z")
-    assert night(3, 1) == [source(1)]
-    assert night(3, 10) == []
-    assert night(3, 20) == [source(2), source(3)]
-    assert night(3, 28) == [source(4)]
+    assert list_on(3, 1) == [source(1)]
+    assert list_on(3, 10) == []
+    assert list_on(3, 20) == [source(2), source(3)]
+    assert list_on(3, 28) == [source(4)]
 
 
-def test_a_row_that_appears_days_after_its_date_is_found(eso, night):
-    assert night(3, 10) == []
+def test_a_row_that_appears_days_after_its_date_is_found(eso, list_on):
+    assert list_on(3, 10) == []
     eso.add(1, publication_date="2026-03-05T12:00:00Z")
-    assert night(3, 11) == [source(1)]
+    assert list_on(3, 11) == [source(1)]
 
 
-def test_a_row_that_is_dated_far_back_is_found_in_the_next_month(eso, night):
-    assert night(3, 30) == []
+def test_a_row_that_is_dated_far_back_is_found_in_the_next_month(eso, list_on):
+    assert list_on(3, 30) == []
     eso.add(1)
-    assert night(3, 31) == []
-    assert night(4, 1) == [source(1)]
+    assert list_on(3, 31) == []
+    assert list_on(4, 1) == [source(1)]
 
 
-def test_a_changed_query_starts_from_the_beginning(eso, night):
+def test_a_changed_query_starts_from_the_beginning(eso, list_on):
     eso.add(1, snr=30)
-    assert night(3, 1, f"{HARPS}&snr=50") == []
-    assert night(3, 2, f"{HARPS}&snr=20") == [source(1)]
-    assert night(3, 3, "eso:snr=20.0&instrument=harps") == []
+    assert list_on(3, 1, f"{HARPS}&snr=50") == []
+    assert list_on(3, 2, f"{HARPS}&snr=20") == [source(1)]
+    assert list_on(3, 3, "eso:snr=20.0&instrument=harps") == []
 
 
-def test_a_night_on_which_eso_is_down_loses_nothing(eso, night):
+def test_a_day_on_which_eso_is_down_loses_nothing(eso, list_on):
     eso.add(1, publication_date="2026-03-02T12:00:00Z")
-    night(3, 1)
+    list_on(3, 1)
     eso.always["tap_obs"] = Reply(503)
-    assert night(3, 20) == []
+    assert list_on(3, 20) == []
     eso.always.clear()
-    assert night(3, 21) == [source(1)]
+    assert list_on(3, 21) == [source(1)]
 
 
 def test_more_than_20000_products_of_one_date_are_all_listed(eso):

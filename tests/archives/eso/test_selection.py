@@ -91,7 +91,7 @@ def test_a_real_tap_server_selects_the_same(real_tap, monkeypatch, query, number
 
 
 @pytest.mark.integration
-def test_a_real_tap_server_takes_the_query_of_a_later_night(real_tap, monkeypatch):
+def test_a_real_tap_server_takes_the_query_of_a_later_run(real_tap, monkeypatch):
     monkeypatch.setenv("ESO_TAP_URL", real_tap)
     first = list_sources(["eso:instrument=HARPS"])
     second = list_sources(["eso:instrument=HARPS"], cursors=first.cursors)
