@@ -35,7 +35,7 @@ from survey_scorer.results.published import FORMAT_VERSION, write_published
 from survey_scorer.runs.cluster import connect
 from survey_scorer.runs.publishing import compare
 from survey_scorer.runs.ranking import write_ranking
-from survey_scorer.runs.weighing import Weigher
+from survey_scorer.runs.task_pool import TaskPool
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.targets.user_tables import UserTables
 
@@ -149,16 +149,16 @@ def publish(folder: Path, workers: int) -> dict[str, float]:
             worker_peaks.extend(map(peak_of, client.run(os.getpid).values()))
 
     with output.draft(CANDIDATES) as candidates, output.draft(VELOCITIES) as velocities:
-        weigher = Weigher(output, cluster)
-        write_ranking(folder / SCORES, candidates, velocities, manifest, references, weigher)
-        published, has_changed = compare(output, candidates, folder / SCORES)
-        if has_changed:
+        pool = TaskPool(cluster)
+        write_ranking(folder / SCORES, candidates, velocities, manifest, references, output, pool)
+        comparison = compare(output, candidates, folder / SCORES)
+        if comparison.has_changed:
             with output.draft(PREVIOUS_CANDIDATES) as copy:
                 shutil.copyfile(folder / CANDIDATES, copy)
     user, system, child_user, child_system, wall = np.subtract(os.times(), before)
     return {
         "spectra": pq.read_metadata(folder / SCORES).num_rows,
-        "stars": published.stars,
+        "stars": comparison.stars,
         "wall s": wall,
         "client CPU s": user + system,
         "workers' CPU s": child_user + child_system,

@@ -4,7 +4,7 @@ import contextlib
 from datetime import datetime
 
 from survey_scorer.results.lock import locked
-from survey_scorer.results.opening import write_ledger
+from survey_scorer.results.opening import open_writer
 from survey_scorer.results.output import Output
 from survey_scorer.results.rows import FileRow
 from survey_scorer.spectra.reading import READER_VERSION
@@ -19,5 +19,5 @@ def file_row(source, **values):
 
 @contextlib.contextmanager
 def writing(out):
-    with locked(Output(out)) as lock, write_ledger(Output(out), lock) as ledger:
+    with locked(Output(out)) as lock, open_writer(Output(out), lock) as ledger:
         yield ledger

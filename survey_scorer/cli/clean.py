@@ -2,7 +2,7 @@
 
 from survey_scorer.cli.console import print_line
 from survey_scorer.cli.options import RunFolder
-from survey_scorer.results.plurals import counted
+from survey_scorer.text import counted
 
 
 def clean(folder: RunFolder) -> None:

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from survey_scorer.cli.console import print_line, print_table
 from survey_scorer.cli.options import RunFolder
-from survey_scorer.results.plurals import counted
+from survey_scorer.text import counted
 
 MOST_SHOWN = 20
 

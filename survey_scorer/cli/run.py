@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from survey_scorer.cli.console import print_line, print_table
 from survey_scorer.cli.options import Scheduler, Workers
-from survey_scorer.results.plurals import counted
+from survey_scorer.text import counted
 
 if TYPE_CHECKING:
     from survey_scorer.results.record import RunRecord

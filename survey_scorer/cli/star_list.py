@@ -28,12 +28,14 @@ _SHORT_HEADINGS = {
 _GAP = 2
 _ROOM_FOR_PLANETS = 20
 _MARKS = {"*": "has a known giant", "?": "undecided whether it has a known giant"}
-#: The planets of one host, such as `55 Cnc b, c`.
+#: Finds the letters in the planets of one host, such as `55 Cnc b, c`.
 _LETTERS = re.compile(r"^[^,]+ ([a-z](?:, [a-z])*)(?= [*?]$|$)")
 
 
 @dataclass
 class _Column:
+    """A column as it is printed."""
+
     heading: str
     cells: list[str]
     is_number: bool = False
@@ -48,29 +50,38 @@ class _Column:
 
 
 def print_columns(stars: pd.DataFrame) -> None:
-    """Every column of a table, under its own name."""
-    columns = [_column(stars, name) for name in stars]
-    headings = [">" * column.is_number + name for name, column in zip(stars, columns, strict=True)]
-    print_table(headings, zip(*(column.cells for column in columns), strict=True))
+    """Print every column of a table, under its own name."""
+    headings, cells = [], []
+    for name in stars:
+        column = _column(stars, name)
+        headings.append(f">{name}" if column.is_number else name)
+        cells.append(column.cells)
+    print_table(headings, zip(*cells, strict=True))
 
 
 def print_star_list(stars: pd.DataFrame, selection: Filters) -> None:
-    """A row for each star. Planets and flags that do not fit on it go on a line below."""
+    """Print a line for each star. Planets and flags that do not fit on it go on a line below."""
     planets, flags = _planets(stars), _flags(stars)
     beside = _columns_that_fit(stars, selection, planets)
     below: list[_Column] = []
     if any(planets.cells):
         short, long = _fit_planets(planets, output.width - _width(beside) - _GAP)
-        beside += [short] * any(short.cells)
+        if any(short.cells):
+            beside.append(short)
         below.append(long)
     if any(flags.cells):
-        (beside if _width([*beside, flags]) <= output.width else below).append(flags)
+        if _width([*beside, flags]) <= output.width:
+            beside.append(flags)
+        else:
+            below.append(flags)
 
     indent = " " * (beside[0].width + _GAP)
     lines = [_line(beside, [column.heading for column in beside])]
     for row in range(len(stars)):
         lines.append(_line(beside, [column.cells[row] for column in beside]))
-        rest = "; ".join(f"{c.heading}: {c.cells[row]}" for c in below if c.cells[row])
+        rest = "; ".join(
+            f"{column.heading}: {column.cells[row]}" for column in below if column.cells[row]
+        )
         lines += textwrap.wrap(
             rest, max(output.width, 40), initial_indent=indent, subsequent_indent=indent
         )
@@ -81,11 +92,12 @@ def print_star_list(stars: pd.DataFrame, selection: Filters) -> None:
 
 
 def _columns_that_fit(stars: pd.DataFrame, selection: Filters, planets: _Column) -> list[_Column]:
-    """The usual columns that say something, those that are tested, and others if there is room."""
+    """Choose the usual columns that have values, those that filters test, and others that fit."""
     usual = ["rank", "star", "familiar_name", "p_giant", "interval", "searched"]
     if (pd.to_numeric(stars["p_companion"], errors="coerce") >= LIKELY_COMPANION).any():
         usual.append("p_companion")
-    usual += ["nights_observable"] if selection.site else []
+    if selection.site:
+        usual.append("nights_observable")
     said_elsewhere = ("known_host", "known_giant", "known_planets", "quality_flags")
     names = [
         name for name in usual if name in ("rank", "interval") or is_worth_showing(stars[name])
@@ -93,7 +105,7 @@ def _columns_that_fit(stars: pd.DataFrame, selection: Filters, planets: _Column)
     names += [test.column for test in selection.conditions if test.column not in said_elsewhere]
     columns = {name: _column(stars, name) for name in names}
 
-    # The user's own columns may push the planets below, but ours may not.
+    # The user's joined columns may push the planets to the line below, but our extra ones may not.
     joined = ["vmag", *joined_columns(stars)[:3]] if selection.join else []
     for_planets = min(planets.width, _ROOM_FOR_PLANETS) + _GAP if any(planets.cells) else 0
     for name in [*joined, *_IF_ROOM]:
@@ -105,14 +117,22 @@ def _columns_that_fit(stars: pd.DataFrame, selection: Filters, planets: _Column)
 
 
 def _fit_planets(planets: _Column, room: int) -> tuple[_Column, _Column]:
-    """The cells that fit in `room`, if need be as letters alone, and the cells that do not."""
+    """Split the planets into a column that fits in `room`, and one for the line below.
+
+    A cell that is too wide is first cut down to its planets' letters.
+    """
     heading = planets.heading if room >= len(planets.heading) else "planets"
+    has_room = room >= len(heading)
     short, long = [], []
     for cell in planets.cells:
-        forms = cell, _LETTERS.sub(lambda found: found[1].replace(" ", ""), cell)
-        fitting = [form for form in forms if max(cell_len(form), len(heading)) <= room]
-        short.append(next(iter(fitting), "(below)" if room >= len(heading) else ""))
-        long.append("" if fitting or cell == "none" else cell)
+        letters = _LETTERS.sub(lambda found: found[1].replace(" ", ""), cell)
+        fitting = [form for form in (cell, letters) if has_room and cell_len(form) <= room]
+        if fitting:
+            short.append(fitting[0])
+            long.append("")
+        else:
+            short.append("(below)" if has_room else "")
+            long.append("" if cell == "none" else cell)
     return _Column(heading, short), _Column(planets.heading, long)
 
 
@@ -128,15 +148,22 @@ def _column(stars: pd.DataFrame, name: str) -> _Column:
 
 
 def _planets(stars: pd.DataFrame) -> _Column:
-    """It is empty if nothing is known of any star, as in a run with no table of planets."""
+    """Make the column of known planets. It is blank if the run had no table of planets."""
     cells = []
     for star in stars.to_dict("records"):
-        unsure = star["known_host"] is True and pd.isna(star["known_giant"])
-        cells.append(known_planets(star) + " *" * (star["known_giant"] is True) + " ?" * unsure)
-    return _Column("known planets", [""] * len(cells) if set(cells) == {UNDECIDED} else cells)
+        cell = known_planets(star)
+        if star["known_giant"] is True:
+            cell += " *"
+        elif star["known_host"] is True and pd.isna(star["known_giant"]):
+            cell += " ?"
+        cells.append(cell)
+    if set(cells) == {UNDECIDED}:
+        cells = [""] * len(cells)
+    return _Column("known planets", cells)
 
 
 def _flags(stars: pd.DataFrame) -> _Column:
+    """Make the column of quality flags, with two other warnings that have columns of their own."""
     marks = stars.filter(["in_training", "doubtful_join"]).fillna(False).astype(bool)
     cells = [
         ", ".join([*flags, *marks.columns[marked]])

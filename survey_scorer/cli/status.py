@@ -6,7 +6,7 @@ from typer import Option
 
 from survey_scorer.cli.console import output, print_line, print_table
 from survey_scorer.cli.options import RunFolder
-from survey_scorer.results.plurals import counted
+from survey_scorer.text import counted
 
 if TYPE_CHECKING:
     from survey_scorer.results.record import RunRecord

@@ -111,9 +111,10 @@ def train(
         )
     manifest = trained.bundle.manifest
     responsive = len(manifest.voters) if manifest.has_skill else 0
+    bins = manifest.preprocessing.bins
     for line in (
         *trained.assessment.summary(),
-        f"{responsive} of {manifest.preprocessing.bins} voters responded.",
+        f"{responsive} of {bins} voters did better than chance on held-out stars.",
         *manifest.caveats,
         f"Wrote {out}; its model card is {out / CARD_FILE}.",
     ):

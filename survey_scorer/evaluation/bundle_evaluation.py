@@ -131,7 +131,7 @@ def evaluate(
             progress=progress,
         )
         scores = choose_spectra(read_scores(out), table["source"].tolist(), table["member"])
-    scores = scores.drop(columns=["turn", "place"])
+    scores = scores.drop(columns=["list_index", "found_index"])
     return evaluate_scores(
         bundle, table, scores, keep_training_stars=keep_training_stars, seed=seed
     )

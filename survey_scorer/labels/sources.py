@@ -51,7 +51,7 @@ def describe_sources(
         expand=True,
         progress=progress,
     )
-    read.index = unread.index[read["turn"]]  # a file of many spectra repeats its index
+    read.index = unread.index[read["list_index"]]  # a file of many spectra repeats its index
     inputs = pd.concat([inputs.drop(index=unread.index), read]).sort_index(kind="stable")
     return _row_for_each_spectrum(labels, inputs.index), inputs.reset_index(drop=True)
 

@@ -56,8 +56,8 @@ def choose_unlabelled(
     `listed` is from `list_unlabelled`. `inputs` is from `prepare_inputs`, which wrote `matrix`.
     """
     # A file of many spectra has a row for each, and its listed name cannot be that of them all.
-    listed = listed.iloc[inputs["turn"]].set_axis(inputs.index)
-    listed = listed.assign(star=listed["star"].mask(inputs["turn"].duplicated(keep=False)))
+    listed = listed.iloc[inputs["list_index"]].set_axis(inputs.index)
+    listed = listed.assign(star=listed["star"].mask(inputs["list_index"].duplicated(keep=False)))
     ready = inputs["status"] == "ready"
     named = inputs.assign(star=listed["star"].astype("string").fillna(inputs["star"]))
     rows = named[ready & labelled.unrelated(listed, inputs)]

@@ -1,4 +1,4 @@
-"""`scores.parquet`: the ledger's three tables joined, as one model sees them."""
+"""Making `scores.parquet`, by joining the ledger's three tables for one model."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ SpectrumName = tuple[str, int | None]
 
 
 @dataclass(frozen=True)
-class Score:
+class CatalogueRow:
     """A row of `scores.parquet`."""
 
     source: Annotated[str, Column("Path or URL of the file", "meta.ref.url")]
@@ -61,7 +61,7 @@ class Score:
     ]
 
 
-SCORES_SCHEMA = published_schema(Score)
+SCORES_SCHEMA = published_schema(CatalogueRow)
 
 _SPECTRUM_COLUMNS = ", ".join(
     f'spectra."{name}"'
@@ -78,7 +78,7 @@ CATALOGUE = f"""
     SELECT
         files.source,
         CASE WHEN several.content IS NOT NULL THEN spectra.member END AS member,
-        -- The first of these that holds is the state of the row.
+        -- The first case that applies gives the row's status, cause and detail.
         CASE
             WHEN list_contains(files.forgotten, coalesce(spectra.member, 0))
                 THEN {{status: 'rejected', cause: '{FORGOTTEN}', detail: 'retracted by `forget`'}}
@@ -105,7 +105,7 @@ CATALOGUE = f"""
         state['cause'] || coalesce(': ' || state['detail'], '') AS reason,
         -- A manifest's name for a file cannot be that of all the stars in it.
         coalesce(if(several.content IS NULL, files.listed_star, NULL), spectra.star) AS star,
-        -- Its position stands in where the header has none. Pipelines write that as 0, 0.
+        -- A manifest's position is used if the header has none, which pipelines write as 0, 0.
         several.content IS NULL AND listed_ra + listed_dec IS NOT NULL
             AND coalesce(abs(spectra.ra) + abs(spectra.dec), 0) = 0 AS placed_by_manifest,
         if(placed_by_manifest, listed_ra, spectra.ra) AS ra,
@@ -129,7 +129,7 @@ CATALOGUE = f"""
 
 
 def score_pages(ledger: Ledger, bundle: Bundle) -> Generator[pa.Table, None, None]:
-    """The table of scores that a model gives, a page at a time, in order of source and member."""
+    """Yield the rows of `scores.parquet` for a model in pages, in order of source and member."""
     columns = ", ".join(f'"{name}"' for name in SCORES_SCHEMA.names)
     pages = ledger.stream(
         f"""
@@ -157,11 +157,11 @@ def write_scores(ledger: Ledger, bundle: Bundle, path: Path) -> None:
 def write_score_pages(
     pages: Iterable[pa.Table], bundle: Bundle, path: Path, *, ledger_commit: int
 ) -> None:
-    """Write a table of scores with its provenance."""
+    """Write pages of scores as one Parquet file, with the provenance in its metadata."""
     manifest = bundle.manifest
     digest, providers = xxhash.xxh3_64(), set()
 
-    def noted() -> Iterator[pa.Table]:
+    def tallied_pages() -> Iterator[pa.Table]:
         for page in pages:
             digest.update(page["score"].to_numpy().tobytes())
             providers.update(page["provider"].unique().drop_null().to_pylist())
@@ -183,7 +183,7 @@ def write_score_pages(
             ),
         }
 
-    write_published(path, SCORES_SCHEMA, noted(), facts)
+    write_published(path, SCORES_SCHEMA, tallied_pages(), facts)
 
 
 def stored_spectra(
@@ -203,14 +203,22 @@ def stored_spectra(
         wanted=wanted,
     )
     rows = from_table(SpectrumRow, found)
-    places = zip(found["source"].to_pylist(), (row.member for row in rows), strict=True)
-    spectra = dict(zip(places, Store(ledger.output).load(rows), strict=True))
-    loaded = {name: spectra.get((name[0], name[1] or 0)) for name in names}
-    return {name: spectrum for name, spectrum in loaded.items() if spectrum}
+    spectra = Store(ledger.output).load(rows)
+    loaded = {}
+    for source, row, spectrum in zip(found["source"].to_pylist(), rows, spectra, strict=True):
+        loaded[source, row.member] = spectrum
+    by_name = {}
+    for source, member in names:
+        if spectrum := loaded.get((source, member or 0)):
+            by_name[source, member] = spectrum
+    return by_name
 
 
 def _flag_sunlight(table: pa.Table) -> pa.Table:
-    """Add the flag `sun`. It follows from the name, so the ledger's scores do not hold it."""
+    """Add the flag `sun` to the rows whose name shows that they are of sunlight.
+
+    The ledger's scores do not hold that flag, because a manifest may change the name.
+    """
     # Arrow finds the few rows whose names are worth a closer look.
     named = pc.coalesce(table["star"], table["source"])
     suspect = pc.match_substring_regex(named, MAY_BE_SUNLIGHT, ignore_case=True)
@@ -220,6 +228,7 @@ def _flag_sunlight(table: pa.Table) -> pa.Table:
     field = table.field("quality_flags")
     suspects = table.select([field.name, "star", "source"]).take(rows).to_pylist()
     flagged = pa.array([with_sun_flag(*row.values()) for row in suspects], field.type)
+    # The new lists are put after the old ones, and taken from there for the rows in question.
     order = np.arange(len(table))
     order[rows] = len(table) + np.arange(rows.size)
     flags = pa.chunked_array([*table[field.name].chunks, flagged]).take(order)

@@ -9,11 +9,11 @@ from pathlib import Path
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.ledger import SPILL_PREFIX
 from survey_scorer.results.lock import Lock, locked
-from survey_scorer.results.memory import Remembered
-from survey_scorer.results.opening import existing_output, read_ledger, write_ledger
+from survey_scorer.results.opening import existing_output, open_writer, read_ledger
 from survey_scorer.results.output import LEDGER, MODELS, REGIONS, Output
-from survey_scorer.results.packing import loose_arrays, repack, store_once, unused_arrays
+from survey_scorer.results.packing import arrays_to_repack, remove_duplicates, repack, unused_arrays
 from survey_scorer.results.published import last_published
+from survey_scorer.results.remembered import Remembered
 from survey_scorer.results.store import Store
 
 logger = logging.getLogger(__name__)
@@ -21,43 +21,62 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Cleaning:
+    """What `clean` did."""
+
     arrays_before: int
     arrays_after: int
+    """These two count the arrays in the store, before and after."""
     models: int
-    """Copies of earlier models that were deleted. Their scores stay in the ledger."""
+    """How many copies of earlier models were deleted. Their scores stay in the ledger."""
     freed_bytes: int
+    """By how much the folder has shrunk."""
 
 
 def clean(out: str | Path) -> Cleaning:
-    """Delete replaced spectra, earlier models and what killed runs left, and merge small arrays.
+    """Free disk space in an output folder. The scores and ranks stay as they are.
+
+    This deletes spectra that have been replaced, copies of earlier models and the leftovers of
+    killed runs. Then it merges small arrays, unless the disk has no room for that.
 
     Parameters
     ----------
     out
-        The output folder of a run. If its ledger is incomplete, nothing is deleted.
+        The output folder of a run, or its `s3://` URL.
 
     Returns
     -------
-    How much was freed, and the number of arrays before and after.
+    Cleaning
+        With the `freed_bytes`, the number of `models` deleted, and the store's `arrays_before`
+        and `arrays_after`.
+
+    Raises
+    ------
+    UsageError
+        If `out` is not the output folder of a run.
+    SurveyScorerError
+        If a run is using the folder, or part of its ledger is lost. Nothing is then deleted.
     """
     output = existing_output(out)
     store = Store(output)
     with locked(output) as lock:
         size, arrays = output.size(), len(store.names())
-        # These two need no room, so they come first and work on a full disk.
+        # These two write nothing, so they come first and work on a full disk.
         _delete_unused(output, store, lock)
         models = _delete_earlier_models(output)
         try:
-            _tighten(output, store, lock)
+            _compact(output, store, lock)
         except SurveyScorerError as error:
             if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            logger.warning("There is no room to rewrite the store; make some, and clean again")
+            logger.warning(
+                "The disk has no room to merge the store's arrays; free some and clean again"
+            )
             _delete_unused(output, store, lock)
         return Cleaning(arrays, len(store.names()), models, max(size - output.size(), 0))
 
 
 def _delete_unused(output: Output, store: Store, lock: Lock) -> None:
+    """Delete the arrays of which no row is needed, and the temporary files of killed runs."""
     with read_ledger(output) as ledger:
         for name in unused_arrays(ledger, store):
             lock.check()
@@ -78,7 +97,7 @@ def _delete_earlier_models(output: Output) -> int:
 
 
 def _is_copy(output: Output, name: str) -> bool:
-    """A run names its copy of a bundle by the bundle's digest. Anything else is the user's."""
+    """Tell whether a folder in `models/` is a run's own copy of a bundle, and not the user's."""
     try:
         bundle = output.load_bundle(name)
     except SurveyScorerError:
@@ -86,13 +105,14 @@ def _is_copy(output: Output, name: str) -> bool:
     return bundle.model_id == name and output.names(f"{MODELS}/{name}") == sorted(bundle.files)
 
 
-def _tighten(output: Output, store: Store, lock: Lock) -> None:
-    with write_ledger(output, lock) as ledger:
-        store_once(ledger, store)
-        repack(ledger, store, loose_arrays(ledger, store))
+def _compact(output: Output, store: Store, lock: Lock) -> None:
+    """Rewrite the store and the ledger without their unused rows, and in fewer files."""
+    with open_writer(output, lock) as ledger:
+        remove_duplicates(ledger, store)
+        repack(ledger, store, arrays_to_repack(ledger, store))
         ledger.merge(thoroughly=True)
         ledger.remove_old_parts()
-        if kept := sorted({*ledger.head.unaccounted} & {*store.names()}):
+        if kept := sorted(set(ledger.head.unaccounted).intersection(store.names())):
             logger.info(
                 "Kept %d arrays, such as %s, with spectra that the rebuilt ledger does not know",
                 len(kept),

@@ -13,9 +13,9 @@ from survey_scorer.results.rows import FORGOTTEN, SUPERSEDED
 
 
 def count_by_status(output: Output) -> tuple[dict[str, int], dict[str, dict[str, int]]]:
-    """The rows of `scores.parquet` by status, and those with a cause by status and cause.
+    """Count the rows of `scores.parquet`, with the commonest kinds first.
 
-    The commonest come first.
+    Returns the counts by status, and those of the rows that have a cause by status and cause.
     """
     groups: Counter[tuple[str, str]] = Counter()
     for page in output.read_pages(SCORES, ["status", "cause"]):
@@ -25,7 +25,9 @@ def count_by_status(output: Output) -> tuple[dict[str, int], dict[str, dict[str,
                 groups[status, group["values"] or ""] += group["counts"]
     counts: Counter[str] = Counter()
     reasons: dict[str, dict[str, int]] = {}
-    for (status, cause), count in sorted(groups.items(), key=lambda item: (-item[1], item[0][1])):
+    commonest_first = sorted((-count, cause, status) for (status, cause), count in groups.items())
+    for _, cause, status in commonest_first:
+        count = groups[status, cause]
         counts[status] += count
         if cause:
             reasons.setdefault(status, {})[cause] = count
@@ -33,22 +35,27 @@ def count_by_status(output: Output) -> tuple[dict[str, int], dict[str, dict[str,
 
 
 def count_damaged(ledger: Ledger, model_id: str, last: RunRecord | None) -> int:
-    """The files that keep a stored spectrum, but cannot be read or have become damaged since the
-    `last` run that finished. Damage that a killed run found has not been reported yet."""
+    """Count the files that have a stored spectrum, but cannot be read or are newly damaged.
+
+    Damage is new if it was found after the `last` run that finished, because a run that was killed
+    has not reported what it found.
+    """
     reported = (last.ended or last.started).replace(tzinfo=None) if last else datetime.min
-    troubled = "file_status = 'failed' OR file_status = 'rejected' AND tried > $reported"
+    is_damaged = "file_status = 'failed' OR file_status = 'rejected' AND tried > $reported"
+    # Usually there is none, which the table of files alone shows much sooner than the catalogue.
     if not ledger.column(
         f"SELECT 1 FROM (SELECT status AS file_status, * FROM files) WHERE content IS NOT NULL "
-        f"AND ({troubled}) LIMIT 1",
+        f"AND ({is_damaged}) LIMIT 1",
         reported=reported,
     ):
         return 0
-    return ledger.column(
+    (count,) = ledger.column(
         f"""
         SELECT count(DISTINCT source) FROM ({CATALOGUE})
-        WHERE ({troubled}) AND (file_status = 'rejected' OR status = 'scored')
+        WHERE ({is_damaged}) AND (file_status = 'rejected' OR status = 'scored')
             AND array_name IS NOT NULL AND cause NOT IN ('{FORGOTTEN}', '{SUPERSEDED}')
         """,
         model_id=model_id,
         reported=reported,
-    )[0]
+    )
+    return count

@@ -13,7 +13,7 @@ HEAD = f"{LEDGER}/head.json"
 
 
 class IncompleteLedgerError(SurveyScorerError):
-    """The ledger has lost something, so it cannot say which spectra the store must keep."""
+    """Part of the ledger is lost, so it cannot say which spectra the store must keep."""
 
     def __init__(self, output: Output, fault: str) -> None:
         super().__init__(
@@ -27,9 +27,9 @@ class Parts(BaseModel):
     """The Parquet files of one table, oldest first, each with its checksum."""
 
     merged: dict[str, str] = {}
-    """These have one row for each key."""
+    """The parts that a merge wrote or kept. Together they have one row for each key."""
     recent: dict[str, str] = {}
-    """Among these the last row for a key counts, and it overrules a merged one."""
+    """The parts added since. The last row for a key counts, and overrules a merged one."""
 
     @property
     def every(self) -> dict[str, str]:
@@ -37,9 +37,12 @@ class Parts(BaseModel):
 
 
 class Head(BaseModel):
+    """The contents of `ledger/head.json`."""
+
     format_version: int = FORMAT_VERSION
     commit: int = 0
-    """Counts the changes. The catalogues and the store note it, which exposes a stale ledger."""
+    """The number of changes so far. The published tables and the store keep a copy of it, which
+    shows up a ledger that is older than they are."""
     tables: dict[str, Parts] = Field(default_factory=lambda: {name: Parts() for name in TABLES})
     cursors: dict[str, str] = {}
     """How far each archive query has been listed."""
@@ -48,14 +51,15 @@ class Head(BaseModel):
 
 
 def read_head(output: Output) -> Head | None:
-    """None if the folder has no head."""
+    """Read and check the head of a folder's ledger. Returns None if there is none."""
     if not output.exists(HEAD):
         return None
     try:
         values = json.loads(output.read(HEAD))
         if values["format_version"] <= FORMAT_VERSION:
             head = Head.model_validate(values)
-            if head.tables.keys() != TABLES.keys() or head.model_fields_set != {*Head.model_fields}:
+            has_every_field = head.model_fields_set == set(Head.model_fields)
+            if not has_every_field or head.tables.keys() != TABLES.keys():
                 raise ValueError("a key is misspelt")
             return head
     except (ValueError, KeyError, TypeError):

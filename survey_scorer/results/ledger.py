@@ -10,12 +10,10 @@ import hashlib
 import tempfile
 import uuid
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 import xxhash
 
@@ -24,17 +22,18 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.head import Head, IncompleteLedgerError, Parts
 from survey_scorer.results.output import LEDGER, Output
 from survey_scorer.results.rows import TABLES
+from survey_scorer.results.temp_table import PAGE_ROWS, TempTable
 
-#: Beyond this, DuckDB spills to disk.
+#: DuckDB keeps at most this much in memory, and the rest in a folder with the prefix below.
 MEMORY_LIMIT = "2GB"
-PAGE_ROWS = 50_000
 SPILL_PREFIX = ".spill-"
 
 
 class Ledger(contextlib.AbstractContextManager):
-    """The ledger as one head describes it. Raises `IncompleteLedgerError` if a part is not whole.
+    """A read-only view of the ledger, as one head describes it.
 
-    `unsaved` gives the rows of a head without parts, for reading an older format unchanged.
+    Opening it raises `IncompleteLedgerError` if a part is missing or damaged. `unsaved` holds the
+    rows of each table for a head without parts, so that an older format can be read unchanged.
     """
 
     def __init__(
@@ -54,8 +53,8 @@ class Ledger(contextlib.AbstractContextManager):
         self._database = self._resources.enter_context(duckdb.connect(config=settings))
         self._database.execute("SET enable_progress_bar = false")
         self._viewed: dict[str, Parts] = {}
-        for name, (row, _) in TABLES.items():
-            rows = unsaved[name] if unsaved else schema_of(row).empty_table()
+        for name, table in TABLES.items():
+            rows = unsaved[name] if unsaved else schema_of(table.row).empty_table()
             self._database.register(f"unsaved_{name}", rows)
         try:
             for parts in head.tables.values():
@@ -72,17 +71,24 @@ class Ledger(contextlib.AbstractContextManager):
         self._resources.close()
 
     def query(self, sql: str, **values: Any) -> pa.Table:
-        """Run SQL. A value that is a table or a `Result` is known to it by its keyword, and any
-        other as `$keyword`."""
+        """Run SQL and return its rows.
+
+        The SQL names an Arrow table or a `TempTable` by its keyword, and any other as `$keyword`.
+        """
         with self._ready(values) as parameters:
             return self._database.sql(sql, params=parameters).to_arrow_table()
 
     def column(self, sql: str, **values: Any) -> list[Any]:
-        """The values of a query's first column."""
+        """Run SQL and return the values of its first column."""
         return self.query(sql, **values).column(0).to_pylist()
 
+    def mapping(self, sql: str, **values: Any) -> dict[Any, Any]:
+        """Run SQL that gives two columns, and return the second by the first."""
+        keys, mapped = self.query(sql, **values).columns
+        return dict(zip(keys.to_pylist(), mapped.to_pylist(), strict=True))
+
     def stream(self, sql: str, **values: Any) -> Generator[pa.Table, None, None]:
-        """As `query`, a page at a time. No other query may run until it has ended or is closed."""
+        """Run SQL and yield its rows in pages. No other query may run until it ends or closes."""
         with self._ready(values) as parameters:
             rows = self._database.sql(sql, params=parameters).to_arrow_reader(PAGE_ROWS)
             # DuckDB's batches may be of any size, and must not decide how a file is laid out.
@@ -95,46 +101,47 @@ class Ledger(contextlib.AbstractContextManager):
             if len(rest):
                 yield rest
 
-    def select(self, sql: str, **values: Any) -> "Result":
-        """As `query`, for a result that may be too large for memory."""
+    def select(self, sql: str, **values: Any) -> TempTable:
+        """Run SQL and leave its rows in DuckDB, for a result that may be too large for memory."""
         name = f"result_{uuid.uuid4().hex}"
         with self._ready(values) as parameters:
-            ((count,),) = self._database.execute(
-                f"CREATE TABLE {name} AS {sql}", parameters
-            ).fetchall()
-        return Result(self, name, count)
+            created = self._database.execute(f"CREATE TABLE {name} AS {sql}", parameters)
+            count = created.fetchall()[0][0]
+        return TempTable(self, name, count)
 
-    def hold(self, pages: Iterable[pa.Table]) -> "Result":
-        """Take in rows that may be too many for memory. There must be at least one page."""
+    def load(self, pages: Iterable[pa.Table]) -> TempTable:
+        """Copy rows into DuckDB, for later queries to use. There must be at least one page."""
         name, count = f"result_{uuid.uuid4().hex}", 0
         for page in pages:
             with self._ready({"page": page}, views=False):
                 self._database.execute(f"CREATE TABLE IF NOT EXISTS {name} AS FROM page LIMIT 0")
                 self._database.execute(f"INSERT INTO {name} FROM page")
             count += len(page)
-        return Result(self, name, count)
+        return TempTable(self, name, count)
 
-    def rows_of(self, result: "Result", start: int, end: int) -> pa.Table:
-        """Some rows of a result, by their numbers."""
+    def rows_of(self, result: TempTable, start: int, end: int) -> pa.Table:
+        """Return the rows of a temporary table from number `start` up to, but without, `end`."""
         with self._ready({}, views=False):
             sql = f"FROM {result.name} WHERE rowid >= {start} AND rowid < {end} ORDER BY rowid"
             return self._database.sql(sql).to_arrow_table()
 
-    def drop(self, *results: "Result") -> None:
-        """Free the room that results take."""
+    def drop(self, *results: TempTable) -> None:
+        """Delete temporary tables."""
         with self._ready({}, views=False):
             for result in results:
                 self._database.execute(f"DROP TABLE {result.name}")
 
     def present_rows(self, table: str, parts: Collection[str]) -> str:
-        """SQL for the rows of some of a table's parts that still count, with their `filename`."""
-        kept = "WHERE NOT removed" if "removed" in schema_of(TABLES[table][0]).names else ""
-        overruled = f"ANTI JOIN overruled_{table} USING (filename, file_row_number)"
-        is_merged = not self.head.tables[table].recent
-        return f"FROM ({self._all_rows(table, parts)}) {'' if is_merged else overruled} {kept}"
+        """Return SQL for the rows of some parts that still count, each with its `filename`."""
+        sql = f"FROM ({self._all_rows(table, parts)})"
+        if self.head.tables[table].recent:
+            sql += f" ANTI JOIN overruled_{table} USING (filename, file_row_number)"
+        if table == "files":
+            sql += " WHERE NOT removed"
+        return sql
 
     def path_of(self, part: str) -> Path:
-        """Where a part can be read on this machine."""
+        """Return the path at which a part can be read on this machine."""
         return self._folder / part
 
     def _check_part(self, part: str, checksum: str) -> None:
@@ -154,13 +161,14 @@ class Ledger(contextlib.AbstractContextManager):
             self.path_of(part).write_bytes(content)
 
     def _define_views(self) -> None:
-        for name, (row, _) in TABLES.items():
+        """Make the views of each table whose parts have changed since the last query."""
+        for name, table in TABLES.items():
             parts = self.head.tables[name]
             if self._viewed.get(name) == parts:
                 continue
             if parts.recent:
                 self._find_overruled(name)
-            columns = ", ".join(f'"{column}"' for column in schema_of(row).names)
+            columns = ", ".join(f'"{column}"' for column in schema_of(table.row).names)
             views = {name: self.present_rows(name, parts.every)}
             if name == "spectra":
                 views["spectra_history"] = self._all_rows(name, parts.every)
@@ -171,20 +179,22 @@ class Ledger(contextlib.AbstractContextManager):
             self._viewed[name] = parts
 
     def _find_overruled(self, table: str) -> None:
-        """List the rows that a later one with the same key overrules. They are few, so that every
-        query can pass over them cheaply. Only keys whose hash occurs twice need to be sorted."""
-        key, parts = TABLES[table][1], self.head.tables[table]
+        """List, in a temporary table, the rows that a later one with the same key overrules.
+
+        They are few, so every query can skip them cheaply. To find them, only the keys whose hash
+        occurs twice need to be sorted.
+        """
+        key, parts = ", ".join(TABLES[table].key), self.head.tables[table]
         rows = self._all_rows(table, parts.every)
+        recent, merged = self._all_rows(table, parts.recent), self._all_rows(table, parts.merged)
         self._database.execute(
             f"""
             CREATE OR REPLACE TEMP TABLE overruled_{table} AS
             SELECT filename, file_row_number FROM ({rows}) WHERE hash({key}) IN (
                 SELECT hash({key}) FROM (
-                    {self._all_rows(table, parts.recent)}
+                    {recent}
                     UNION ALL BY NAME
-                    FROM ({self._all_rows(table, parts.merged)}) WHERE hash({key}) IN (
-                        SELECT hash({key}) FROM ({self._all_rows(table, parts.recent)})
-                    )
+                    FROM ({merged}) WHERE hash({key}) IN (SELECT hash({key}) FROM ({recent}))
                 )
                 GROUP BY 1 HAVING count(*) > 1
             )
@@ -195,7 +205,7 @@ class Ledger(contextlib.AbstractContextManager):
         )
 
     def _all_rows(self, table: str, parts: Collection[str]) -> str:
-        """SQL for every row of some parts, with its `filename` and `file_row_number`."""
+        """Return SQL for every row of some parts, with its `filename` and `file_row_number`."""
         unsaved = f"SELECT *, '' AS filename, 0 AS file_row_number FROM unsaved_{table}"
         if not parts:
             return unsaved
@@ -211,13 +221,13 @@ class Ledger(contextlib.AbstractContextManager):
 
     @contextlib.contextmanager
     def _ready(self, values: dict[str, Any], *, views: bool = True) -> Iterator[dict[str, Any]]:
-        """Set up the views and the tables among `values`, and give the other values."""
-        tables = {name: v for name, v in values.items() if isinstance(v, pa.Table | Result)}
+        """Prepare for a query: register the tables among `values`, and yield the other values."""
+        tables = {name: v for name, v in values.items() if isinstance(v, pa.Table | TempTable)}
         try:
             if views:
                 self._define_views()
             for name, rows in tables.items():
-                relation = self._database.table(rows.name) if isinstance(rows, Result) else rows
+                relation = self._database.table(rows.name) if isinstance(rows, TempTable) else rows
                 self._database.register(name, relation)
             yield {name: value for name, value in values.items() if name not in tables}
             for name in tables:
@@ -226,32 +236,3 @@ class Ledger(contextlib.AbstractContextManager):
             if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
                 raise error.__cause__ from None  # DuckDB wraps a signal that arrives in a query
             raise SurveyScorerError(f"cannot query the ledger of {self.output}: {error}") from error
-
-
-@dataclass(frozen=True)
-class Result:
-    """The rows of a query, as they were when it ran. DuckDB holds them, on disk if need be."""
-
-    ledger: Ledger
-    name: str
-    count: int
-
-    def __len__(self) -> int:
-        return self.count
-
-    def pages(self, rows: int = PAGE_ROWS) -> Iterator[pa.Table]:
-        for start in range(0, self.count, rows):
-            yield self.ledger.rows_of(self, start, start + rows)
-
-    def groups(self, column: str) -> Iterator[pa.Table]:
-        """The rows that share a value of `column`, by which they must be in order."""
-        rest = None
-        for page in self.pages():
-            rows = page if rest is None else pa.concat_tables([rest, page])
-            values = rows[column].to_numpy()
-            starts = np.flatnonzero(values[1:] != values[:-1]) + 1
-            # Unlike a slice, a copy can be sent to a worker without the rest of its page.
-            *whole, rest = (rows.take(group) for group in np.split(np.arange(len(rows)), starts))
-            yield from whole
-        if rest is not None:
-            yield rest

@@ -1,4 +1,7 @@
-"""One writer at a time for an output folder. The lock of a run that died clears itself."""
+"""The lock that lets one process at a time write to an output folder.
+
+The lock of a process that has died clears itself.
+"""
 
 import contextlib
 import json
@@ -26,12 +29,15 @@ EXPIRY_SECONDS = 30.0
 
 
 class Lock(Protocol):
+    """A lock that is held."""
+
     def check(self) -> None:
-        """Call before each write. Raises if another run has taken over."""
+        """Raise an error if another run has taken the lock over. Call this before each write."""
 
 
 @contextlib.contextmanager
 def locked(output: Output) -> Iterator[Lock]:
+    """Hold a folder's lock within this context. Raises `SurveyScorerError` if it is taken."""
     lock = _FileLock(output) if output.is_local else _Lease(output)
     try:
         yield lock
@@ -50,7 +56,7 @@ def _leases(output: Output) -> list[str]:
 
 
 class _FileLock:
-    """On a disk, the operating system releases the lock of a process that dies."""
+    """The lock of a folder on a disk. The operating system releases it if the process dies."""
 
     def __init__(self, output: Output) -> None:
         with output.explaining("lock", LOCK_FILE):
@@ -62,17 +68,18 @@ class _FileLock:
                 raise _in_use(output) from None
 
     def check(self) -> None:
-        """Nothing can take this lock from a living process."""
+        """Do nothing, since this lock cannot be taken from a living process."""
 
     def release(self) -> None:
         self._lock.release()
 
 
 class _Lease:
-    """In a bucket, the holder keeps rewriting a numbered object, and the highest number holds.
+    """The lock of a folder in a bucket: a numbered object, which its holder keeps rewriting.
 
-    A newcomer watches that object. If it stays as it is, the newcomer creates the next number by
-    a conditional write, which only one of several can win. No clocks are compared.
+    The object with the highest number is the lock. A newcomer watches it, and if it does not
+    change, creates the next number by a conditional write, which only one of several newcomers can
+    win. No two machines' clocks are compared.
     """
 
     def __init__(self, output: Output) -> None:
@@ -83,14 +90,8 @@ class _Lease:
             self._await_expiry(dead[-1])
         self._number = f"{int(dead[-1]) + 1 if dead else 1:010d}"
         self._name = f"{LEASES}/{self._number}"
-        with output.explaining("lock", self._name):
-            try:
-                output.fs.pipe_file(output.path(self._name), self._beat(), mode="create")
-            except OSError:  # servers differ in how they report that the condition failed
-                if output.exists(self._name):
-                    raise _in_use(output) from None
-                raise
-        if set(_leases(output)) - {*dead, self._number}:
+        self._create()
+        if set(_leases(output)) - {*dead, self._number}:  # another newcomer has another number
             output.remove(self._name)
             raise _in_use(output)
         for number in dead:
@@ -109,15 +110,27 @@ class _Lease:
             if self._is_ours():
                 self._output.remove(self._name)
 
+    def _create(self) -> None:
+        output = self._output
+        with output.explaining("lock", self._name):
+            try:
+                output.fs.pipe_file(output.path(self._name), self._beat(), mode="create")
+            except OSError:  # servers differ in how they report that the condition failed
+                if output.exists(self._name):
+                    raise _in_use(output) from None
+                raise
+
     def _keep_alive(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
-            with contextlib.suppress(SurveyScorerError):  # `check` finds out if it lasts
+            with contextlib.suppress(SurveyScorerError):  # if it goes on failing, `check` raises
                 self._renew()
 
     def _renew(self) -> None:
         with self._renewing:
             if self._released.is_set() or not self._is_ours():
-                raise SurveyScorerError(f"another run took over {self._output} while this stalled")
+                raise SurveyScorerError(
+                    f"another run took over {self._output} while this one was stalled"
+                )
             started = time.monotonic()
             self._output.write(self._name, self._beat())
             self._renewed = started
@@ -127,11 +140,15 @@ class _Lease:
         return newest and json.loads(self._output.read(self._name))["id"] == self._holder["id"]
 
     def _beat(self) -> bytes:
+        """Make the lease's content, which differs each time, to show that its holder is alive."""
         return json.dumps(self._holder | {"beat": time.monotonic()}).encode()
 
     def _await_expiry(self, number: str) -> None:
+        """Wait until another run's lease is released or expires. Raises if it is renewed."""
         logger.info(
-            "%s is locked; waiting up to %.0f s for a sign of life", self._output, EXPIRY_SECONDS
+            "%s is locked; waiting up to %.0f s to see whether that run is still alive",
+            self._output,
+            EXPIRY_SECONDS,
         )
         first, deadline = None, time.monotonic() + EXPIRY_SECONDS
         while time.monotonic() < deadline and number in _leases(self._output):

@@ -10,23 +10,27 @@ import numpy as np
 import pyarrow as pa
 
 from survey_scorer.errors import SurveyScorerError
+from survey_scorer.results.arrays import VERSION_1_GRID, array_attributes
 from survey_scorer.results.head import IncompleteLedgerError
 from survey_scorer.results.output import LEDGER, Output
 from survey_scorer.results.published import from_version_1
 from survey_scorer.results.rebuilding import Places
-from survey_scorer.results.store import FORMAT_VERSION, VERSION_1_GRID, Store, array_attributes
+from survey_scorer.results.store import FORMAT_VERSION, Store
 
 CURSORS = f"{LEDGER}/cursors.json"
 
 
 def part_names(output: Output) -> list[str]:
-    """The parts of a ledger of version 1, oldest first."""
+    """List the parts of a ledger of version 1, oldest first."""
     names = output.names(LEDGER)
     return [f"{LEDGER}/{n}" for n in names if n.endswith(".parquet") and n[:10].isdecimal()]
 
 
 def read_flat_ledger(output: Output, *, skip_damaged: bool = False) -> pa.Table | None:
-    """The last row of each source, in order of source. None if there is no part to read."""
+    """Read a ledger of version 1: the last row of each source, in order of source.
+
+    Returns None if there is no part to read.
+    """
     names = part_names(output)
     first = max((i for i, name in enumerate(names) if name.endswith(".all.parquet")), default=0)
     parts = []
@@ -39,21 +43,26 @@ def read_flat_ledger(output: Output, *, skip_damaged: bool = False) -> pa.Table 
                 raise IncompleteLedgerError(output, f"{name} is damaged") from None
     if not parts:
         return None
-    table = pa.concat_tables(parts)
-    positions = pa.table({"source": table["source"], "position": np.arange(len(table))})
-    last = positions.group_by("source").aggregate([("position", "max")]).sort_by("source")
-    return from_version_1(table.take(last["position_max"]))
+    return from_version_1(last_rows(pa.concat_tables(parts), ["source"]))
+
+
+def last_rows(table: pa.Table, key: list[str]) -> pa.Table:
+    """Keep the last row for each value of the columns `key`, in order of those."""
+    numbered = table.select(key).append_column("position", [np.arange(len(table))])
+    last = numbered.group_by(key).aggregate([("position", "max")])
+    return table.take(last.sort_by([(name, "ascending") for name in key])["position_max"])
 
 
 def places_in(flat: pa.Table) -> Places:
-    """Where a flat ledger says that its spectra are. Of several copies, a scored one is taken."""
+    """Find where a flat ledger says that its spectra are. Of several copies, take a scored one."""
     stored = flat.filter(flat["batch"].is_valid())
-    stored = stored.take(np.argsort(stored["score"].is_valid().to_numpy(), kind="stable"))
-    rows = stored.select(["flux_digest", "batch", "batch_row"]).to_pydict().values()
-    return {digest: (name, index) for digest, name, index in zip(*rows, strict=True)}
+    scored_last = np.argsort(stored["score"].is_valid().to_numpy(), kind="stable")
+    rows = stored.select(["flux_digest", "batch", "batch_row"]).take(scored_last).to_pylist()
+    return {row["flux_digest"]: (row["batch"], row["batch_row"]) for row in rows}
 
 
 def read_cursors(output: Output) -> dict[str, str]:
+    """Read how far version 0.1.0 had listed each archive query."""
     return json.loads(output.read(CURSORS))["cursors"] if output.exists(CURSORS) else {}
 
 
@@ -64,12 +73,13 @@ def migrate_store(store: Store, places: Places) -> None:
         store.set_attributes({"format_version": FORMAT_VERSION})
     digests = {place: digest for digest, place in places.items()}
     for name in store.names():
-        shape = store.shape(name)
-        if shape and "grid" not in store.attributes(array=name):
-            known = [digests.get((name, index)) for index in range(shape.rows)]
+        layout = store.layout(name)
+        if layout and "grid" not in store.attributes(array=name):
+            known = [digests.get((name, index)) for index in range(layout.rows)]
             store.set_attributes(array_attributes(VERSION_1_GRID, known), array=name)
 
 
 def remove_flat_ledger(output: Output) -> None:
+    """Delete the files of a ledger of version 1, once it has been migrated."""
     for name in *part_names(output), CURSORS:
         output.remove(name)

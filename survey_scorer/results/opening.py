@@ -13,7 +13,7 @@ from survey_scorer.results.head import HEAD, Head, IncompleteLedgerError, read_h
 from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.lock import Lock
 from survey_scorer.results.output import CANDIDATES, LEDGER, SCORES, STORE, Output
-from survey_scorer.results.packing import find_strays
+from survey_scorer.results.packing import find_misplaced
 from survey_scorer.results.published import last_published, read_published
 from survey_scorer.results.rebuilding import Places, places_of, to_ledger_rows
 from survey_scorer.results.rows import TABLES
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def existing_output(out: str | Path) -> Output:
-    """The output folder of an earlier run, or a `UsageError` that says why this is none."""
+    """Open the output folder of an earlier run. Raises `UsageError` if `out` is not one."""
     output = Output(out)
     if not output.exists(STORE):
         raise UsageError(f"{output} has no {STORE}; give the --out folder of a run")
@@ -33,35 +33,36 @@ def existing_output(out: str | Path) -> Output:
 
 
 def read_ledger(output: Output) -> Ledger:
-    """Open a ledger of any version, and change nothing. Raises `IncompleteLedgerError`."""
+    """Open a ledger of any version for reading. Nothing in the folder is changed.
+
+    Raises `IncompleteLedgerError` if part of it is lost.
+    """
     if head := _current_head(output):
         return Ledger(output, head)
     flat, places = _whole_flat_ledger(output)
     pages = list(to_ledger_rows(flat, places, _published_model(output)))
     tables = {name: pa.concat_tables(page[name] for page in pages) for name in TABLES}
     for name in "spectra", "scores":  # copies of a file share these rows
-        key = TABLES[name][1].split(", ")
-        numbered = tables[name].select(key).append_column("row", [range(len(tables[name]))])
-        tables[name] = tables[name].take(numbered.group_by(key).aggregate([("row", "max")])[-1])
+        tables[name] = migration.last_rows(tables[name], list(TABLES[name].key))
     return Ledger(output, Head(), tables)
 
 
-def write_ledger(output: Output, lock: Lock) -> LedgerWriter:
+def open_writer(output: Output, lock: Lock) -> LedgerWriter:
     """Open the ledger for changes, after migrating one of version 1 or starting a new one.
 
-    Raises `IncompleteLedgerError` if it has lost something.
+    Raises `IncompleteLedgerError` if part of it is lost.
     """
     store = Store(output)
-    if not output.exists(STORE) and _has_rows(output):
+    if not output.exists(STORE) and _has_scores(output):
         raise UsageError(
-            f"{output} has {SCORES} but no {STORE}, so a run would overwrite that table with "
-            "less. Restore it, move the table away, or use another --out"
+            f"{output} has {SCORES} but no {STORE}, so a run would overwrite that table and "
+            "lose its rows. Restore the store, move the table away, or use another --out"
         )
     output.remove_drafts_of_tables()  # those of a killed run may have filled the disk
     store.create()
     if head := _current_head(output):
         ledger = LedgerWriter(output, head, lock)
-    elif migration.part_names(output) or store.names() or _has_rows(output):
+    elif migration.part_names(output) or store.names() or _has_scores(output):
         flat, places = _whole_flat_ledger(output)
         logger.info("Migrating %s to the formats of this version", output)
         head = Head(cursors=migration.read_cursors(output))
@@ -72,43 +73,39 @@ def write_ledger(output: Output, lock: Lock) -> LedgerWriter:
         ledger.commit(always=True)
     migration.remove_flat_ledger(output)
     ledger.remove_old_parts()
-    ledger.add("spectra", find_strays(ledger, store))
+    ledger.add("spectra", find_misplaced(ledger, store))
     ledger.commit()
     return ledger
 
 
-def mended_ledger(output: Output, lock: Lock) -> tuple[LedgerWriter, str | None]:
-    """As `write_ledger`, but an incomplete ledger is rebuilt. Also gives what was wrong with it."""
+def open_or_rebuild(output: Output, lock: Lock) -> tuple[LedgerWriter, str | None]:
+    """Open the ledger for changes, and rebuild it first if part of it is lost.
+
+    Returns the ledger, and what was wrong with it if it had to be rebuilt.
+    """
     try:
-        return write_ledger(output, lock), None
+        return open_writer(output, lock), None
     except IncompleteLedgerError as error:
-        logger.warning("Rebuilding the ledger from the store and the tables, as %s", error.fault)
+        logger.warning(
+            "Rebuilding the ledger from the store and the tables, because %s", error.fault
+        )
         return _rebuild(output, lock), error.fault
 
 
 def _rebuild(output: Output, lock: Lock) -> LedgerWriter:
     """Make a new ledger from the published scores and the store, and set the old one aside."""
-    store, flat = Store(output), None
-    if output.exists(SCORES) or (output.exists(CANDIDATES) and store.names()):
-        try:
-            flat = read_published(output, SCORES)
-        except SurveyScorerError as error:
-            raise SurveyScorerError(
-                f"the ledger of {output} is incomplete, and cannot be rebuilt since {SCORES} is "
-                "missing or damaged too. Restore one of the two, or use a new --out"
-            ) from error
-    if older := migration.read_flat_ledger(output, skip_damaged=True):
-        if flat is not None:
-            flat = flat.filter(pc.invert(pc.is_in(flat["source"], older["source"])))
-        tables = [older] if flat is None else [older, flat]
-        flat = pa.concat_tables(tables, promote_options="default").sort_by("source")
+    store = Store(output)
+    flat = _surviving_rows(output, store)
     digests = {name: store.digests(name) for name in store.names()}
-    needed = set() if flat is None else set(flat["flux_digest"].to_pylist())
-    unaccounted = [name for name, held in digests.items() if not held or not needed >= {*held}]
+    known = set() if flat is None else set(flat["flux_digest"].to_pylist())
+    # An array that cannot be read now, or holds a spectrum that no row names, may yet be needed.
+    unaccounted = [name for name, held in digests.items() if not held or not known.issuperset(held)]
 
     aside = f"{LEDGER}/set-aside-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-    parts = [f"{LEDGER}/{t}/{name}" for t in TABLES for name in output.names(f"{LEDGER}/{t}")]
-    for name in [HEAD] * output.exists(HEAD) + parts:
+    old_files = [HEAD] if output.exists(HEAD) else []
+    for table in TABLES:
+        old_files += [f"{LEDGER}/{table}/{name}" for name in output.names(f"{LEDGER}/{table}")]
+    for name in old_files:
         lock.check()
         output.move(name, aside + name.removeprefix(LEDGER))
     head = Head(commit=_least_commit(output), unaccounted=unaccounted)
@@ -118,8 +115,29 @@ def _rebuild(output: Output, lock: Lock) -> LedgerWriter:
     return ledger
 
 
+def _surviving_rows(output: Output, store: Store) -> pa.Table | None:
+    """Gather flat rows from `scores.parquet`, and from what is left of a ledger of version 1."""
+    published = None
+    if output.exists(SCORES) or (output.exists(CANDIDATES) and store.names()):
+        try:
+            published = read_published(output, SCORES)
+        except SurveyScorerError as error:
+            raise SurveyScorerError(
+                f"the ledger of {output} is incomplete, and cannot be rebuilt since {SCORES} is "
+                "missing or damaged too. Restore one of the two, or use a new --out"
+            ) from error
+    old_ledger = migration.read_flat_ledger(output, skip_damaged=True)
+    if not old_ledger:
+        return published
+    if published is None:
+        return old_ledger
+    others = published.filter(pc.invert(pc.is_in(published["source"], old_ledger["source"])))
+    return pa.concat_tables([old_ledger, others], promote_options="default").sort_by("source")
+
+
 def _current_head(output: Output) -> Head | None:
-    # A run that publishes between these two reads must not make the head look stale.
+    """Read the head, and check that it is no older than the store or the tables."""
+    # In this order, a run that publishes between the two reads cannot make the head look stale.
     least = _least_commit(output)
     head = read_head(output)
     if head and head.commit < least:
@@ -128,13 +146,14 @@ def _current_head(output: Output) -> Head | None:
 
 
 def _least_commit(output: Output) -> int:
-    """The latest state of the ledger that the tables or the store have relied on."""
-    marks = last_published(output), Store(output).attributes()
-    return max(mark.get("ledger_commit", 0) for mark in marks)
+    """Find the latest commit of the ledger that the tables or the store have relied on."""
+    of_tables = last_published(output).get("ledger_commit", 0)
+    of_store = Store(output).attributes().get("ledger_commit", 0)
+    return max(of_tables, of_store)
 
 
 def _whole_flat_ledger(output: Output) -> tuple[pa.Table, Places]:
-    """The ledger of version 1, and the places of its spectra."""
+    """Read a ledger of version 1, check that it is complete, and find its spectra in the store."""
     flat = migration.read_flat_ledger(output)
     if flat is None or _least_commit(output):
         raise IncompleteLedgerError(output, f"{HEAD} is missing")
@@ -145,16 +164,17 @@ def _whole_flat_ledger(output: Output) -> tuple[pa.Table, Places]:
             raise IncompleteLedgerError(output, f"it lacks rows of {SCORES}")
     store, places = Store(output), migration.places_in(flat)
     arrays = set(store.names())
-    sound = {digest: place for digest, place in places.items() if place[0] in arrays}
-    if set(flat["flux_digest"].drop_null().to_pylist()) - sound.keys():
-        # A spectrum whose place is lost may still lie in an array that the ledger has let go.
-        unused = arrays - {name for name, _ in sound.values()}
-        places = {**places, **places_of({name: store.digests(name) for name in unused}), **sound}
+    present = {digest: place for digest, place in places.items() if place[0] in arrays}
+    if set(flat["flux_digest"].drop_null().to_pylist()) - present.keys():
+        # A spectrum whose place is lost may still lie in an array that the ledger no longer uses.
+        unused = arrays - {name for name, _ in present.values()}
+        in_unused = places_of({name: store.digests(name) for name in unused})
+        places = {**places, **in_unused, **present}
     return flat, places
 
 
 def _fill(ledger: LedgerWriter, flat: pa.Table | None, places: Places) -> LedgerWriter:
-    """Write a new ledger. Until its one commit, the folder opens as it did before."""
+    """Fill a new ledger from flat rows. Until its one commit, the folder opens as it did before."""
     migration.migrate_store(Store(ledger.output), places)
     if flat is not None:
         for page in to_ledger_rows(flat, places, _published_model(ledger.output)):
@@ -164,7 +184,7 @@ def _fill(ledger: LedgerWriter, flat: pa.Table | None, places: Places) -> Ledger
     return ledger
 
 
-def _has_rows(output: Output) -> bool:
+def _has_scores(output: Output) -> bool:
     return output.exists(SCORES) and output.count_rows(SCORES) > 0
 
 

@@ -33,7 +33,7 @@ MODELS = "models"
 RUNS = "runs"
 #: The last catalogue that differed from the present one, for `diff` and the report.
 PREVIOUS_CANDIDATES = f"{RUNS}/previous_candidates.parquet"
-#: What each star's velocities were found to say, so that the next run need not find it again.
+#: The result of weighing each star's velocities, kept so that the next run need not repeat it.
 EVIDENCE = f"{RUNS}/evidence.parquet"
 #: The files of the regions of the sky, while a run ranks them.
 REGIONS = f"{RUNS}/regions"
@@ -42,7 +42,11 @@ ROW_GROUP_ROWS = 50_000
 
 
 class Output:
-    """Files are named relative to the folder, and appear whole or not at all."""
+    """An output folder, with the operations on its files.
+
+    Files are named relative to the folder, and appear whole or not at all. A failure of the storage
+    is raised as a `SurveyScorerError` that names the file.
+    """
 
     def __init__(self, location: str | Path) -> None:
         location = str(location)
@@ -58,11 +62,11 @@ class Output:
         return self.location
 
     def url(self, name: str) -> str:
-        """The path or URL of a file."""
+        """Return a file's full path or URL, as a user would write it."""
         return f"{self.location}/{name}"
 
     def path(self, name: str) -> str:
-        """The path of a file on `fs`."""
+        """Return a file's path as the file system `fs` takes it."""
         return f"{self._root}/{name}"
 
     def exists(self, name: str) -> bool:
@@ -70,7 +74,7 @@ class Output:
             return self.fs.exists(self.path(name))
 
     def names(self, folder: str) -> list[str]:
-        """What a folder holds, in order, without hidden files."""
+        """List the names in a folder, sorted and without hidden files. A missing one has none."""
         with (
             self.explaining("list", folder),
             contextlib.suppress(FileNotFoundError, NotADirectoryError),
@@ -93,25 +97,25 @@ class Output:
             return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
 
     def read_table(self, name: str) -> pa.Table:
+        """Read a whole Parquet file, and check its pages against their checksums."""
         with self.explaining("read", name):
-            return pq.ParquetFile(
-                pa.BufferReader(self.read(name)), page_checksum_verification=True
-            ).read()
+            content = pa.BufferReader(self.read(name))
+            return pq.ParquetFile(content, page_checksum_verification=True).read()
 
     def read_pages(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """The rows of a Parquet file, a row group at a time."""
+        """Yield the rows of a Parquet file, a row group at a time."""
         with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
             file = pq.ParquetFile(stream, page_checksum_verification=True)
             for group in range(file.num_row_groups):
                 yield file.read_row_group(group, columns)
 
     def count_rows(self, name: str) -> int:
-        """How many rows a Parquet file has, by its footer."""
+        """Count the rows of a Parquet file, from its footer."""
         with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
             return pq.read_metadata(stream).num_rows
 
     def read_schema(self, name: str) -> pa.Schema:
-        """The columns and metadata of a Parquet file, without its rows."""
+        """Read the columns and metadata of a Parquet file, without its rows."""
         with self.explaining("read", name), self.fs.open(self.path(name), "rb") as stream:
             return pq.read_schema(stream)
 
@@ -120,12 +124,15 @@ class Output:
             write_file(self.url(name), content)
 
     def publish(self, name: str, table: pa.Table) -> None:
+        """Write a table as a Parquet file."""
         self.write(name, to_parquet(table))
 
     @contextlib.contextmanager
     def draft(self, name: str) -> Iterator[Path]:
-        """Give a path on this machine at which to write a file that may be too large for memory.
-        It takes the place of `name` when the context ends without an error."""
+        """Yield a path on this machine at which to write a file that may be too large for memory.
+
+        The file takes the place of `name` when the context ends without an error.
+        """
         with contextlib.ExitStack() as stack:
             with self.explaining("write", name):
                 path = stack.enter_context(drafting(self.url(name)))
@@ -138,7 +145,6 @@ class Output:
                 stack.close()
 
     def move(self, name: str, new_name: str) -> None:
-        """Move a file."""
         with self.explaining("move", name):
             self.write(new_name, self.read(name))
             self.remove(name)
@@ -162,14 +168,16 @@ class Output:
 
     def remove_drafts_of_tables(self) -> None:
         """Delete the drafts of the published tables, which are the only ones that can be large."""
-        for name in (SCORES, CANDIDATES, VELOCITIES, PREVIOUS_CANDIDATES) if self.is_local else ():
+        if not self.is_local:
+            return
+        for name in SCORES, CANDIDATES, VELOCITIES, PREVIOUS_CANDIDATES:
             table = Path(self.path(name))
             with self.explaining("delete the drafts of", name):
                 for draft in table.parent.glob(f".{table.name}.*{DRAFT_SUFFIX}"):
                     draft.unlink()
 
     def size(self, folder: str = "") -> int:
-        """The bytes in all the files of a folder, by default of the whole output."""
+        """Add up the bytes in all the files of a folder, by default of the whole output."""
         with self.explaining("list", folder):
             found = self.fs.find(self.path(folder).rstrip("/"), detail=True)
             return sum(info["size"] for info in found.values())
@@ -178,19 +186,22 @@ class Output:
         """Copy a bundle here, so that scores can be explained and verified without it."""
         with contextlib.suppress(SurveyScorerError):
             self.load_bundle(bundle.model_id)
-            return
+            return  # an undamaged copy is here already
         for name, content in bundle.files.items():
             self.write(f"{MODELS}/{bundle.model_id}/{name}", content)
 
     def load_bundle(self, model_id: str) -> Bundle:
+        """Load the copy of a bundle that `keep_bundle` made."""
         folder = f"{MODELS}/{model_id}"
         return read_bundle(lambda name: self.read(f"{folder}/{name}"), origin=self.url(folder))
 
     def explaining(self, verb: str, name: str) -> contextlib.AbstractContextManager[None]:
+        """Within this context, a failure becomes the message "cannot <verb> <file>: <cause>"."""
         return explaining(verb, self.url(name))
 
 
 def to_parquet(table: pa.Table) -> bytes:
+    """Return the bytes of a Parquet file that holds a table."""
     content = pa.BufferOutputStream()
     write_parquet(content, table.schema, [table])
     return content.getvalue().to_pybytes()
@@ -204,7 +215,8 @@ def write_parquet(
 ) -> None:
     """Write tables into one Parquet file, holding one of them at a time.
 
-    `metadata` is called after the last one, so it can describe them all. It adds to the schema's.
+    `metadata` is called after the last table, so that it can describe them all. What it returns is
+    added to the schema's metadata.
     """
     # Measured numbers seldom repeat, so to try a dictionary on them would only take time.
     texts = [field.name for field in schema if field.type == pa.string()]
@@ -213,7 +225,8 @@ def write_parquet(
     ) as writer:
         for table in tables:
             writer.write_table(table, row_group_size=ROW_GROUP_ROWS)
-        # The writer would store the schema as it was at the start. This is Arrow's form of it.
+        # The writer would store the schema without the late metadata, so we store it in its place,
+        # encoded as Arrow does it.
         schema = schema.with_metadata((schema.metadata or {}) | metadata())
         stored = {b"ARROW:schema": base64.b64encode(schema.serialize())}
         writer.add_key_value_metadata((schema.metadata or {}) | stored)

@@ -1,4 +1,4 @@
-"""Keeping the store tight: one copy of each spectrum, in few arrays without unused rows.
+"""Keeping the store small: one copy of each spectrum, in few arrays without unused rows.
 
 An array is deleted only after all that is needed of it is safely elsewhere, and the ledger says so.
 """
@@ -14,35 +14,38 @@ from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.rebuilding import places_of
 from survey_scorer.results.rows import SpectrumRow
 from survey_scorer.results.store import Store
-from survey_scorer.results.writing import IN_USE, LedgerWriter
+from survey_scorer.results.writing import CONTENTS_IN_USE, LedgerWriter
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.stored import StoredSpectrum
 
-#: 64 HARPS spectra in float16, which is what a busy night puts in an array.
+#: The size of a full array. It is 64 HARPS spectra in float16, as a large run writes them.
 ARRAY_BYTES = 13_500_000
 #: SQL for the stored spectra that some file points to.
-NEEDED = f"FROM spectra WHERE array_name IS NOT NULL AND content IN ({IN_USE})"
+NEEDED = f"FROM spectra WHERE array_name IS NOT NULL AND content IN ({CONTENTS_IN_USE})"
 
 
 def rows_in_use(ledger: Ledger) -> dict[str, int]:
-    """How many rows of each array are needed."""
-    counts = ledger.query(
+    """Count the rows of each array that are still needed."""
+    return ledger.mapping(
         f"SELECT array_name, count(DISTINCT array_row) FROM ({NEEDED}) GROUP BY 1"
     )
-    return dict(zip(*counts.to_pydict().values(), strict=True))
 
 
 def unused_arrays(ledger: Ledger, store: Store) -> list[str]:
+    """List the arrays that hold nothing that is needed, and so can be deleted."""
     kept = {*rows_in_use(ledger), *ledger.head.unaccounted}
-    kept.update(row.array_name or "" for row in find_strays(ledger, store))
+    kept.update(row.array_name or "" for row in find_misplaced(ledger, store))
     return [name for name in store.names() if name not in kept]
 
 
-def find_strays(ledger: Ledger, store: Store) -> list[SpectrumRow]:
-    """The spectra whose array is missing but that lie in one that the ledger does not use, with
-    their true places. That is how a store looks that has been restored from a backup."""
+def find_misplaced(ledger: Ledger, store: Store) -> list[SpectrumRow]:
+    """Find the spectra whose array is missing, but which lie in an array that the ledger ignores.
+
+    That happens when the store is restored from a backup. Returns their rows with the true places.
+    """
     present = set(store.names())
-    if present >= set(ledger.column("SELECT DISTINCT array_name FROM spectra")) - {None}:
+    named = set(ledger.column("SELECT DISTINCT array_name FROM spectra")) - {None}
+    if named <= present:
         return []  # this is much quicker to learn than which arrays are in use
     in_use = set(rows_in_use(ledger))
     if in_use <= present:
@@ -57,9 +60,11 @@ def find_strays(ledger: Ledger, store: Store) -> list[SpectrumRow]:
     return [row.placed(*places[row.flux_digest or ""]) for row in from_table(SpectrumRow, rows)]
 
 
-def store_once(ledger: LedgerWriter, store: Store) -> None:
-    """Delete the further copies of spectra that are stored more than once, as they are after a
-    file is read again."""
+def remove_duplicates(ledger: LedgerWriter, store: Store) -> None:
+    """Keep one copy of each spectrum that is stored several times, as after a file is read again.
+
+    The copy that stays is read back from the disk before any other is deleted.
+    """
     twice = ledger.select(
         """
         SELECT flux_digest FROM spectra_history WHERE hash(flux_digest) IN (
@@ -87,16 +92,16 @@ def store_once(ledger: LedgerWriter, store: Store) -> None:
         twice=twice,
         present=store.names(),
     )
-    sound, emptied = set(), set()
+    intact, with_duplicates = set(), set()
     for table in copies.groups("array_name"):
         rows = from_table(SpectrumRow, table)
         store.sync(table["array_name"][0].as_py())
         others = table["other_array"].to_pylist()
         for row, spectrum, other in zip(rows, store.load(rows), others, strict=True):
             if spectrum:
-                sound.add(row.flux_digest)
-                emptied.add(other)
-    if sound:
+                intact.add(row.flux_digest)
+                with_duplicates.add(other)
+    if intact:
         ledger.update(
             "spectra",
             """
@@ -104,36 +109,38 @@ def store_once(ledger: LedgerWriter, store: Store) -> None:
                 copies.array_name AS array_name, copies.array_row AS array_row
             )
             FROM spectra JOIN copies USING (flux_digest)
-            WHERE flux_digest IN (SELECT unnest($sound))
+            WHERE flux_digest IN (SELECT unnest($intact))
                 AND (spectra.array_name, spectra.array_row) != (copies.array_name, copies.array_row)
             """,
             copies=copies,
-            sound=list(sound),
+            intact=list(intact),
         )
     ledger.drop(twice, copies)
-    repack(ledger, store, emptied)
+    repack(ledger, store, with_duplicates)
 
 
-def loose_arrays(ledger: Ledger, store: Store) -> list[str]:
-    """The arrays that hold unused rows, and those that are small enough to merge with another."""
-    wasteful = []
+def arrays_to_repack(ledger: Ledger, store: Store) -> list[str]:
+    """List the arrays that hold unused rows, and those small enough to merge with another."""
+    chosen = set()
     small: defaultdict[tuple[Grid, np.dtype], list[str]] = defaultdict(list)
     for name, used in rows_in_use(ledger).items():
-        shape = store.shape(name)
-        if shape is None or name in ledger.head.unaccounted:
+        layout = store.layout(name)
+        if layout is None or name in ledger.head.unaccounted:
             continue
-        if used < shape.rows:
-            wasteful.append(name)
-        if used * shape.row_bytes <= ARRAY_BYTES // 2:
-            small[shape.grid, shape.dtype].append(name)
-    mergeable = (name for names in small.values() if len(names) > 1 for name in names)
-    return sorted({*wasteful, *mergeable})
+        if used < layout.rows:
+            chosen.add(name)
+        if used * layout.row_bytes <= ARRAY_BYTES // 2:
+            small[layout.grid, layout.dtype].append(name)
+    for alike in small.values():
+        if len(alike) > 1:
+            chosen.update(alike)
+    return sorted(chosen)
 
 
 def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
     """Move what is needed of some arrays into as few new ones as will hold it, and delete them.
 
-    One with a damaged spectrum is left for `verify` to report.
+    An array with a damaged spectrum is left as it is, for `verify` to report.
     """
     arrays = set(arrays) - set(ledger.head.unaccounted)
     if not arrays:
@@ -143,7 +150,7 @@ def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
         f"{NEEDED} AND array_name IN (SELECT unnest($arrays)) ORDER BY array_name",
         arrays=list(arrays),
     )
-    loads: defaultdict[tuple[Grid, np.dtype], _Load] = defaultdict(_Load)
+    filling: defaultdict[tuple[Grid, np.dtype], _NewArray] = defaultdict(_NewArray)
     for table in needed.groups("array_name"):
         rows = from_table(SpectrumRow, table)
         spectra = [spectrum for spectrum in store.load(rows) if spectrum]
@@ -151,34 +158,36 @@ def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
             continue
         kind = spectra[0].grid, spectra[0].flux.dtype
         size = len({row.array_row for row in rows}) * spectra[0].flux.nbytes
-        if loads[kind].rows and loads[kind].size + size > ARRAY_BYTES:
-            _move(ledger, store, loads.pop(kind))
-        loads[kind].rows += rows
-        loads[kind].spectra += spectra
-        loads[kind].size += size
+        if filling[kind].rows and filling[kind].size + size > ARRAY_BYTES:
+            _move(ledger, store, filling.pop(kind))
+        filling[kind].rows += rows
+        filling[kind].spectra += spectra
+        filling[kind].size += size
     ledger.drop(needed)
-    for load in loads.values():
-        _move(ledger, store, load)
+    for new in filling.values():
+        _move(ledger, store, new)
 
 
 @dataclass
-class _Load:
-    """The spectra that will share a new array."""
+class _NewArray:
+    """The spectra that will share a new array, and its size in bytes."""
 
     rows: list[SpectrumRow] = field(default_factory=list)
     spectra: list[StoredSpectrum] = field(default_factory=list)
     size: int = 0
 
 
-def _move(ledger: LedgerWriter, store: Store, load: _Load) -> None:
-    moved = store.write(load.rows, load.spectra)
+def _move(ledger: LedgerWriter, store: Store, new: _NewArray) -> None:
+    """Write a new array, commit the spectra's new places, and only then delete the old arrays."""
+    moved = store.write(new.rows, new.spectra)
     store.sync(moved[0].array_name or "")
     ledger.add("spectra", moved)
     ledger.commit()
-    _remove(ledger, store, {row.array_name or "" for row in load.rows})
+    _remove(ledger, store, {row.array_name or "" for row in new.rows})
 
 
 def _remove(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
+    """Delete arrays, after marking the store so that no ledger that needed them is believed."""
     if arrays:
         store.note_commit(ledger.head.commit)
     for name in arrays:

@@ -1,4 +1,4 @@
-"""Reading and labelling the published tables, of this format or an earlier one."""
+"""Writing the published tables with their provenance, and reading those of any version."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -70,7 +70,7 @@ VELOCITIES_SCHEMA = published_schema(NightlyVelocity)
 
 
 def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
-    """The table as it is published: with `facts`, and the widths that astropy needs to read it."""
+    """Add to a table's metadata its provenance, `facts`, and the text widths that astropy needs."""
     metadata = _metadata(facts, _text_widths(table))
     return table.replace_schema_metadata((table.schema.metadata or {}) | metadata)
 
@@ -78,7 +78,7 @@ def with_provenance(table: pa.Table, facts: dict[str, Any]) -> pa.Table:
 def write_published(
     path: Path, schema: pa.Schema, pages: Iterable[pa.Table], facts: Callable[[], dict[str, Any]]
 ) -> None:
-    """Write a table as `with_provenance` gives it, a page at a time.
+    """Write pages as one Parquet file, with the metadata that `with_provenance` would add.
 
     `facts` is called after the last page, so it can describe them all.
     """
@@ -94,7 +94,7 @@ def write_published(
 
 
 def _text_widths(table: pa.Table) -> dict[str, int]:
-    """The characters in the longest value of each column of text. astropy writes a null as None."""
+    """Measure the longest value in each column of text. A null is "None" to astropy."""
     widths = {}
     for name, values in zip(table.column_names, table.columns, strict=True):
         text = pc.list_flatten(values) if pa.types.is_list(values.type) else values
@@ -109,13 +109,13 @@ def _metadata(facts: dict[str, Any], widths: dict[str, int]) -> dict[bytes, str]
 
 
 def provenance(table: pa.Table | pa.Schema) -> dict[str, Any]:
-    """How a published table was made: its format version, model and providers."""
+    """Read how a published table was made, such as its format version, model and providers."""
     schema = table.schema if isinstance(table, pa.Table) else table
     return json.loads((schema.metadata or {}).get(PROVENANCE_KEY, "{}"))
 
 
 def last_published(output: Output) -> dict[str, Any]:
-    """The provenance of a folder's scores. It is empty if they are absent or cannot be read."""
+    """Read a folder's provenance from its scores. It is empty if they are absent or damaged."""
     try:
         return provenance(output.read_schema(SCORES))
     except (SurveyScorerError, ValueError):
@@ -123,7 +123,7 @@ def last_published(output: Output) -> dict[str, Any]:
 
 
 def read_published(output: Output, name: str) -> pa.Table:
-    """One of a run's tables, with today's columns. Raises `UsageError` if there is none."""
+    """Read one of a run's tables, with this version's columns. Raises `UsageError` if absent."""
     if not output.exists(name):
         raise UsageError(f"{output} has no {name}; give the --out folder of a finished run")
     table = output.read_table(name)
@@ -134,7 +134,7 @@ def read_published(output: Output, name: str) -> pa.Table:
 
 
 def published_pages(output: Output, name: str, columns: list[str] | None) -> Iterator[pa.Table]:
-    """What `read_published` gives, or some columns of it, a page at a time."""
+    """Read a table as `read_published` does, but in pages, and only `columns` if given."""
     if is_current(output, name):
         return output.read_pages(name, columns)
     table = read_published(output, name)
@@ -142,21 +142,24 @@ def published_pages(output: Output, name: str, columns: list[str] | None) -> Ite
 
 
 def is_current(output: Output, name: str) -> bool:
-    """Whether a table is there and in today's format, so that it can be read as it is."""
+    """Tell whether a table exists in this version's format, so that it needs no conversion."""
     about = provenance(output.read_schema(name)) if output.exists(name) else {}
     return about.get("format_version") == FORMAT_VERSION
 
 
 def rows_of_files(pages: Iterable[pa.Table], sources: Iterable[str]) -> list[dict[str, Any]]:
-    """The rows of some files, from pages of the scores."""
-    wanted, rows = pa.array(set(sources), pa.string()), []
-    for page in pages if len(wanted) else ():
+    """Pick the rows of some files out of pages of the scores."""
+    wanted = pa.array(set(sources), pa.string())
+    if not len(wanted):
+        return []
+    rows = []
+    for page in pages:
         rows += page.filter(pc.is_in(page["source"], wanted)).to_pylist()
     return rows
 
 
-def read_if_sound(output: Output, name: str) -> pa.Table | None:
-    """A table that can be done without. None if it is missing, damaged or not ours."""
+def read_optional(output: Output, name: str) -> pa.Table | None:
+    """Read a table that a run can do without. It is None if missing, damaged or foreign."""
     try:
         table = read_published(output, name)
     except SurveyScorerError:
@@ -165,16 +168,26 @@ def read_if_sound(output: Output, name: str) -> pa.Table | None:
 
 
 def read_scores(out: str | Path) -> "pd.DataFrame":
-    """Read the table of scores of a run.
+    """Read the score of every spectrum in a run's output folder.
 
     Parameters
     ----------
     out
-        The run's output folder.
+        The output folder of a run, or its `s3://` URL.
 
     Returns
     -------
-    A row for each spectrum, or for a file that has none. The provenance is in `attrs`.
+    pandas.DataFrame
+        The rows of `scores.parquet`: one for each spectrum, and one for each file that gave none.
+        A row's `status` says whether it has a `score`, and its `reason` why not. The frame's
+        `attrs` say how it was made, with the `model_id` and the model's `caveats`.
+
+    Raises
+    ------
+    UsageError
+        If the folder has no `scores.parquet`, or a later version wrote it.
+    SurveyScorerError
+        If the file is damaged or cannot be read.
     """
     table = read_published(Output(out), SCORES)
     scores = table.to_pandas()
@@ -183,7 +196,7 @@ def read_scores(out: str | Path) -> "pd.DataFrame":
 
 
 def read_velocities_of(output: Output, stars: Iterable[str]) -> "pd.DataFrame":
-    """The nightly velocities of some stars. A folder of version 0.1.0 has none."""
+    """Read the nightly velocities of some stars. A folder of version 0.1.0 has none."""
     if not output.exists(VELOCITIES):
         return VELOCITIES_SCHEMA.empty_table().to_pandas()
     wanted = pc.field("star").isin(pa.array(list(stars), pa.string()))
@@ -192,12 +205,12 @@ def read_velocities_of(output: Output, stars: Iterable[str]) -> "pd.DataFrame":
 
 
 def from_version_1(table: pa.Table) -> pa.Table:
-    """Add the columns that version 1 lacks.
+    """Add to a table of scores or of candidates the columns that version 1 lacks.
 
     They are null, except for `cause`, and for `p_giant`, which without velocities is the score.
     """
-    is_of_stars = "best_source" in table.column_names
-    for after, name, kind in _ADDED_TO_CANDIDATES if is_of_stars else _ADDED_TO_SCORES:
+    added = _ADDED_TO_CANDIDATES if "best_source" in table.column_names else _ADDED_TO_SCORES
+    for after, name, kind in added:
         values = pa.nulls(len(table), kind)
         if name == "cause":
             values = pc.list_element(pc.split_pattern(table["reason"], ":", max_splits=1), 0)

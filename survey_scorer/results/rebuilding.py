@@ -15,7 +15,6 @@ import pyarrow as pa
 from survey_scorer.archives.listing import archive_of
 from survey_scorer.columns import from_row, to_table
 from survey_scorer.model.verdict import Verdict
-from survey_scorer.results.ledger import PAGE_ROWS
 from survey_scorer.results.rows import (
     DAMAGED_IN_STORE,
     FORGOTTEN,
@@ -28,6 +27,7 @@ from survey_scorer.results.rows import (
     SpectrumRow,
     content_id,
 )
+from survey_scorer.results.temp_table import PAGE_ROWS
 from survey_scorer.spectra.classes import UNRANKED_CLASS
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.flags import SUN
@@ -42,14 +42,16 @@ NOWHERE = ("0" * 16, 0)
 
 
 def places_of(digests: Mapping[str, Sequence[str]]) -> Places:
-    """The place of each spectrum, given the digests that each array holds."""
-    return {
-        digest: (name, index) for name, held in digests.items() for index, digest in enumerate(held)
-    }
+    """Find the place of each spectrum, given the digests that each array holds."""
+    places = {}
+    for array_name, held in digests.items():
+        for array_row, digest in enumerate(held):
+            places[digest] = array_name, array_row
+    return places
 
 
 def to_ledger_rows(flat: pa.Table, places: Places, model_id: str) -> Iterator[dict[str, pa.Table]]:
-    """The rows of each of the ledger's tables, for some thousands of files at a time.
+    """Convert flat rows to those of the ledger's three tables, yielding a page of each at a time.
 
     `flat` is in order of source. `model_id` is that of the published scores.
     """
@@ -59,15 +61,21 @@ def to_ledger_rows(flat: pa.Table, places: Places, model_id: str) -> Iterator[di
         for table, converted in _convert_file(list(group), places, model_id).items():
             found[table] += converted
         if len(found["files"]) + len(found["spectra"]) >= PAGE_ROWS:
-            yield {table: to_table(TABLES[table][0], found[table]) for table in TABLES}
+            yield _as_tables(found)
             found = {table: [] for table in TABLES}
-    yield {table: to_table(TABLES[table][0], found[table]) for table in TABLES}
+    yield _as_tables(found)
+
+
+def _as_tables(rows: dict[str, list[Any]]) -> dict[str, pa.Table]:
+    return {name: to_table(table.row, rows[name]) for name, table in TABLES.items()}
 
 
 def _convert_file(rows: list[FlatRow], places: Places, model_id: str) -> dict[str, list[Any]]:
+    """Convert the flat rows of one file to its rows in each of the ledger's tables."""
     first, file = rows[0], _file_row(rows)
-    # Every header says whether it is simulated, so a row without that has no header.
-    if not first["flux_digest"] and (first["simulated"] is None or first["status"] != "rejected"):
+    has_header = first["simulated"] is not None  # every header says whether it is simulated
+    has_spectrum = first["flux_digest"] or (has_header and first["status"] == "rejected")
+    if not has_spectrum:
         # Version 0.1.0 blamed files for workers that died of other causes.
         status: Any = "failed" if first["cause"] == KILLS_WORKER else first["status"]
         return {
@@ -81,7 +89,7 @@ def _convert_file(rows: list[FlatRow], places: Places, model_id: str) -> dict[st
     # Only a row of the old ledger has a fingerprint, and says whether a manifest gave its name.
     header_unknown = file.listed_star is not None or not first.get("fingerprint")
     return {
-        "files": [replace(file.read_as(content), header_unknown=header_unknown)],
+        "files": [replace(file.after_reading(content), header_unknown=header_unknown)],
         "spectra": spectra,
         "scores": [score for score in scores if score],
     }
@@ -91,9 +99,12 @@ def _file_row(rows: list[FlatRow]) -> FileRow:
     first = rows[0]
     source, archive = first["source"], archive_of(first["source"])
     midnight = datetime.combine(first["added"], time())
+    fingerprint = first.get("fingerprint")
+    if not fingerprint:
+        fingerprint = archive.fingerprint(source) if archive.immutable else UNKNOWN
     return FileRow(
         source,
-        first.get("fingerprint") or (archive.fingerprint(source) if archive.immutable else UNKNOWN),
+        fingerprint,
         first["added"],
         seen=midnight,
         tried=midnight,
@@ -105,7 +116,7 @@ def _file_row(rows: list[FlatRow]) -> FileRow:
 
 
 def _spectrum_row(row: FlatRow, places: Places) -> SpectrumRow:
-    # A manifest's name has hidden the header's. It stays with the file, and not with its content.
+    # A manifest's name has replaced the header's. It belongs to the file, not to its content.
     header = row | {"star": None} if row.get("listed_star") else row
     spectrum = SpectrumRow("", row["member"] or 0, from_row(Observation, header))
     if not row["flux_digest"]:
@@ -116,14 +127,12 @@ def _spectrum_row(row: FlatRow, places: Places) -> SpectrumRow:
     place = places.get(row["flux_digest"], NOWHERE)
     if place == NOWHERE and row["cause"] == SUPERSEDED:  # version 0.1.0 did not keep these
         return spectrum
-    given_up = row["status"] == "rejected" and row["cause"] == DAMAGED_IN_STORE
-    return replace(
-        spectrum, array_name=place[0], array_row=place[1], written_off=given_up or place == NOWHERE
-    )
+    was_written_off = row["status"] == "rejected" and row["cause"] == DAMAGED_IN_STORE
+    return replace(spectrum.placed(*place), written_off=was_written_off or place == NOWHERE)
 
 
 def _score_row(row: FlatRow, spectrum: SpectrumRow, model_id: str) -> ScoreRow | None:
-    """None where no model has judged the spectrum, so that the next run does."""
+    """Make a spectrum's row of scores, or None if the next run is still to score it."""
     if row["cause"] == DAMAGED_IN_STORE:
         return ScoreRow.damaged(spectrum, model_id)
     if row["provider"] is None or row["cause"] in (FORGOTTEN, SUPERSEDED):

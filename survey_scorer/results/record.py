@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.output import RUNS, Output
-from survey_scorer.results.plurals import counted
+from survey_scorer.text import counted
 
 FORMAT_VERSION = 2
 PACKAGES = ("survey-scorer", "distributed", "duckdb", "zarr", "numba", "numpy", "pyarrow")
@@ -22,70 +22,80 @@ _NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z\.json")
 
 
 def _versions() -> dict[str, str]:
-    import onnxruntime  # its package has one of two names
+    import onnxruntime  # its distribution has one of two names, so the module is asked
 
     versions = {name: importlib.metadata.version(name) for name in PACKAGES}
     return versions | {"onnxruntime": onnxruntime.__version__, "python": platform.python_version()}
 
 
 class RunRecord(BaseModel):
-    """What a run did. It is written when the run begins, and again however it ends."""
+    """What a run did, and the state in which it left its output folder.
+
+    It is saved as JSON in `runs/` when the run begins, and again however the run ends.
+    """
 
     format_version: int = FORMAT_VERSION
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))
     ended: datetime | None = None
     settings: dict[str, Any]
-    """As they were given. `model_id` and `tables` say what was used."""
+    """The settings as they were given. `model_id` and `tables` say what was used."""
     versions: dict[str, str] = Field(default_factory=_versions)
+    """The versions of Python and of the main packages."""
     model_id: str
+    """The name and digest of the model that was used."""
     tables: dict[str, list[str]] = {}
-    """Where the tables of `planets`, `stars` and `velocities` came from."""
+    """The paths or URLs of the tables of `planets`, `stars` and `velocities` that were used."""
     table_faults: list[str] = []
-    """Why remembered tables could not be used."""
+    """A sentence for each remembered table that could not be read."""
     caveats: list[str]
+    """The warnings that come with the model."""
     devices: dict[str, int] = {}
-    """Spectra scored in this run, by ONNX Runtime provider."""
+    """How many spectra this run scored, by ONNX Runtime provider."""
     fallbacks: list[str] = []
-    """Where GPU workers scored on the CPU, and why."""
+    """A sentence for each host whose GPU workers scored on the CPU, with the cause."""
     listed: int = 0
+    """How many files the sources held."""
     read: int = 0
-    """Files that were new or changed, or were tried again."""
+    """How many files were read, because they were new, had changed or were to be tried again."""
     moved: int = 0
-    """Files whose rows followed them to a new place."""
+    """How many known files were found at a new path."""
     rescored: int = 0
-    """Spectra that were scored from the store."""
+    """How many spectra were scored from the store, as after a change of model."""
     remeasured: int = 0
-    """Other spectra, whose velocities had no error and were measured again from the store."""
+    """How many other stored spectra had their velocity measured again, as it lacked an error."""
     counts: dict[str, int] = {}
-    """Rows of the whole table of scores, by status."""
+    """How many rows of the whole `scores.parquet` have each status."""
     reasons: dict[str, dict[str, int]] = {}
-    """Those that have a cause, by status and cause."""
+    """How many of those rows have each cause, by status."""
     damaged: int = 0
-    """Files that keep a stored spectrum, but cannot be read or have newly become damaged."""
+    """How many files with a stored spectrum cannot be read, or have newly become damaged."""
     stars: int = 0
+    """How many stars `candidates.parquet` has."""
     weighed: int = 0
-    """Stars whose velocities were new or had changed, and so were weighed in this run."""
+    """How many stars had new or changed velocities, which this run weighed."""
     lost_rank: dict[str, int] = {}
-    """Stars that had a rank before this run and have none now, by the reason."""
+    """How many stars had a rank before this run and have none now, by the reason."""
     problems: list[str] = []
-    """Sources that could not be reached."""
+    """The sources that could not be listed, each with the cause."""
     rebuilt: str | None = None
     """What was wrong with the ledger, if this run had to rebuild it."""
     error: str | None = None
-    """Why the run ended without publishing."""
+    """Why the run ended without publishing, if it did."""
     basis: str | None = None
-    """A digest of all that the published tables follow from."""
+    """A digest of everything that the published tables were computed from."""
     checksums: dict[str, str | None] = {}
-    """Those of the published tables. While they and the basis hold, a run leaves the tables be."""
+    """The checksums of the published tables. If these and the `basis` are the same in the next
+    run, it leaves the tables as they are."""
     seconds: dict[str, float] = {}
-    """Wall time of each phase."""
+    """The wall time of each phase of the run."""
     worker_seconds: dict[str, float] = {}
-    """Time of each stage, summed over workers."""
+    """The time of each stage of the work on spectra, summed over the workers."""
     most_tasks_in_flight: int = 0
+    """The most tasks that the workers held at one time."""
 
     @property
     def alarms(self) -> list[str]:
-        """What needs a person, in sentences. An `error` comes on top of these."""
+        """A sentence for each thing that a person should look into, apart from an `error`."""
         alarms = [f"Could not list {problem}" for problem in self.problems]
         alarms += self.table_faults
         if self.rebuilt:
@@ -105,7 +115,7 @@ class RunRecord(BaseModel):
 
     @property
     def exit_status(self) -> int:
-        """1 if something needs a person, and otherwise 0."""
+        """The command's exit status: 1 if there is an error or an alarm, and otherwise 0."""
         return int(bool(self.error or self.alarms))
 
     @contextlib.contextmanager
@@ -117,31 +127,30 @@ class RunRecord(BaseModel):
             self.error, self.ended = error, datetime.now(UTC)
             output.write(name, self.model_dump_json(indent=1).encode())
 
-        output.write(name, self.model_copy(update={"error": UNFINISHED}).model_dump_json().encode())
+        unfinished = self.model_copy(update={"error": UNFINISHED})
+        output.write(name, unfinished.model_dump_json().encode())
         try:
             yield
         except BaseException as error:
-            unnamed = (
-                "interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
-            )
+            kind = "interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
             with contextlib.suppress(SurveyScorerError):  # a full disk must not hide its own error
-                save(str(error) or unnamed)
+                save(str(error) or kind)
             raise
         save(None)
 
 
 def read_records(output: Output, *, last: int) -> list[RunRecord]:
-    """The records of the latest runs, oldest first."""
+    """Read the records of the `last` few runs, oldest first."""
     return list(islice(_latest_first(output), last))[::-1]
 
 
 def last_finished(output: Output) -> RunRecord | None:
-    """The record of the last run that published its tables."""
+    """Read the record of the last run that published its tables, if any has."""
     return next((record for record in _latest_first(output) if record.error is None), None)
 
 
 def _latest_first(output: Output) -> Iterator[RunRecord]:
-    """Any other file in `runs/` is passed over."""
+    """Yield the records in `runs/`, latest first, and skip any other file there."""
     for name in filter(_NAME.fullmatch, reversed(output.names(RUNS))):
         try:
             record = RunRecord.model_validate_json(output.read(f"{RUNS}/{name}"))

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.catalogue import CATALOGUE
-from survey_scorer.results.memory import Remembered
 from survey_scorer.results.opening import existing_output, read_ledger
 from survey_scorer.results.output import LEDGER, STORE
 from survey_scorer.results.published import last_published
 from survey_scorer.results.record import RunRecord, read_records
+from survey_scorer.results.remembered import Remembered
 from survey_scorer.results.store import Store
 
 
 @dataclass(frozen=True)
 class CauseCount:
-    """The rows of the catalogue that share a status and a cause."""
+    """How many rows of the table of scores have one status and cause."""
 
     status: str
     cause: str
@@ -23,49 +23,67 @@ class CauseCount:
     waiting: bool
     """Whether the next run tries them again."""
     source: str
-    """One of them. `reason` is its reason."""
+    """The file of one of them, as an example."""
     reason: str
+    """That example's cause in full, as `cause: detail`."""
 
 
 @dataclass(frozen=True)
 class Status:
+    """The state of an output folder."""
+
     runs: list[RunRecord]
-    """The last runs, oldest first."""
+    """The records of the last runs, oldest first."""
     model: str
-    """What the next run uses: `starter`, or the id of a bundle."""
+    """The model that the next run uses: `starter`, or the id of a bundle."""
     published_model: str | None
+    """The id of the model that gave the published scores. It is None before a run has finished."""
     tables: dict[str, list[str]]
-    """The remembered tables of `planets`, `stars` and `velocities`."""
+    """The paths or URLs of the remembered tables of `planets`, `stars` and `velocities`."""
     files: int
+    """How many files the folder knows of."""
     spectra: int
-    """Those in the store, with copies counted once."""
+    """How many spectra are in the store, with copies counted once."""
     scored: int
-    """Rows that have a score from the model that the next run uses."""
+    """How many rows have a score from the model that the next run uses."""
     causes: list[CauseCount]
+    """Why other rows have no score, or what is wrong with the files of scored ones."""
     arrays: int
+    """How many arrays the store has."""
     bytes: dict[str, int]
     """The sizes of the `store`, the `ledger` and the `whole` folder."""
 
 
 def status(out: str | Path, *, runs: int = 5) -> Status:
-    """Describe an output folder. This takes no lock, so it works beside a run.
+    """Describe an output folder: its model, sizes and last runs, and what has no score and why.
+
+    This changes nothing and takes no lock, so it works while a run is going.
 
     Parameters
     ----------
     out
-        The output folder of a run.
+        The output folder of a run, or its `s3://` URL.
     runs
-        How many of the last runs to give.
+        How many of the last runs to give the records of.
 
     Returns
     -------
-    The last runs, the model, what is waiting and why, and the sizes.
+    Status
+        With the `model`, the records of the `runs`, the numbers of `files`, stored `spectra` and
+        `scored` rows, the `causes` for which rows have no score, and the sizes in `bytes`.
+
+    Raises
+    ------
+    UsageError
+        If `out` is not the output folder of a run.
+    SurveyScorerError
+        If the folder cannot be read, or part of its ledger is lost.
     """
     output = existing_output(out)
     remembered = Remembered.load(output)
     try:
         model_id = remembered.bundle(output).model_id
-    except SurveyScorerError:  # its copy is lost, but its scores are not
+    except SurveyScorerError:  # the folder's copy of the bundle is lost, but its scores are not
         model_id = remembered.model
     with read_ledger(output) as ledger:
         (counts,) = ledger.query(

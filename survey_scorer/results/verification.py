@@ -22,9 +22,9 @@ from survey_scorer.results.catalogue import SCORES_SCHEMA, score_pages
 from survey_scorer.results.head import IncompleteLedgerError
 from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.lock import locked
-from survey_scorer.results.opening import existing_output, read_ledger, write_ledger
+from survey_scorer.results.opening import existing_output, open_writer, read_ledger
 from survey_scorer.results.output import CANDIDATES, SCORES
-from survey_scorer.results.packing import find_strays
+from survey_scorer.results.packing import find_misplaced
 from survey_scorer.results.published import (
     FORMAT_VERSION,
     last_published,
@@ -34,28 +34,35 @@ from survey_scorer.results.published import (
 from survey_scorer.results.rows import ScoreRow, SpectrumRow
 from survey_scorer.results.store import Store
 
-#: What a change of device or of processor may move a score by.
+#: The most by which a score may differ on another device or processor.
 TOLERANCE = 1e-4
 
 
 class Damage(NamedTuple):
+    """A spectrum that is lost from the store, or whose score could not be repeated."""
+
     source: str
+    """The file that it came from."""
     spectrum: SpectrumRow
     score: ScoreRow
-    """This and `spectrum` are the rows as they must become for the next run to redo them."""
+    """These two are its rows in the ledger, as `mark` writes them. `score.cause` names the harm."""
 
 
 @dataclass
 class Verification:
+    """What `verify` checked and found."""
+
     spectra: int = 0
-    """Read from the store and checked against their digests."""
+    """How many spectra were read from the store and checked against their digests."""
     rescored: int = 0
+    """How many of them were scored again."""
     damaged: list[Damage] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    """Faults of the ledger or of the published tables, which the next run mends."""
+    """A sentence for each fault of the ledger or the published tables. A run repairs these."""
 
     @property
     def sound(self) -> bool:
+        """Whether nothing is wrong."""
         return not self.damaged and not self.problems
 
 
@@ -66,22 +73,34 @@ def verify(
     mark: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Verification:
-    """Read the whole store against its digests, and compare the tables with the ledger.
+    """Check an output folder for damage.
+
+    This reads every stored spectrum and checks it against its digest, compares the published
+    tables with the ledger, and scores a sample of the spectra again.
 
     Parameters
     ----------
     out
-        The output folder of a run.
+        The output folder of a run, or its `s3://` URL.
     sample
         How many spectra, chosen at random, to score again.
     mark
-        Mark what is damaged, so that the next run redoes it. Without this nothing is changed.
+        Mark the damaged spectra, so that the next run redoes them. Without this nothing is changed.
     progress
-        Called with the number of spectra done, and the number to do.
+        A function to call with the number of spectra checked so far, and their total.
 
     Returns
     -------
-    What was checked and what was found.
+    Verification
+        Its `sound` is true if nothing is wrong. Otherwise `damaged` lists the spectra, and
+        `problems` the faults of the ledger and the tables.
+
+    Raises
+    ------
+    UsageError
+        If `out` is not the output folder of a run.
+    SurveyScorerError
+        If a run is using the folder, or its disk cannot be read.
     """
     output = existing_output(out)
     result = Verification()
@@ -93,7 +112,7 @@ def verify(
         except IncompleteLedgerError as error:
             result.problems.append(str(error))
         if mark and result.damaged:
-            with write_ledger(output, lock) as writer:
+            with open_writer(output, lock) as writer:
                 writer.add("spectra", [damage.spectrum for damage in result.damaged])
                 writer.add("scores", [damage.score for damage in result.damaged])
                 writer.commit()
@@ -101,13 +120,17 @@ def verify(
 
 
 def _check_tables(ledger: Ledger, result: Verification) -> Bundle | None:
-    """Gives the bundle of the published scores, if it and they can be read."""
+    """Note in `result` what is wrong with the published tables.
+
+    Returns the bundle that gave their scores, or None if it or they cannot be read.
+    """
     output = ledger.output
     if missing := [name for name in (SCORES, CANDIDATES) if not output.exists(name)]:
         result.problems.append(f"{output} has no {missing[0]}")
         return None
     try:
-        scores, candidates = (provenance(output.read_schema(name)) for name in (SCORES, CANDIDATES))
+        scores = provenance(output.read_schema(SCORES))
+        candidates = provenance(output.read_schema(CANDIDATES))
         bundle = output.load_bundle(scores.get("model_id", "unnamed"))
         same = _same_scores(ledger, bundle, scores.get("format_version"))
         for _ in output.read_pages(CANDIDATES):  # each page is checked against its checksum
@@ -116,9 +139,13 @@ def _check_tables(ledger: Ledger, result: Verification) -> Bundle | None:
         result.problems.append(str(error))
         return None
     if not same:
-        result.problems.append(f"{SCORES} differs from the ledger: edited, or a run was cut off")
+        result.problems.append(
+            f"{SCORES} differs from the ledger: it was edited, or a run was interrupted"
+        )
     if candidates.get("scores_digest") != scores.get("scores_digest"):
-        result.problems.append(f"{CANDIDATES} was not made from these scores: a run was cut off")
+        result.problems.append(
+            f"{CANDIDATES} was not made from this {SCORES}: a run was interrupted"
+        )
     return bundle
 
 
@@ -133,9 +160,8 @@ def _same_scores(ledger: Ledger, bundle: Bundle, format_version: int | None) -> 
 
 
 def _scored_rows(table: pa.Table) -> pa.Table:
-    return table.filter(table["score"].is_valid()).select(
-        ["source", "star", "flux_digest", "score"]
-    )
+    scored = table.filter(table["score"].is_valid())
+    return scored.select(["source", "star", "flux_digest", "score"])
 
 
 def _check_store(
@@ -145,7 +171,9 @@ def _check_store(
     result: Verification,
     progress: Callable[[int, int], None] | None,
 ) -> None:
-    store, scorer = Store(ledger.output), bundle and Scorer(bundle, "cpu")
+    """Read every stored spectrum, score a `sample` of them again, and note both in `result`."""
+    store = Store(ledger.output)
+    scorer = Scorer(bundle, "cpu") if bundle else None
     model_id = last_published(ledger.output).get("model_id", "")
     stored = ledger.select(
         """
@@ -160,15 +188,17 @@ def _check_store(
         model_id=model_id,
         sample=sample,
     )
-    strays = {(row.content, row.member): row for row in find_strays(ledger, store)}
-    if strays:
-        result.problems.append(f"{len(strays):,} spectra are not where the ledger has them")
+    misplaced = {(row.content, row.member): row for row in find_misplaced(ledger, store)}
+    if misplaced:
+        result.problems.append(
+            f"{len(misplaced):,} spectra lie in other arrays than the ledger says"
+        )
     lost: list[SpectrumRow] = []
     wrong: list[SpectrumRow] = []
     for table in stored.groups("array_name"):
         entries = table.to_pylist()
         rows = [from_row(SpectrumRow, entry) for entry in entries]
-        rows = [strays.get((row.content, row.member), row) for row in rows]
+        rows = [misplaced.get((row.content, row.member), row) for row in rows]
         for entry, row, spectrum in zip(entries, rows, store.load(rows), strict=True):
             if spectrum is None:
                 lost.append(row)
@@ -185,22 +215,21 @@ def _check_store(
 def _damage(
     ledger: Ledger, model_id: str, *, lost: list[SpectrumRow], wrong: list[SpectrumRow]
 ) -> list[Damage]:
-    """The damage of the spectra that are `lost` from the store, or whose score is `wrong`."""
-    files = ledger.query(
+    """Describe the spectra that are `lost` from the store, and those whose score is `wrong`."""
+    sources = ledger.mapping(
         """
         SELECT content, list(source ORDER BY source) FROM files
         WHERE content IN (SELECT unnest($contents::VARCHAR[])) GROUP BY content
         """,
         contents=[row.content for row in lost + wrong],
     )
-    sources = dict(zip(*files.to_pydict().values(), strict=True))
     damaged = []
     for row in lost:
-        # With its files gone too, nothing can mend it, and it should not fail every night.
+        # With its files gone too, nothing can repair it, and it should not fail every run.
         gone = all(fingerprint_now(source) == MISSING for source in sources[row.content])
         marked = replace(row, written_off=gone)
         damaged.append(Damage(sources[row.content][0], marked, ScoreRow.damaged(marked, model_id)))
-    error = FileError("wrong score", "it is not repeated")
+    error = FileError("wrong score", "scoring it again gives another")
     for row in wrong:
         score = ScoreRow.unscored(row, model_id, error)
         damaged.append(Damage(sources[row.content][0], row, score))
@@ -208,6 +237,7 @@ def _damage(
 
 
 def _agrees(kept: dict, verdict: object) -> bool:
+    """Tell whether a new verdict repeats the score and the votes that the ledger has `kept`."""
     if not isinstance(verdict, Verdict):
         return False
     if kept["provider"].endswith(half.HALF_SUFFIX):

@@ -14,7 +14,7 @@ class ToRead:
     """Files for one task to read into the store."""
 
     rows: pa.Table
-    """They travel as a table, since the client would take too long to make a record of each."""
+    """Their `FileRow`s, as a table, since the client would take too long to make each an object."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -25,10 +25,11 @@ class ToRead:
 
     @property
     def downloads(self) -> bool:
-        """A task fetches its files one after another, so it holds one of the allowed downloads."""
+        """Whether the batch counts as one of the downloads that may run at one time."""
         return archive_of(self.rows["source"][0].as_py()).throttled
 
     def singles(self) -> list["Batch"]:
+        """Split the batch into one for each file."""
         return [ToRead(self.rows.take([row])) for row in range(len(self))]
 
 
@@ -38,18 +39,19 @@ class ToScore:
 
     spectra: pa.Table
     just_read: bool = False
-    """They were read by this run, and their files are already counted as done."""
+    """Whether this run has read them, so that their files are already counted as done."""
     downloads = False
 
     def __len__(self) -> int:
         return len(self.spectra)
 
     @property
-    def judged(self) -> list[bool]:
-        """Which have a score already. They keep it if they cannot be scored again."""
-        return [False] * len(self) if self.just_read else self.spectra["judged"].to_pylist()
+    def has_result(self) -> list[bool]:
+        """For each, whether the model has given it a result, which stays if this try fails."""
+        return [False] * len(self) if self.just_read else self.spectra["has_result"].to_pylist()
 
     def singles(self) -> list["Batch"]:
+        """Split the batch into one for each spectrum."""
         return [ToScore(self.spectra.take([row]), self.just_read) for row in range(len(self))]
 
 

@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 #: The Dask resource that marks a worker as having a GPU to itself.
 GPU = "GPU"
 THREADS_PER_GPU = 4
+#: The memory that one worker needs.
 BYTES_PER_WORKER = 2**30
 
+#: The numbers of two parameters of glibc's `mallopt`.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 LOCAL_CONFIG = {
-    # The runner isolates what kills a worker; Dask's own retries would only kill more of them.
+    # Our queue singles out what kills a worker; Dask's own retries would only kill more of them.
     "distributed.scheduler.allowed-failures": 0,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
@@ -38,7 +40,7 @@ LOCAL_CONFIG = {
 
 
 def default_workers() -> int:
-    """One for each core that affinity and cgroups allow, if there is the memory."""
+    """Count one worker for each core that affinity and cgroups allow, as far as memory lasts."""
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
@@ -66,7 +68,7 @@ def connect(
         return
     if scheduler:
         # When its scheduler dies, Dask logs tracebacks of what we report in a sentence.
-        with silence_logging_cmgr(logging.CRITICAL), _dial(scheduler) as client:
+        with silence_logging_cmgr(logging.CRITICAL), _remote_client(scheduler) as client:
             yield client
         return
     with (
@@ -79,15 +81,19 @@ def connect(
 
 
 def keep_freed_memory() -> None:
-    """Call on a worker, to let glibc reuse freed arrays. Dask has it hand each back to the kernel,
-    and faulting the pages in again for the next spectrum takes longer than the arithmetic."""
+    """Make glibc keep freed arrays in this process, for reuse. Call this on a worker.
+
+    Dask has glibc hand each back to the kernel, and faulting the pages in again for the next
+    spectrum takes longer than the arithmetic.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
 
 
-def _dial(scheduler: str) -> "Client":
+def _remote_client(scheduler: str) -> "Client":
+    """Connect to a running scheduler, or raise an error that says what to try."""
     from distributed import Client, Security
 
     class RemoteClient(Client):
@@ -113,7 +119,10 @@ def _dial(scheduler: str) -> "Client":
 
 
 def _gpu_worker_specs(gpus: int, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each sees one GPU. Its threads load and normalise batches while another's is on the GPU."""
+    """Describe a worker for each GPU, which sees that GPU alone.
+
+    It has several threads, so that some load and normalise while one has its batch on the GPU.
+    """
     from distributed import Nanny
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -155,7 +164,7 @@ def _local_cluster(workers: int, gpus: int) -> "LocalCluster":
 
 @contextlib.contextmanager
 def interrupts_held() -> Iterator[None]:
-    """What starts in here never sees Ctrl-C, so that the client alone does and can end the run."""
+    """Hide Ctrl-C from the processes that start in this context, so the client alone handles it."""
     if sys.platform == "win32":
         yield
         return

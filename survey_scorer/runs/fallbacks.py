@@ -7,7 +7,7 @@ logger = logging.getLogger(__name__)
 
 
 class Fallbacks:
-    """What the client has heard of them in one run."""
+    """The GPU workers that have fallen back to their CPU in one run, as the client knows them."""
 
     def __init__(self) -> None:
         self.workers: set[str] = set()
@@ -16,7 +16,7 @@ class Fallbacks:
         """A sentence for each host and cause."""
 
     def note(self, heard: Mapping[str, str]) -> None:
-        """Take in notices by their worker's address, and log any that is new."""
+        """Record some notices, given by their workers' addresses, and log any that is new."""
         for worker, notice in heard.items():
             self.workers.add(worker)
             if notice not in self.notices:

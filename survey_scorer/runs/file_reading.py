@@ -15,6 +15,7 @@ from survey_scorer.timing import timing
 
 T = TypeVar("T")
 
+#: How many spectra are read under one deadline.
 SPECTRA_IN_A_STEP = 64
 
 
@@ -23,14 +24,17 @@ class FileReading:
 
     def __init__(self, file: SourceFile, fetcher: Fetcher, seconds: dict[str, float]) -> None:
         self.probe: str | None = None
-        """See `archives.probes`. It is known once the file has been fetched."""
+        """The digest by which the file is recognised after a move, once it has been fetched."""
         self._file, self._fetcher, self._seconds = file, fetcher, seconds
         # A read that timed out may still run and write here, so this is not `seconds` itself.
         self._parsing: dict[str, float] = {}
         self._rest: Iterator[Exposure] = iter(())
 
     def exposures(self, begin_step: Callable[[float], None]) -> Iterator[Exposure]:
-        """The file's spectra. `FileError` may be raised after some have been given."""
+        """Yield the file's spectra. `FileError` may be raised after some have been yielded.
+
+        `begin_step` is called before each step, with the seconds that the step may take.
+        """
         file, fetcher = self._file, self._fetcher
         fetch = partial(fetcher.read, file, self._parse, limit=MAX_BYTES + 1)
         while True:
@@ -42,7 +46,10 @@ class FileReading:
             fetch = partial(fetcher.in_time, file, self._take)
 
     def _parse(self, content: Content) -> list[Exposure]:
-        """The first spectra are read while the archive can still tell why a file is unusable."""
+        """Start on a fetched file, and return its first spectra.
+
+        Those are read within the fetch, where the archive can still tell why a file is unusable.
+        """
         self.probe = probe_content(content)
         self._rest = iter(reading.read_exposures(content))
         return self._take()
@@ -52,6 +59,7 @@ class FileReading:
             return list(islice(self._rest, SPECTRA_IN_A_STEP))
 
     def _timed(self, fetch: Callable[[], T]) -> T:
+        """Call `fetch`, and split its time between the stages `fetch` and `read`."""
         try:
             with timing(self._seconds, "fetch"):
                 return fetch()

@@ -17,15 +17,15 @@ from survey_scorer.columns import from_table, schema_of
 from survey_scorer.errors import FileError, UnusableSpectrumError
 from survey_scorer.results.catalogue import CATALOGUE
 from survey_scorer.results.lock import locked
-from survey_scorer.results.opening import mended_ledger
+from survey_scorer.results.opening import open_or_rebuild
 from survey_scorer.results.output import Output
+from survey_scorer.results.replacements import apply_replacements
 from survey_scorer.results.rows import DAMAGED_IN_STORE, NOT_SCORED_YET, UNKNOWN, SpectrumRow
-from survey_scorer.results.settling import settle
 from survey_scorer.results.store import Store, codec
 from survey_scorer.results.writing import LedgerWriter
+from survey_scorer.runs.context import RunContext
 from survey_scorer.runs.execution import Workers, carry_out
-from survey_scorer.runs.job import Job
-from survey_scorer.runs.listed import compare_listing, hold_listing
+from survey_scorer.runs.listing_changes import compare_listing, load_listing
 from survey_scorer.runs.members import choose_spectra
 from survey_scorer.runs.moves import follow_unread
 from survey_scorer.runs.plan import make_plan
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     import zarr
     from distributed import Client
 
+#: The rows in one chunk of a matrix of inputs, which one task writes.
 CHUNK_ROWS = 128
 _DESCRIBED = [
     "source",
@@ -62,7 +63,7 @@ def describe_files(
     expand: bool = False,
     progress: Progress | None = None,
 ) -> "pd.DataFrame":
-    """A row for each source, with its header and measurements. No spectrum is kept.
+    """Read files and return a row for each, with its header and measurements. Nothing is stored.
 
     A row's `status` is `ready`, or else says with `cause` and `reason` why there is no spectrum.
     For files of many spectra, `members` and `expand` are as in `choose_spectra`. The files are
@@ -70,11 +71,10 @@ def describe_files(
     """
     with tempfile.TemporaryDirectory() as folder:
         output = Output(folder)
-        with locked(output) as lock, mended_ledger(output, lock)[0] as ledger:
-            job = Job(output, None, keep_spectra=False)
-            table, located = _ingest(
-                sources, ledger, job, Workers(workers, client=client), progress
-            )
+        with locked(output) as lock, open_or_rebuild(output, lock)[0] as ledger:
+            context = RunContext(output, None, keep_spectra=False)
+            readers = Workers(workers, client=client)
+            table, located = _ingest(sources, ledger, context, readers, progress)
     frame = choose_spectra(table.select(_DESCRIBED).to_pandas(), located, members, expand=expand)
     return _as_listed(frame, sources)
 
@@ -92,76 +92,58 @@ def prepare_inputs(
 ) -> "pd.DataFrame":
     """Write a model's inputs to `matrix`, as a float32 Zarr array of shape (spectra, pixels).
 
-    Gives the rows of `describe_files`. The flux of one that is not `ready` is NaN. Spectra are
-    kept in the folder `store`, by default beside `matrix`, and only what it lacks is read.
+    Returns the rows of `describe_files`, one for each row of the matrix. The flux of one that is
+    not `ready` is NaN. Spectra are kept in the folder `store`, by default beside `matrix`, and only
+    the files that it lacks are read.
     """
-    import zarr
-
     output = Output(store or Path(matrix).with_suffix(".store"))
-    with locked(output) as lock, mended_ledger(output, lock)[0] as ledger:
-        job = Job(output, None)
-        table, located = _ingest(sources, ledger, job, Workers(client=client), progress)
-        described, stored = table.select(_DESCRIBED).to_pandas(), from_table(SpectrumRow, table)
-        frame = choose_spectra(described, located, members, expand=expand)
-        rows = [
-            stored[place] if status == "ready" else None
-            for place, status in zip(frame["place"], frame["status"], strict=True)
-        ]
-        array = zarr.create_array(
-            Path(matrix).resolve(),
-            shape=(len(rows), preprocessing.grid.pixels),
-            chunks=(CHUNK_ROWS, preprocessing.bin_pixels),
-            dtype="float32",
-            fill_value=np.nan,
-            compressors=codec(np.dtype("float32")),
-            overwrite=True,
+    with locked(output) as lock, open_or_rebuild(output, lock)[0] as ledger:
+        context = RunContext(output, None)
+        table, located = _ingest(sources, ledger, context, Workers(client=client), progress)
+        frame = choose_spectra(
+            table.select(_DESCRIBED).to_pandas(), located, members, expand=expand
         )
-        futures = [
-            client.submit(
-                _write_chunk,
-                array,
-                start,
-                rows[start : start + CHUNK_ROWS],
-                output.location,
-                preprocessing,
-                pure=False,
-            )
-            for start in range(0, len(rows), CHUNK_ROWS)
+        stored = from_table(SpectrumRow, table)
+        rows = [
+            stored[index] if status == "ready" else None
+            for index, status in zip(frame["found_index"], frame["status"], strict=True)
         ]
-        errors = {row: error for chunk in client.gather(futures) for row, error in chunk.items()}
+        errors = _write_matrix(Path(matrix), rows, output, preprocessing, client)
         for row, error in errors.items():
             frame.loc[row, ["status", "cause", "reason"]] = error.status, error.cause, str(error)
-        damaged = frame["source"][frame["cause"].eq(DAMAGED_IN_STORE).fillna(False)].tolist()
+        # Without its fingerprint, a file whose spectrum was damaged is read again next time.
+        is_damaged = frame["cause"].eq(DAMAGED_IN_STORE).fillna(False)
         ledger.update(
             "files",
             f"""SELECT * REPLACE ('{UNKNOWN}' AS fingerprint) FROM files
             WHERE source IN (SELECT unnest($damaged::VARCHAR[]))""",
-            damaged=damaged,
+            damaged=frame["source"][is_damaged].tolist(),
         )
         ledger.merge()
     return _as_listed(frame, sources)
 
 
 def _as_listed(frame: "pd.DataFrame", sources: Sequence[str]) -> "pd.DataFrame":
-    """The rows with each source spelt as the caller gave it."""
-    return frame.drop(columns="place").assign(source=[sources[turn] for turn in frame["turn"]])
+    """Return the rows with each source spelt as the caller gave it."""
+    as_given = [sources[index] for index in frame["list_index"]]
+    return frame.drop(columns="found_index").assign(source=as_given)
 
 
 def _ingest(
     sources: Sequence[str],
     ledger: LedgerWriter,
-    job: Job,
+    context: RunContext,
     workers: Workers,
     progress: Progress | None,
 ) -> tuple[pa.Table, list[str]]:
-    """Read what the ledger lacks. Gives the files' rows, and each source as they spell it."""
+    """Read what the ledger lacks. Returns the files' rows, and each source as those spell it."""
     files = [locate(source) for source in sources]
-    listing = hold_listing(ledger, files)
-    listed = compare_listing(ledger, listing)
-    follow_unread(ledger, listed, job.fetcher)
-    if plan := make_plan(ledger, listed, None):
-        carry_out(plan, job, ledger, workers, device=None, progress=progress)
-    settle(ledger, None)
+    listing = load_listing(ledger, files)
+    changes = compare_listing(ledger, listing)
+    follow_unread(ledger, changes, context.fetcher)
+    if plan := make_plan(ledger, changes, None):
+        carry_out(plan, context, ledger, workers, device=None, progress=progress)
+    apply_replacements(ledger, None)
     table = ledger.query(
         f"""
         SELECT catalogue.* REPLACE (
@@ -178,6 +160,35 @@ def _ingest(
     return table, [file.source for file in files]
 
 
+def _write_matrix(
+    matrix: Path,
+    rows: list[SpectrumRow | None],
+    output: Output,
+    preprocessing: Preprocessing,
+    client: "Client",
+) -> dict[int, FileError]:
+    """Create the matrix, and have a task fill each chunk of rows. Returns the errors, by row."""
+    import zarr
+
+    array = zarr.create_array(
+        matrix.resolve(),
+        shape=(len(rows), preprocessing.grid.pixels),
+        chunks=(CHUNK_ROWS, preprocessing.bin_pixels),
+        dtype="float32",
+        fill_value=np.nan,
+        compressors=codec(np.dtype("float32")),
+        overwrite=True,
+    )
+    futures = []
+    for start in range(0, len(rows), CHUNK_ROWS):
+        arguments = array, start, rows[start : start + CHUNK_ROWS], output.location, preprocessing
+        futures.append(client.submit(_write_chunk, *arguments, pure=False))
+    errors: dict[int, FileError] = {}
+    for of_chunk in client.gather(futures):
+        errors.update(of_chunk)
+    return errors
+
+
 def _write_chunk(
     array: "zarr.Array",
     start: int,
@@ -185,7 +196,7 @@ def _write_chunk(
     location: str,
     preprocessing: Preprocessing,
 ) -> dict[int, FileError]:
-    """Gives what went wrong, by the row of the matrix."""
+    """Normalise stored spectra into the matrix from row `start`. Returns the errors, by row."""
     flux = np.full((len(rows), array.shape[1]), np.nan, dtype=np.float32)
     stored = {index: row for index, row in enumerate(rows) if row}
     spectra = Store(Output(location)).load(list(stored.values()))

@@ -13,7 +13,7 @@ from survey_scorer.columns import from_table
 from survey_scorer.errors import FileError
 from survey_scorer.results.rows import ScoreRow, SpectrumRow
 from survey_scorer.results.writing import LedgerWriter
-from survey_scorer.runs.agenda import Agenda
+from survey_scorer.runs.batch_queue import BatchQueue
 from survey_scorer.runs.batches import Batch, ToRead, ToScore
 from survey_scorer.spectra import reading
 
@@ -21,17 +21,18 @@ if TYPE_CHECKING:
     from survey_scorer.runs.tasks import Outcome
 
 Progress = Callable[[int, int], None]
-"""Called with the number of files done, and the number to do."""
+"""A function that is called with the number of files done so far, and their total."""
 
-#: Rows are committed after a twentieth of the run so far, within these seconds. That is the most
-#: work that a kill can undo, and it keeps the ledger's parts few.
+#: The least and the most time between commits. Within those, it is a twentieth of the run so far.
+#: Longer waits keep the ledger's parts few, but let a kill undo more work.
 COMMIT_SECONDS = (0.5, 60.0)
 
 
 class Recorder(AbstractContextManager):
-    """Records the batches of a plan of `total` files and spectra, wherever they were worked on.
+    """Adds the rows of finished batches to the ledger, and counts what the workers did.
 
-    Leaving the context commits their rows, even after an error.
+    `total` is the number of files and spectra in the plan. Leaving the context commits the rows,
+    even after an error.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Recorder(AbstractContextManager):
         self.seconds: defaultdict[str, float] = defaultdict(float)
         """The workers' time in each stage."""
         self.devices: Counter[str] = Counter()
-        """Spectra scored by each provider."""
+        """How many spectra each ONNX Runtime provider scored."""
         self.most_in_flight = 0
         self._ledger, self._model_id, self._progress = ledger, model_id, progress
         self._done, self._total = 0, total
@@ -50,13 +51,14 @@ class Recorder(AbstractContextManager):
         self._ledger.commit()
 
     def begin(self) -> None:
-        """Call when a worker is ready."""
+        """Start the clock and the report of progress. Call this once a worker is ready."""
         self._started = self._committed_at = time.monotonic()
         self._advance(0)
 
-    def record(self, batch: Batch, outcome: "Outcome", agenda: Agenda) -> None:
-        """Take in a batch that has come back."""
-        agenda.returned(read=len(outcome.files) > 0 and len(outcome.spectra) > 0, stop=outcome.stop)
+    def record(self, batch: Batch, outcome: "Outcome", batches: BatchQueue) -> None:
+        """Add the rows of a batch that has come back, and tell the queue of it."""
+        read_a_spectrum = len(outcome.files) > 0 and len(outcome.spectra) > 0
+        batches.returned(read=read_a_spectrum, stop=outcome.stop)
         for stage, seconds in outcome.seconds.items():
             self.seconds[stage] += seconds
         scored = outcome.scores.filter(pc.equal(outcome.scores["status"], "scored"))
@@ -67,27 +69,35 @@ class Recorder(AbstractContextManager):
         self._ledger.add("files", outcome.files)
         self._count_done(batch)
 
-    def keep_up(self, agenda: Agenda, *, at_end: bool = False) -> None:
+    def keep_up(self, batches: BatchQueue, *, at_end: bool = False) -> None:
         """Record the batches that have been given up, and commit if it is time to."""
-        for batch, error in agenda.take_given_up(at_end=at_end):
+        for batch, error in batches.take_given_up(at_end=at_end):
             self._give_up(batch, error)
-        now, (soonest, latest) = time.monotonic(), COMMIT_SECONDS
-        if now - self._committed_at > min(max((now - self._started) / 20, soonest), latest):
+        now = time.monotonic()
+        shortest, longest = COMMIT_SECONDS
+        interval = min(max((now - self._started) / 20, shortest), longest)
+        if now - self._committed_at > interval:
             self._ledger.commit()
             self._committed_at = time.monotonic()
 
     def _give_up(self, batch: Batch, error: FileError) -> None:
+        """Give each file or spectrum of a batch a row that says why it was not done."""
         if isinstance(batch, ToRead):
-            tried = (replace(file, reader_version=reading.reader_version()) for file in batch.files)
-            self._ledger.add("files", [file.troubled(error) for file in tried])
+            version = reading.reader_version()
+            tried = [replace(file, reader_version=version) for file in batch.files]
+            self._ledger.add("files", [file.after_error(error) for file in tried])
         else:
-            model_id, rows = self._model_id or "", from_table(SpectrumRow, batch.spectra)
-            unjudged = (row for row, judged in zip(rows, batch.judged, strict=True) if not judged)
-            self._ledger.add("scores", [ScoreRow.unscored(r, model_id, error) for r in unjudged])
+            spectra = from_table(SpectrumRow, batch.spectra)
+            scores = []
+            for spectrum, has_result in zip(spectra, batch.has_result, strict=True):
+                if not has_result:
+                    scores.append(ScoreRow.unscored(spectrum, self._model_id or "", error))
+            self._ledger.add("scores", scores)
         self._count_done(batch)
 
     def _count_done(self, batch: Batch) -> None:
-        if not (isinstance(batch, ToScore) and batch.just_read):
+        already_counted = isinstance(batch, ToScore) and batch.just_read
+        if not already_counted:
             self._advance(len(batch))
 
     def _advance(self, count: int) -> None:

@@ -11,9 +11,9 @@ import pyarrow as pa
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results.output import REGIONS, Output
 
-#: A merge holds one batch of every region.
+#: Batches are small, since the merge holds one of every region in memory.
 _ROWS_PER_BATCH = 8192
-#: And it has every region's file open, for each of which S3 would read ahead 50 MB.
+#: The merge also has every region's file open, and S3 would read ahead 50 MB in each.
 _READ_AHEAD_BYTES = 2**22
 
 
@@ -22,13 +22,14 @@ class Scratch:
     """A folder of Arrow files within the output folder, which every worker can reach."""
 
     location: str
-    """Of the output folder."""
+    """The path or URL of the output folder."""
     folder: str
+    """The name of this folder within it."""
 
     @classmethod
     @contextlib.contextmanager
     def within(cls, output: Output) -> Iterator[Self]:
-        """Give an empty folder, and delete it afterwards, with any that a killed run left."""
+        """Yield an empty folder, and delete it afterwards, with any that a killed run left."""
         output.remove(REGIONS)
         try:
             # A task of a killed run may still be writing, so each run has a name of its own.
@@ -39,6 +40,7 @@ class Scratch:
 
     @contextlib.contextmanager
     def writing(self, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatchStreamWriter]:
+        """Open a file to write tables to. It appears when the context ends."""
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with (
             Output(self.location).draft(f"{self.folder}/{name}") as path,
@@ -56,6 +58,7 @@ class Scratch:
             return reader.read_all()
 
     def batches(self, name: str) -> Iterator[pa.RecordBatch]:
+        """Read a file a batch at a time."""
         with self._reading(name) as reader:
             yield from reader
 

@@ -16,13 +16,14 @@ from pydantic import (
 from survey_scorer.archives.fetching import TIMEOUT_SECONDS
 from survey_scorer.archives.listing import anchored
 from survey_scorer.model.bundle import STARTER_NAME
-from survey_scorer.results.memory import NO_TABLE, TABLE_KINDS
+from survey_scorer.results.remembered import NO_TABLE, TABLE_KINDS
 from survey_scorer.settings import Settings, read_toml
 
 DOWNLOADS = 4
 WORKER_TIMEOUT_SECONDS = 600.0
 
-#: As text, these are not paths. A file or folder of such a name is written as `./starter`.
+#: The word that each of these settings takes in place of a path. A file or folder of such a name
+#: is written as `./starter`.
 _WORDS = {"model": STARTER_NAME, **dict.fromkeys(TABLE_KINDS, NO_TABLE)}
 
 
@@ -51,8 +52,10 @@ Tables = Annotated[Locations, AfterValidator(_check_tables)]
 
 
 class RunSettings(Settings):
+    """Every setting of a run."""
+
     sources: Locations = Field(min_length=1)
-    """Files, folders, globs, manifests and URLs."""
+    """FITS files, folders, globs, URLs, tables that list files, and ESO queries."""
     out: Location
     """The output folder, or an s3:// URL."""
     model: Location | None = None
@@ -65,14 +68,15 @@ class RunSettings(Settings):
     """Tables of radial velocities. Each of these three may be `none`, and is by default what the
     output folder remembers."""
     workers: PositiveInt | None = None
-    """For a cluster on this machine. By default, one for each core."""
+    """How many worker processes to start on this machine. By default, one for each core."""
     scheduler: str | None = None
     """The address of a Dask scheduler to use instead."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to score. `auto` means on GPUs if there are any."""
     half_precision: bool = False
-    """On GPUs, if it agrees with float32 there."""
+    """Whether to score in float16 on GPUs. That is done only where it agrees with float32."""
     downloads: PositiveInt = DOWNLOADS
-    """Downloads from ESO at one time, across the whole cluster."""
+    """The most downloads from ESO at one time, across the whole cluster."""
     keep_fits: Location | None = None
     """A folder or URL in which to keep the files downloaded from ESO."""
     worker_timeout: PositiveFloat = WORKER_TIMEOUT_SECONDS
@@ -99,7 +103,7 @@ class RunSettings(Settings):
 
     @model_validator(mode="after")
     def _check_sources(self) -> Self:
-        """A shell turns `--velocities *.rdb` into one table and many sources."""
+        """Refuse a table among the sources, which is what a shell makes of `--velocities *.rdb`."""
         strays = [source for source in self.sources if source.lower().endswith(".rdb")]
         if self.velocities and strays:
             raise ValueError(f"{strays[0]} is not a spectrum; put --velocities before each table")
@@ -107,7 +111,7 @@ class RunSettings(Settings):
 
     @property
     def tables(self) -> dict[str, tuple[str, ...]]:
-        """The kinds of table that were given."""
+        """The tables that were given, by their kind. A kind that was left out is absent."""
         return {kind: getattr(self, kind) for kind in TABLE_KINDS if getattr(self, kind)}
 
     @classmethod
@@ -115,12 +119,15 @@ class RunSettings(Settings):
         """Read a TOML file, whose paths are relative to it. What is `given` overrules it."""
         given = {key: value for key, value in given.items() if value is not None and value != []}
         values = _anchored(read_toml(Path(config)), Path(config).parent) if config else {}
-        if "workers" in given or "scheduler" in given:
-            values = {k: v for k, v in values.items() if k not in ("workers", "scheduler")}
+        if "workers" in given or "scheduler" in given:  # either overrules both of the file's
+            values.pop("workers", None)
+            values.pop("scheduler", None)
         return cls.parse(values | given, origin=config or "run")
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Take the relative paths among a file's settings to be relative to its `folder`."""
+
     def anchor(value: Any, word: str | None) -> Any:
         if isinstance(value, list):
             return [anchor(item, word) for item in value]

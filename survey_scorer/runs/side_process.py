@@ -20,14 +20,14 @@ from survey_scorer.runs.side_worker import serve
 if TYPE_CHECKING:
     from survey_scorer.model.session import Device
     from survey_scorer.runs.batches import Batch
-    from survey_scorer.runs.job import Job
+    from survey_scorer.runs.context import RunContext
     from survey_scorer.runs.tasks import Outcome
 
 logger = logging.getLogger(__name__)
 
-#: A read that hangs has a deadline of its own, and this lets it report that before it is killed.
+#: The time allowed beyond a deadline, in which a read that has timed out can still report that.
 GRACE_SECONDS = 2.0
-#: A process that has been killed is left behind after this long, as it may be stuck in a disk.
+#: How long to wait for a killed process to end. One that is stuck on a disk may never do so.
 EXIT_SECONDS = 5.0
 
 
@@ -40,10 +40,10 @@ class StuckError(Exception):
 
 
 class SideProcess(contextlib.AbstractContextManager):
-    """Carries out the batches of a job, one at a time. It has `start_seconds` to start."""
+    """A worker process that does a run's batches one at a time. It has `start_seconds` to start."""
 
-    def __init__(self, job: "Job", start_seconds: float) -> None:
-        self._job, self._start_seconds = job, start_seconds
+    def __init__(self, context: "RunContext", start_seconds: float) -> None:
+        self._context, self._start_seconds = context, start_seconds
         self._child: _Child | None = self._start()
 
     def __exit__(self, *error: object) -> None:
@@ -52,16 +52,20 @@ class SideProcess(contextlib.AbstractContextManager):
         self._child = None
 
     def carry_out(self, batch: "Batch", device: "Device | None") -> "Outcome":
-        """Raises `DiedError`, `StuckError`, or whatever the task raised."""
-        child = self._child = self._child or self._start()
-        reply: Any = self._job.timeout
+        """Do one batch's work. Raises `DiedError`, `StuckError`, or whatever the task raised."""
+        if self._child is None:  # the last one died or was killed
+            self._child = self._start()
+        child = self._child
+        seconds = self._context.timeout
         try:
-            child.send((batch, device), reply)
+            child.send((batch, device), seconds)
+            reply = child.receive(seconds + GRACE_SECONDS)
             while isinstance(reply, int | float):  # the seconds that its next step may take
-                reply = child.receive(reply + GRACE_SECONDS)
+                seconds = reply
+                reply = child.receive(seconds + GRACE_SECONDS)
         except (DiedError, StuckError) as error:
             if isinstance(error, StuckError):
-                logger.warning("The worker has made no progress for %g s", reply)
+                logger.warning("The worker has made no progress for %g s", seconds)
             self.__exit__()
             raise
         if isinstance(reply, Exception):
@@ -69,11 +73,12 @@ class SideProcess(contextlib.AbstractContextManager):
         return reply
 
     def _start(self) -> "_Child":
+        """Start a process, or take the one that was started early, and send it the context."""
         child = _early.pop() if _early else _Child()
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(child.end)
             try:
-                child.send(self._job, self._start_seconds)
+                child.send(self._context, self._start_seconds)
                 child.receive(self._start_seconds)
             except (DiedError, StuckError) as error:
                 what = "died" if isinstance(error, DiedError) else "got stuck"
@@ -137,6 +142,7 @@ def dismiss_early() -> None:
 
 
 def _within(seconds: float, use_pipe: Callable[[], Any]) -> Any:
+    """Call `use_pipe`. Raises `StuckError` after `seconds`, and `DiedError` if the pipe breaks."""
     future: Future[Any] = Future()
 
     def call() -> None:

@@ -15,21 +15,21 @@ from survey_scorer.runs.warming import load_kernels, start_arrow, start_numba
 
 
 def serve(pipe: Connection) -> None:
-    """Take a job, and then batches until the client has gone.
+    """Receive a run's context through a pipe, and then do batches until the client has gone.
 
-    For a batch it sends the seconds allowed for each step, and then the outcome or the error.
+    For each batch it sends back the seconds allowed for each step, then the outcome or the error.
     """
     threading.Thread(target=_end_with_client, daemon=True).start()
     _warm_up()
     with contextlib.suppress(EOFError, OSError):
-        if not pipe.poll():  # the client is still busy
+        if not pipe.poll():  # the client is still busy, so there is time to spare
             load_kernels()
-        job = pipe.recv()
+        context = pipe.recv()
         pipe.send("ready")
         while True:
             batch, device = pipe.recv()
             try:
-                reply = job.carry_out(batch, device, pipe.send)
+                reply = context.carry_out(batch, device, pipe.send)
             except Exception as error:
                 reply = _portable(error)
             pipe.send(reply)
@@ -37,7 +37,7 @@ def serve(pipe: Connection) -> None:
 
 
 def _end_with_client() -> None:
-    """A client that is killed cannot end this process, which may be stuck or still writing."""
+    """End this process when the client ends. A killed client cannot see to that itself."""
     if client := multiprocessing.parent_process():
         client.join()
         os._exit(1)
@@ -54,7 +54,7 @@ def _warm_up() -> None:
 
 
 def _portable(error: Exception) -> Exception:
-    """The error with its traceback as a note, or in words if it cannot be sent as it is."""
+    """Prepare an error for the pipe: add its traceback, or put it in words if it cannot pickle."""
     described = "".join(traceback.format_exception(error))
     try:
         error = pickle.loads(pickle.dumps(error))

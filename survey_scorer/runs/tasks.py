@@ -31,11 +31,11 @@ class _Found:
 
     row: SpectrumRow
     spectrum: StoredSpectrum | None = None
-    """None if it is unusable or lost, and once it has been stored and scored."""
-    judged: bool = False
-    """Whether it has had its turn with the scorer, and so gets a row of scores."""
+    """Its flux. It is None if it is unusable or lost, and once it has been stored and scored."""
+    has_result: bool = False
+    """Whether it has been through the step of scoring, and so gets a row in the table of scores."""
     verdict: Verdict | UnusableSpectrumError | None = None
-    """It stays None after judging if the spectrum is lost from the store."""
+    """What the model made of it. This stays None if the spectrum is lost from the store."""
 
 
 @dataclass
@@ -55,12 +55,16 @@ class Outcome:
 
 @dataclass
 class Task:
-    """One batch's work. A file's troubles end in its row. Those of the store or the model are
-    raised, and end the run."""
+    """The work on one batch.
+
+    An error in a file is written to that file's row. An error of the store or the model is raised,
+    and ends the run.
+    """
 
     store: Store | None
-    """Without one, spectra are measured and not kept."""
+    """Where the spectra are kept. Without a store they are only measured."""
     scorer: Scorer | None
+    """The model. Without one, nothing is scored."""
     fetcher: Fetcher = field(default_factory=Fetcher)
     begin_step: Callable[[float], None] = lambda seconds: None
     """Called at each step, with any seconds that it may take beyond the usual limit."""
@@ -72,32 +76,35 @@ class Task:
     def carry_out(self, batch: Batch) -> Outcome:
         """Read files into the store, or load spectra from it. Then score, if there is a scorer."""
         found = self._ingest(batch.files) if isinstance(batch, ToRead) else self._load(batch)
-        scores = [_score_row(item, self.scorer) for item in found if item.judged and self.scorer]
-        self.outcome.scores = to_table(ScoreRow, scores)
+        if self.scorer:
+            scores = [_score_row(item, self.scorer) for item in found if item.has_result]
+            self.outcome.scores = to_table(ScoreRow, scores)
         return self.outcome
 
     def _load(self, batch: ToScore) -> list[_Found]:
+        """Load stored spectra and score them, a piece at a time."""
         assert self.store
-        rows, judged = from_table(SpectrumRow, batch.spectra), batch.judged
+        rows, had_result = from_table(SpectrumRow, batch.spectra), batch.has_result
         found: list[_Found] = []
         measured: list[SpectrumRow] = []
         for start in range(0, len(rows), PIECE_SPECTRA):
             self.begin_step(0)
             with timing(self.outcome.seconds, "load"):
                 loaded = self.store.load(rows[start : start + PIECE_SPECTRA])
+            # A spectrum that is lost, but has a result from this model, keeps that result.
             piece = [
                 _Found(rows[index], spectrum)
                 for index, spectrum in enumerate(loaded, start)
-                if spectrum or not judged[index]
+                if spectrum or not had_result[index]
             ]
             del loaded  # so that each spectrum's memory is freed once it is scored
-            measured += self._complete(piece)
+            measured += self._remeasure(piece)
             self._score(piece)
             found += piece
         self.outcome.spectra = to_table(SpectrumRow, measured)
         return found
 
-    def _complete(self, piece: Sequence[_Found]) -> Iterator[SpectrumRow]:
+    def _remeasure(self, piece: Sequence[_Found]) -> Iterator[SpectrumRow]:
         """Measure again the velocities that version 0.1.0 gave no error, and yield their rows."""
         for item in piece:
             old = item.spectrum
@@ -109,38 +116,46 @@ class Task:
                 yield item.row
 
     def _ingest(self, files: Sequence[FileRow]) -> list[_Found]:
+        """Read files, and store and score their spectra."""
         tried, found = [], []
         for file in files:
-            row, its_own = self._read(file)
+            row, spectra = self._read(file)
             tried.append(row)
-            found += its_own
+            found += spectra
         self._finish_waiting()
         self.outcome.files = to_table(FileRow, tried)
         self.outcome.spectra = to_table(SpectrumRow, [item.row for item in found])
         return found
 
     def _read(self, file: FileRow) -> tuple[FileRow, list[_Found]]:
-        """A file that fails half-way gives no spectra, so it keeps those that it had before."""
-        version = reading.reader_version()
-        opened, found = FileReading(file.file, self.fetcher, self.outcome.seconds), []
+        """Read and measure one file. Returns its new row, and its spectra.
+
+        A file that fails half-way gives no spectra, so the ledger keeps those that it had before.
+        """
+        opened = FileReading(file.file, self.fetcher, self.outcome.seconds)
+        tried = partial(replace, file, reader_version=reading.reader_version())
+        found = []
         try:
             for exposure in opened.exposures(self.begin_step):
                 with timing(self.outcome.seconds, "measure"):
                     found.append(_measure(exposure))
-                self._hold(found[-1])
+                self._add_waiting(found[-1])
         except FileError as error:
             if isinstance(error, ArchiveStoppedError):
                 self.outcome.stop = error
-            its_own = set(found)
-            self._waiting = [item for item in self._waiting if item not in its_own]
-            self._waiting_bytes = sum(i.spectrum.flux.nbytes for i in self._waiting if i.spectrum)
-            return replace(file, reader_version=version, probe=opened.probe).troubled(error), []
+            self._drop_waiting(set(found))
+            return tried(probe=opened.probe).after_error(error), []
         content = content_id([item.row for item in found])
         for item in found:
             item.row = replace(item.row, content=content)
-        return replace(file, reader_version=version, probe=opened.probe).read_as(content), found
+        return tried(probe=opened.probe).after_reading(content), found
 
-    def _hold(self, item: _Found) -> None:
+    def _drop_waiting(self, dropped: set[_Found]) -> None:
+        self._waiting = [item for item in self._waiting if item not in dropped]
+        spectra = [item.spectrum for item in self._waiting if item.spectrum]
+        self._waiting_bytes = sum(spectrum.flux.nbytes for spectrum in spectra)
+
+    def _add_waiting(self, item: _Found) -> None:
         if item.spectrum:
             self._waiting.append(item)
             self._waiting_bytes += item.spectrum.flux.nbytes
@@ -148,6 +163,7 @@ class Task:
             self._finish_waiting()
 
     def _finish_waiting(self) -> None:
+        """Store and score the spectra that are waiting."""
         piece, self._waiting, self._waiting_bytes = self._waiting, [], 0
         if self.store and piece:
             self.begin_step(0)
@@ -159,7 +175,7 @@ class Task:
         self._score(piece)
 
     def _score(self, piece: Sequence[_Found]) -> None:
-        """Score some spectra, if there is a scorer, and let go of their flux."""
+        """Score some spectra, if there is a scorer, and free their flux."""
         if self.scorer:
             self.begin_step(0)
             with timing(self.outcome.seconds, "score"):
@@ -168,25 +184,26 @@ class Task:
             for item, verdict in zip(present, verdicts, strict=True):
                 item.verdict = verdict
         for item in piece:
-            item.spectrum, item.judged = None, self.scorer is not None
+            item.spectrum = None
+            item.has_result = self.scorer is not None
 
 
 def _measure(exposure: Exposure) -> _Found:
-    row = partial(SpectrumRow, "", exposure.member, exposure.observation)
+    """Resample and measure a spectrum. An unusable one gets a row that says why."""
+    make_row = partial(SpectrumRow, "", exposure.member, exposure.observation)
     try:
         spectrum = to_stored(exposure)
     except UnusableSpectrumError as error:
-        return _Found(row(cause=error.cause, detail=error.detail))
-    except Exception as error:  # a fault of ours, which must not cost the other files their night
+        return _Found(make_row(cause=error.cause, detail=error.detail))
+    except Exception as error:  # a bug of ours, which must fail this file and not the whole run
         raise FileError(type(error).__name__, str(error)) from error
     middle = float(exposure.axis[0] + exposure.axis[-1]) / 2
-    return _Found(
-        row(spectrum.measured, flux_digest(spectrum.flux), middle_angstrom=middle), spectrum
-    )
+    row = make_row(spectrum.measured, flux_digest(spectrum.flux), middle_angstrom=middle)
+    return _Found(row, spectrum)
 
 
 def _take_spectra(piece: Sequence[_Found]) -> Iterator[StoredSpectrum]:
-    """Hand over each spectrum, so that the next can reuse its memory while that is in the cache."""
+    """Yield each spectrum and drop our hold on it, so the next reuses its still cached memory."""
     for item in piece:
         spectrum, item.spectrum = item.spectrum, None
         assert spectrum

@@ -1,7 +1,7 @@
 """Doing ahead of time what the first task of a process would otherwise wait for.
 
-numba and Arrow are started without the libraries that each looks for and can do without, which
-halves their start. Do that only in a process of our own, before other threads may import.
+numba and Arrow each import a large library that they can do without. Hiding it from them halves
+their start. Do that only in a process of our own, before other threads may import.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ from importlib.abc import MetaPathFinder
 
 
 def start_numba() -> None:
-    """No kernel uses the linear algebra that numba would take from SciPy."""
+    """Start numba without SciPy's linear algebra, which no kernel uses."""
     from survey_scorer.spectra.kernels import load_numba
 
     with _absent("scipy.linalg"):
@@ -19,7 +19,7 @@ def start_numba() -> None:
 
 
 def start_arrow() -> None:
-    """Arrow will not convert to or from pandas afterwards, which a task never does."""
+    """Start Arrow without pandas. It then cannot convert to or from that, which no task does."""
     import pyarrow as pa
 
     with _absent("pandas"):

@@ -4,31 +4,32 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from distributed import Client
 
 logger = logging.getLogger(__name__)
 
+#: How often the workers are looked at.
 LOOK_SECONDS = 2.0
 #: How long a worker's nanny has to kill it and start another.
 RESTART_SECONDS = 20
 
 
 class Watchdog(contextlib.AbstractContextManager):
-    """Watches from a thread of its own, since a stopped worker also blocks calls to the cluster.
+    """Restarts a worker that is silent for `timeout` seconds, or has a task past its deadline.
 
-    `stalled` gathers the keys of the tasks that were stuck. `on_restart` is called once their
-    worker is out of the way.
+    It has a thread of its own, since a stopped worker also blocks calls to the cluster. `stalled`
+    gathers the keys of the tasks that were stuck, and `on_restart` is called after each restart.
     """
 
     def __init__(
-        self, client: Client, job_name: str, timeout: float, on_restart: Callable[[], None]
+        self, client: Client, context_name: str, timeout: float, on_restart: Callable[[], None]
     ) -> None:
         self.stalled: set[str] = set()
-        self._client, self._job_name, self._timeout = client, job_name, timeout
+        self._client, self._context_name, self._timeout = client, context_name, timeout
         self._on_restart = on_restart
-        #: For each worker, the scheduler's time of its last heartbeat, and ours of seeing that.
+        #: For each worker, its last heartbeat by the scheduler's clock, and by ours.
         self._heard: dict[str, tuple[float, float]] = {}
         self._ended = threading.Event()
 
@@ -42,9 +43,12 @@ class Watchdog(contextlib.AbstractContextManager):
     def _watch(self) -> None:
         while not self._ended.wait(LOOK_SECONDS):
             with contextlib.suppress(Exception):  # a lost scheduler is for the runner to report
-                self._look()
+                stuck = self._find_stuck()
+                if stuck and not self._ended.is_set():
+                    self._restart(stuck)
 
-    def _look(self) -> None:
+    def _find_stuck(self) -> dict[str, Sequence[str]]:
+        """Find the workers that are stuck, each with the keys of the tasks to blame."""
         workers = self._client.scheduler_info(n_workers=-1)["workers"]
         now, stuck = time.monotonic(), {}
         for address, worker in workers.items():
@@ -53,17 +57,17 @@ class Watchdog(contextlib.AbstractContextManager):
                 self._heard[address] = worker["last_seen"], now
             elif now - heard > self._timeout:
                 stuck[address] = self._client.processing([address])[address]
-            if overdue := worker["metrics"].get(self._job_name):
+            if overdue := worker["metrics"].get(self._context_name):
                 stuck[address] = overdue
-        if stuck and not self._ended.is_set():
-            for address, keys in stuck.items():
-                logger.warning(
-                    "The worker %s has made no progress for %g s", address, self._timeout
-                )
-                self.stalled.update(keys)
-            try:
-                self._client.restart_workers(
-                    list(stuck), timeout=RESTART_SECONDS, raise_for_error=False
-                )
-            finally:
-                self._on_restart()
+        return stuck
+
+    def _restart(self, stuck: dict[str, Sequence[str]]) -> None:
+        for address, keys in stuck.items():
+            logger.warning("The worker %s has made no progress for %g s", address, self._timeout)
+            self.stalled.update(keys)
+        try:
+            self._client.restart_workers(
+                list(stuck), timeout=RESTART_SECONDS, raise_for_error=False
+            )
+        finally:
+            self._on_restart()

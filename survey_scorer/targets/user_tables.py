@@ -9,8 +9,14 @@ import pandas as pd
 
 from survey_scorer.archives.listing import fingerprint_now
 from survey_scorer.errors import UsageError
-from survey_scorer.results.memory import TABLE_KINDS, Remembered, copy_of, is_there, locations_of
 from survey_scorer.results.output import Output
+from survey_scorer.results.remembered import (
+    TABLE_KINDS,
+    Remembered,
+    copy_of,
+    is_there,
+    locations_of,
+)
 from survey_scorer.stars.planets import combine_planets, read_planets
 from survey_scorer.stars.star_tables import combine_stars, read_stars
 from survey_scorer.stars.velocities.tables import read_velocities

@@ -30,7 +30,7 @@ def test_cleaning_leaves_exactly_what_the_tables_need(nightly, archive, out, tmp
     assert_same_tables(out, tmp_path / "before")
 
 
-def test_the_small_arrays_of_small_nights_are_merged_once(nightly, archive, out, monkeypatch):
+def test_the_small_arrays_of_small_runs_are_merged_once(nightly, archive, out, monkeypatch):
     monkeypatch.setattr(packing, "ARRAY_BYTES", 650_000)  # three spectra
     for number in range(4, 7):
         write_star(archive / f"{number}.fits", number)

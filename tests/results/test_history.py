@@ -1,6 +1,6 @@
 """Random histories of an archive and its output folder, checked against a plain account of them.
 
-A stored spectrum may disappear only through `forget` or a sound replacement.
+A stored spectrum may disappear only through `forget` or a usable replacement.
 """
 
 import gzip
@@ -42,7 +42,7 @@ class History:
         self.numbers, self.clock = itertools.count(), itertools.count(10**9)
         self.files = []
         #: Stars that must be in the catalogue, and in the store.
-        self.owed = set()
+        self.expected = set()
         #: The stars that each path has held when a run came by.
         self.seen = defaultdict(set)
         self.forgotten = set()
@@ -116,8 +116,8 @@ class History:
         self.run()
         self.ledger_is_lost = False
         self.account_for_a_night()
-        self.owed |= {file.star for file in self.files if file.sound} - self.forgotten
-        assert self.owed <= stars(self.out)
+        self.expected |= {file.star for file in self.files if file.sound} - self.forgotten
+        assert self.expected <= stars(self.out)
         assert self.forgotten.isdisjoint(stars(self.out))
         assert read(self.out)["flux_digest"].dropna().is_unique  # no move has doubled a row
 
@@ -129,7 +129,7 @@ class History:
         """Only a file that is sound when a run sees it can replace what its path has held."""
         for file in self.files:
             if file.sound:
-                self.owed -= self.seen[file.path] - {file.star}
+                self.expected -= self.seen[file.path] - {file.star}
             self.seen[file.path] |= {file.star, *file.moved_with}
             file.moved_with = self.seen[file.path]
 
@@ -147,25 +147,25 @@ class History:
         self.ledger_is_lost = True
 
     def forget(self):
-        if self.ledger_is_lost or not self.owed:
+        if self.ledger_is_lost or not self.expected:
             return
-        star = self.random.choice(sorted(self.owed))
+        star = self.random.choice(sorted(self.expected))
         survey_scorer.forget(self.out, star)
-        self.owed.remove(star)
+        self.expected.remove(star)
         self.forgotten.add(star)
 
     def nothing_is_lost(self):
-        assert self.owed <= stars(self.out)
-        assert stored_rows(self.out) >= len(self.owed)
+        assert self.expected <= stars(self.out)
+        assert stored_rows(self.out) >= len(self.expected)
         if not self.ledger_is_lost:
             with read_ledger(Output(self.out)) as ledger:
                 rows = ledger.query("SELECT star, source FROM files JOIN spectra USING (content)")
                 held = {(row["source"], None): row["star"] for row in rows.to_pylist()}
-                assert self.owed <= {held[name] for name in stored_spectra(ledger, list(held))}
+                assert self.expected <= {held[name] for name in stored_spectra(ledger, list(held))}
 
 
 @pytest.mark.parametrize(
     "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.integration) for seed in range(2, 12))]
 )
-def test_a_stored_spectrum_disappears_only_by_forget_or_a_sound_replacement(client, tmp_path, seed):
+def test_a_stored_spectrum_goes_only_by_forget_or_a_usable_replacement(client, tmp_path, seed):
     History(tmp_path, client, seed).play(rounds=2)

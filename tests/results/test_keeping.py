@@ -1,4 +1,4 @@
-"""Nothing that happens to a file takes its spectrum away, short of a sound replacement."""
+"""Nothing that happens to a file takes its spectrum away, unless a usable one replaces it."""
 
 from dataclasses import replace
 
@@ -52,7 +52,7 @@ def manifest(archive, tmp_path):
 
 
 @pytest.mark.parametrize("cause", DAMAGE)
-def test_a_file_that_is_damaged_keeps_its_score_and_fails_that_night(nightly, archive, out, cause):
+def test_a_file_that_is_damaged_keeps_its_score_and_fails_that_run(nightly, archive, out, cause):
     nightly()
     before = by_file(out).loc["0.fits"]
     DAMAGE[cause](archive / "0.fits")
@@ -87,7 +87,7 @@ def test_damage_that_an_interrupted_run_found_fails_the_next(nightly, archive):
     assert (record.read, record.exit_status) == (0, 1)
 
 
-def test_a_damaged_file_is_rescored_from_the_store_the_same_night(nightly, archive, tmp_path):
+def test_a_damaged_file_is_rescored_from_the_store_in_the_same_run(nightly, archive, tmp_path):
     nightly()
     DAMAGE["empty"](archive / "0.fits")
     settle(archive / "0.fits")
@@ -96,7 +96,7 @@ def test_a_damaged_file_is_rescored_from_the_store_the_same_night(nightly, archi
 
 
 @pytest.mark.parametrize("still_listed", [True, False])
-def test_a_file_that_is_unreadable_for_a_night_and_then_deleted_keeps_its_row(
+def test_a_file_that_is_unreadable_in_one_run_and_then_deleted_keeps_its_row(
     nightly, archive, manifest, out, still_listed
 ):
     nightly(manifest)
@@ -110,7 +110,7 @@ def test_a_file_that_is_unreadable_for_a_night_and_then_deleted_keeps_its_row(
     assert (stored_rows(out), verify(out).sound) == (4, True)
 
 
-def test_a_sound_replacement_takes_the_place_of_a_spectrum(nightly, archive, out):
+def test_a_usable_replacement_takes_the_place_of_a_spectrum(nightly, archive, out):
     nightly()
     write_star(archive / "0.fits", 7)
     assert nightly().exit_status == 0

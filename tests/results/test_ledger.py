@@ -12,6 +12,7 @@ from survey_scorer.results import writing as writing_module
 from survey_scorer.results.opening import read_ledger
 from survey_scorer.results.output import Output, to_parquet
 from survey_scorer.results.rows import SpectrumRow, content_id
+from survey_scorer.results.temp_table import TempTable
 from survey_scorer.results.writing import MOST_RECENT_PARTS
 from survey_scorer.spectra.exposure import Observation
 from survey_scorer.spectra.measurements import Measurements
@@ -20,12 +21,7 @@ from tests.ledgers import file_row, writing
 
 def fingerprints(out):
     with read_ledger(Output(out)) as ledger:
-        return dict(
-            zip(
-                *ledger.query("SELECT source, fingerprint FROM files").to_pydict().values(),
-                strict=True,
-            )
-        )
+        return ledger.mapping("SELECT source, fingerprint FROM files")
 
 
 def test_the_last_row_of_a_key_counts_before_and_after_a_merge(out):
@@ -87,8 +83,8 @@ def test_a_measurement_that_an_older_part_lacks_is_null(out):
 
 
 def test_groups_are_whole_across_pages(out, monkeypatch):
-    pages = ledger_module.Result.pages
-    monkeypatch.setattr(ledger_module.Result, "pages", lambda result: pages(result, 3))
+    pages = TempTable.pages
+    monkeypatch.setattr(TempTable, "pages", lambda result: pages(result, 3))
     with writing(out) as ledger:
         result = ledger.select(
             "FROM given ORDER BY name", given=pa.table({"name": [*"cabbbbbacd"]})

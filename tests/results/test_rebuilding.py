@@ -146,7 +146,7 @@ def test_a_run_refuses_if_the_table_is_lost_too(nightly, out, before, harm):
     assert snapshot(out / "store.zarr") == snapshot(before / "store.zarr")
 
 
-def test_damaged_tables_are_written_afresh_from_a_sound_ledger(nightly, out, before):
+def test_damaged_tables_are_written_afresh_from_an_undamaged_ledger(nightly, out, before):
     tables = "scores.parquet", "candidates.parquet", "runs/previous_candidates.parquet"
     for name in *tables, "store.zarr/zarr.json":
         (out / name).write_text("garbled")

@@ -92,7 +92,7 @@ def night(bucket, depth_model, s3_client):
     return night
 
 
-def test_a_bucket_gives_the_tables_of_a_disk_night_after_night(night, bucket, s3, tmp_path):
+def test_a_bucket_gives_the_tables_of_a_disk_run_after_run(night, bucket, s3, tmp_path):
     assert night().counts == {"scored": 4}
     assert night().read == 0
     s3.pipe_file(f"{bucket}/in/ADP.2020:1.fits", write_star(tmp_path / "a", 9).read_bytes())

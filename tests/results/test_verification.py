@@ -5,7 +5,7 @@ import pytest
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.results.lock import locked
-from survey_scorer.results.opening import write_ledger
+from survey_scorer.results.opening import open_writer
 from survey_scorer.results.output import CANDIDATES, SCORES, Output
 from survey_scorer.results.verification import verify
 from tests.bundles import write_depth_bundle
@@ -39,7 +39,7 @@ def first_chunk(out):
     return min((out / "store.zarr").glob("*/c.*"))
 
 
-def test_a_sound_folder_passes(out):
+def test_an_undamaged_folder_passes(out):
     result = verify(out, sample=3)
     assert (result.sound, result.spectra, result.rescored) == (True, 4, 3)
 
@@ -90,7 +90,7 @@ def test_a_store_that_cannot_be_read_is_named_and_ends_the_run(nightly, out, tmp
 
 
 def test_a_wrong_score_is_found_by_rescoring(nightly, out, tmp_path):
-    with locked(Output(out)) as lock, write_ledger(Output(out), lock) as ledger:
+    with locked(Output(out)) as lock, open_writer(Output(out), lock) as ledger:
         ledger.update("scores", "SELECT * REPLACE (0.999 AS score) FROM scores LIMIT 1")
     nightly()
     assert len(verify(out, mark=True).damaged) == 1

@@ -8,8 +8,8 @@ from survey_scorer.cli.run import _print_summary
 from survey_scorer.model.session import CPU, CUDA, CudaError
 from survey_scorer.results.output import Output
 from survey_scorer.results.record import last_finished
-from survey_scorer.runs import fallbacks, runner
-from survey_scorer.runs.job import Job
+from survey_scorer.runs import cluster_runner, fallbacks
+from survey_scorer.runs.context import RunContext
 from tests.gpus import BUSY, install_cuda, install_driver
 
 
@@ -47,21 +47,21 @@ def test_a_fall_back_is_in_the_log_the_summary_and_the_record(
 
 def test_a_worker_that_fell_back_then_counts_as_a_cpu_worker(nightly, gpu_client, out, monkeypatch):
     install_cuda(monkeypatch, opening=Fail(BUSY))
-    collect = runner.Runner._collect
+    collect = cluster_runner.ClusterRunner._collect
 
     def collect_and_count(self, *arguments):
         collect(self, *arguments)
-        self._take_census()
+        self._poll_workers()
 
-    monkeypatch.setattr(runner.Runner, "_collect", collect_and_count)
-    monkeypatch.setattr(runner, "TASKS_PER_THREAD", 1)
-    devices, carry_out = [], Job.carry_out
+    monkeypatch.setattr(cluster_runner.ClusterRunner, "_collect", collect_and_count)
+    monkeypatch.setattr(cluster_runner, "TASKS_PER_THREAD", 1)
+    devices, carry_out = [], RunContext.carry_out
 
-    def watched(job, batch, device, allow):
+    def watched(context, batch, device, allow):
         devices.append(device)
-        return carry_out(job, batch, device, allow)
+        return carry_out(context, batch, device, allow)
 
-    monkeypatch.setattr(Job, "carry_out", watched)
+    monkeypatch.setattr(RunContext, "carry_out", watched)
     nightly(client=gpu_client)
     assert devices[:2] == [None, "auto"]
     assert devices[-1] == "cpu"

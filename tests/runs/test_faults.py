@@ -39,12 +39,12 @@ from tests.soak import VICTIMS, Soak
 PRELOAD = """
 import os, time
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.runs.job import Job
-from survey_scorer.runs.worker import JobPlugin
+from survey_scorer.runs.context import RunContext
+from survey_scorer.runs.worker import ContextPlugin
 from survey_scorer.spectra import reading
 
 def dask_setup(worker):
-    read, judge, setup = reading.read_exposures, Scorer.judge, JobPlugin.setup
+    read, judge, setup = reading.read_exposures, Scorer.judge, ContextPlugin.setup
 
     def set_up_or_die(self, worker):
         if os.path.exists("die once"):
@@ -68,8 +68,9 @@ def dask_setup(worker):
         return judge(self, spectra)
 
     reading.read_exposures, Scorer.judge = read_or_die, judge_and_sign
-    JobPlugin.setup = set_up_or_die
-    Job._open_scorer = lambda self, bundle, device: Scorer(bundle, "cpu")  # as if it were a GPU
+    ContextPlugin.setup = set_up_or_die
+    # The CPU stands in for a GPU.
+    RunContext._open_scorer = lambda self, bundle, device: Scorer(bundle, "cpu")
 """
 
 
@@ -112,7 +113,7 @@ def test_a_file_that_kills_its_worker_is_rejected_after_three_tries(
     assert len((cluster.folder / "deaths").read_text()) == 1 + 3  # once in its batch, then alone
 
 
-def test_a_run_outlives_a_worker_that_dies_as_it_is_given_the_job(on_cluster, cluster):
+def test_a_run_outlives_a_worker_that_dies_as_it_is_given_the_model(on_cluster, cluster):
     (cluster.folder / "die once").touch()
     cluster.add_worker("--preload", "preload.py")
     assert on_cluster().counts == {"scored": 4}

@@ -2,7 +2,7 @@ from itertools import product
 
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.results.rows import DAMAGED_IN_STORE, ScoreRow, SpectrumRow
-from survey_scorer.runs.listed import compare_listing, hold_listing
+from survey_scorer.runs.listing_changes import compare_listing, load_listing
 from survey_scorer.runs.plan import BATCH_SIZE, DOWNLOAD_BATCH_SIZE, make_plan
 from survey_scorer.spectra.exposure import Observation
 from tests.ledgers import LONG_AGO, file_row, writing
@@ -26,17 +26,18 @@ TO_RETRY = ("damaged in the store", "scored, then unreadable", "rejected by an e
 
 
 def listed(ledger, files):
-    return compare_listing(ledger, hold_listing(ledger, files))
+    return compare_listing(ledger, load_listing(ledger, files))
 
 
-def expected_steps(state, tonight):
+def expected_steps(state, now_listed):
     """For a file that is not on the disk unless it is listed."""
-    read = tonight == "changed" or (tonight == "same" and state in (*NEVER_READ, *TO_RETRY))
+    read = now_listed == "changed" or (now_listed == "same" and state in (*NEVER_READ, *TO_RETRY))
     steps = {
-        "read": read or (tonight == MISSING and state in NEVER_READ),  # so that it fails, by name
+        "read": read
+        or (now_listed == MISSING and state in NEVER_READ),  # so that it fails, by name
         "rescore": state in ("scored by another model", "scoring failed")
         or (state == "damaged in the store" and not read),
-        "drop": tonight is None and state in ("deferred", "failed"),
+        "drop": now_listed is None and state in ("deferred", "failed"),
     }
     return {step for step in steps if steps[step]}
 
@@ -71,7 +72,7 @@ def test_each_file_gets_exactly_the_steps_that_its_history_calls_for(out):
     assert all((row["added"] == LONG_AGO.date()) == (row["source"] in before) for row in to_read)
 
 
-def test_nothing_is_dropped_on_a_night_when_a_source_is_unreachable(out):
+def test_nothing_is_dropped_in_a_run_when_a_source_is_unreachable(out):
     with writing(out) as ledger:
         ledger.add("files", [file_row("/no/such/file.fits", status="failed")])
         ledger.commit()

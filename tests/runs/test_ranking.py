@@ -13,7 +13,7 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.results import merging
 from survey_scorer.results.output import REGIONS, Output
 from survey_scorer.runs import ranking, scratch
-from survey_scorer.runs.weighing import Weigher
+from survey_scorer.runs.task_pool import TaskPool
 from survey_scorer.stars.list_columns import arrow_backed_frame
 from survey_scorer.targets.ranking import rank_stars
 from tests.skies import Sky
@@ -22,10 +22,10 @@ from tests.skies import Sky
 def ranked(sky, folder, out=None, **options):
     paths = [folder / f"{name}.parquet" for name in ("scores", "candidates", "velocities")]
     pq.write_table(sky.scores, paths[0], row_group_size=100)
-    weigher = Weigher(Output(out or folder), **options)
-    ranking.write_ranking(*paths, sky.manifest, sky.references, weigher)
-    assert not weigher.output.names(REGIONS)
-    return [pq.read_table(path) for path in paths[1:]], weigher.weighed
+    output, pool = Output(out or folder), TaskPool(**options)
+    weighed = ranking.write_ranking(*paths, sky.manifest, sky.references, output, pool)
+    assert not output.names(REGIONS)
+    return [pq.read_table(path) for path in paths[1:]], weighed
 
 
 def assert_same_as_whole(sky, tables):

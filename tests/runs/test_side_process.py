@@ -23,7 +23,7 @@ from survey_scorer.runs.side_process import DiedError, SideProcess, StuckError, 
 
 @dataclass
 class Obedient:
-    """A job whose batches say what to do."""
+    """A run's context whose batches say what to do."""
 
     timeout: float = 0.5
 

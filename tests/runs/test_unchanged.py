@@ -4,7 +4,7 @@ import pytest
 
 from survey_scorer.archives.listing import walk_sources
 from survey_scorer.results.output import CANDIDATES, SCORES, VELOCITIES
-from survey_scorer.runs import pipeline
+from survey_scorer.runs import phases
 from tests.outputs import read
 
 
@@ -12,7 +12,7 @@ def dates(out):
     return [(out / name).stat().st_mtime_ns for name in (SCORES, CANDIDATES, VELOCITIES)]
 
 
-def test_a_night_leaves_the_tables_alone_unless_they_would_differ(nightly, archive, out, tmp_path):
+def test_a_run_leaves_the_tables_alone_unless_they_would_differ(nightly, archive, out, tmp_path):
     (archive / "empty.fits").touch()
     os.utime(archive / "empty.fits", (0, 0))
     stars = tmp_path / "stars.csv"
@@ -51,7 +51,7 @@ def test_a_table_that_is_replaced_during_a_run_counts_from_the_next(
     if remembered:
         nightly(stars=stars)
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "walk_sources", walk_and_replace)
+        patch.setattr(phases, "walk_sources", walk_and_replace)
         nightly(stars=None if remembered else stars)
     nightly()
     assert list(read(out, CANDIDATES)["vmag"].dropna()) == [8.25]

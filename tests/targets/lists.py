@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from survey_scorer.results.memory import REMEMBERED, Remembered
 from survey_scorer.results.output import CANDIDATES, VELOCITIES, Output
 from survey_scorer.results.published import VELOCITIES_SCHEMA, provenance, with_provenance
+from survey_scorer.results.remembered import REMEMBERED, Remembered
 from tests.targets.surveys import publish, spectrum
 
 # fmt: off

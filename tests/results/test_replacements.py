@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from survey_scorer.results.replacements import apply_replacements
 from survey_scorer.results.rows import SpectrumRow
-from survey_scorer.results.settling import settle
 from survey_scorer.spectra.exposure import Observation
 from tests.ledgers import file_row, writing
 
 
 def superseded(out, instrument, middles, *, prefix="eso:id=", ras=None, **last_file):
-    """Settle products of one exposure, numbered from 0. Gives each one's `superseded_by`."""
+    """Compare products of one exposure, numbered from 0. Gives each one's `superseded_by`."""
     headers = [
         Observation(mjd=58000.0, instrument=instrument, ra=ra, dec=-60.0)
         for ra in ras or len(middles) * [None]
@@ -26,7 +26,7 @@ def superseded(out, instrument, middles, *, prefix="eso:id=", ras=None, **last_f
         ledger.add("files", files)
         ledger.add("spectra", spectra)
         ledger.commit()
-        settle(ledger, None)
+        apply_replacements(ledger, None)
         return ledger.column("SELECT superseded_by FROM files ORDER BY source")
 
 

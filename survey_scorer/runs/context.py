@@ -23,10 +23,14 @@ if TYPE_CHECKING:
 _loading = threading.Lock()
 
 
-class Job:
-    """The client makes this and sends it to every worker.
+class RunContext:
+    """All that a worker needs to do the batches of one run.
 
-    So workers need no copy of the bundle, and cannot have another one than the client.
+    The client makes it and sends it to every worker. So workers need no copy of the bundle, and
+    cannot have another one than the client.
+
+    Without a `bundle` nothing is scored, and without `keep_spectra` nothing is stored. `keep_fits`,
+    `half` and `timeout` are the run's settings `keep_fits`, `half_precision` and `task_timeout`.
     """
 
     def __init__(
@@ -39,12 +43,12 @@ class Job:
         half: bool = False,
         timeout: float = TIMEOUT_SECONDS,
     ) -> None:
-        # A run that was killed leaves its job behind; the next one on its folder replaces it.
+        # A run that was killed leaves this on the workers. The next on its folder replaces it.
         self.name = f"survey-scorer {output}"
         self.model_id = bundle.model_id if bundle else None
         self.fetcher, self.timeout = Fetcher(keep_fits, timeout=timeout), timeout
         self.version = __version__
-        """The client's."""
+        """The version of this package on the client."""
         self.fallbacks = Fallbacks()
         """On the client, the GPU workers that have fallen back to the CPU."""
         self.notice: str | None = None
@@ -71,6 +75,7 @@ class Job:
         return task.carry_out(batch)
 
     def _get_ready(self, device: "Device | None") -> None:
+        """Open the store and load the model, unless an earlier task on this worker has."""
         with _loading:
             if not self._is_ready:
                 keep_freed_memory()
@@ -82,7 +87,10 @@ class Job:
                 self._scorers[device] = self._open_scorer(self._bundle, device)
 
     def _open_scorer(self, bundle: "Bundle", device: "Device") -> "Scorer":
-        """Only GPU workers are sent `auto`, so it is news whenever that ends on the CPU."""
+        """Load the model on a device.
+
+        Only GPU workers are asked for `auto`, so a `notice` is left if that ends on the CPU.
+        """
         from survey_scorer.model.scorer import Scorer
         from survey_scorer.model.session import CudaError
 
@@ -100,6 +108,7 @@ class Job:
 
 
 def check_version(theirs: str, ours: str, worker: str) -> None:
+    """Raise an error unless a worker's version of this package, `theirs`, is the client's."""
     if theirs != ours:
         raise SurveyScorerError(
             f"the worker {worker} has survey-scorer {theirs} and the client {ours}; "

@@ -1,4 +1,8 @@
-"""Which batch goes out next, and what becomes of each that returns. It knows nothing of Dask."""
+"""The order in which batches go to workers, and what is done when a worker dies or hangs.
+
+A batch whose worker dies or hangs is split into *suspects*, of one file or spectrum each. A suspect
+runs with nothing else in flight, so that it alone can be blamed. This module knows nothing of Dask.
+"""
 
 import logging
 from collections import deque
@@ -19,33 +23,42 @@ logger = logging.getLogger(__name__)
 
 #: A file or spectrum is given up once it has killed this many workers on its own.
 TRIES = 3
-#: If so many in a row are given up, the fault is the workers' or their disks'.
+#: If this many in a row are given up, the fault is the workers' or their disks', and the run stops.
 MOST_GIVEN_UP_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
-class Entry:
+class QueuedBatch:
+    """A batch in the queue or in flight."""
+
     batch: Batch
     deaths: int | None = None
-    """For one file or spectrum under suspicion, the workers that it has killed on its own."""
+    """For a suspect, how many workers it has killed on its own. None for any other batch."""
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.deaths is not None
 
 
-class Agenda:
+class BatchQueue:
+    """Hands out the `planned` batches, with at most `downloads` of them downloading at a time."""
+
     def __init__(self, planned: Iterator[Batch], *, downloads: int) -> None:
-        self._planned, self._most_downloads = map(Entry, planned), downloads
-        self._waiting: deque[Entry] = deque()
-        self._suspects: deque[Entry] = deque()
-        self._killers: list[Entry] = []
+        self._planned, self._most_downloads = map(QueuedBatch, planned), downloads
+        self._waiting: deque[QueuedBatch] = deque()
+        self._suspects: deque[QueuedBatch] = deque()
+        #: The suspects that have used up their tries. Whom to blame is decided at the end.
+        self._killers: list[QueuedBatch] = []
         self._given_up_in_a_row = 0
         self._workers_can_read = False
         self._stop: ArchiveStoppedError | None = None
         self._given_up: list[tuple[Batch, FileError]] = []
 
-    def next(self, in_flight: Collection[Entry]) -> Entry | None:
-        """None if nothing may start until something in flight ends."""
-        if any(entry.deaths is not None for entry in in_flight):
-            return None  # a suspect runs alone, so that a death can only be its doing
-        while entry := self._waiting.popleft() if self._waiting else next(self._planned, None):
+    def next(self, in_flight: Collection[QueuedBatch]) -> QueuedBatch | None:
+        """Return the batch to start now, or None if none is left or may start yet."""
+        if any(entry.is_suspect for entry in in_flight):
+            return None
+        while entry := self._next_ordinary():
             if not entry.batch.downloads:
                 return entry
             if self._stop:
@@ -55,24 +68,33 @@ class Agenda:
             else:
                 self._waiting.append(entry)
                 return None
-        return self._suspects.popleft() if self._suspects and not in_flight else None
+        if self._suspects and not in_flight:
+            return self._suspects.popleft()
+        return None
 
-    def put_back(self, entry: Entry) -> None:
-        """It goes out again before anything new."""
-        (self._waiting if entry.deaths is None else self._suspects).appendleft(entry)
+    def put_back(self, entry: QueuedBatch) -> None:
+        """Queue a batch to go out before any other of its kind."""
+        queue = self._suspects if entry.is_suspect else self._waiting
+        queue.appendleft(entry)
 
     def returned(self, *, read: bool, stop: ArchiveStoppedError | None = None) -> None:
-        """A batch has come back. `read` says whether a spectrum was read in it."""
+        """Note that a batch has come back.
+
+        `read` says whether a spectrum was read in it, and `stop` why no more should be downloaded.
+        """
         if stop and not self._stop:
             self._stop = stop
             logger.warning("%s. The next run fetches what is left.", stop)
         self._workers_can_read |= read
         self._given_up_in_a_row = 0
 
-    def killed(self, entry: Entry, *, deaths: int) -> None:
-        """Workers died while they held this batch."""
+    def killed(self, entry: QueuedBatch, *, deaths: int) -> None:
+        """Note that `deaths` workers died while they held a batch, and retry it or give it up."""
         if entry.deaths is None:
-            logger.warning("A worker died; its batch of %d is tried one by one", len(entry.batch))
+            logger.warning(
+                "A worker died, so the %d files or spectra that it held are tried one by one",
+                len(entry.batch),
+            )
             self._suspect(entry)
         elif entry.deaths + deaths < TRIES:
             self.put_back(replace(entry, deaths=entry.deaths + deaths))
@@ -83,9 +105,9 @@ class Agenda:
             )
             self._killers.append(replace(entry, deaths=entry.deaths + deaths))
 
-    def stalled(self, entry: Entry) -> None:
-        """A worker stopped, or passed its deadline, while it held this batch."""
-        if entry.deaths is None:
+    def stalled(self, entry: QueuedBatch) -> None:
+        """Note that a worker hung while it held a batch, and retry it or give it up."""
+        if not entry.is_suspect:
             self._suspect(entry)
         else:
             self._count_given_up(
@@ -94,24 +116,30 @@ class Agenda:
             self._given_up.append((entry.batch, FileError(TIMED_OUT, "its worker got stuck on it")))
 
     def take_given_up(self, *, at_end: bool = False) -> list[tuple[Batch, FileError]]:
-        """The batches that were settled here, without a worker, since the last call, and why."""
+        """Return the batches that have been given up since the last call, each with the reason."""
         if at_end:
             self._given_up += [(entry.batch, self._blame(entry)) for entry in self._killers]
             self._killers = []
         batches, self._given_up = self._given_up, []
         return batches
 
-    def _suspect(self, entry: Entry) -> None:
-        self._suspects.extend(Entry(single, deaths=0) for single in entry.batch.singles())
+    def _next_ordinary(self) -> QueuedBatch | None:
+        return self._waiting.popleft() if self._waiting else next(self._planned, None)
+
+    def _suspect(self, entry: QueuedBatch) -> None:
+        self._suspects.extend(QueuedBatch(single, deaths=0) for single in entry.batch.singles())
 
     def _count_given_up(self, advice: str) -> None:
         self._given_up_in_a_row += 1
         if self._given_up_in_a_row >= MOST_GIVEN_UP_IN_A_ROW:
             raise SurveyScorerError(advice)
 
-    def _blame(self, entry: Entry) -> FileError:
-        """Only a file can be at fault, and only if the workers could read others. A stored
-        spectrum has been through a worker before."""
+    def _blame(self, entry: QueuedBatch) -> FileError:
+        """Decide whether a suspect that killed its workers is rejected, or has only failed.
+
+        Only a file can be at fault, and only if the workers could read others. A stored spectrum
+        cannot, since it has been through a worker before.
+        """
         if isinstance(entry.batch, ToRead) and self._workers_can_read:
             return UnusableSpectrumError(KILLS_WORKER, f"{entry.deaths} died on this file alone")
         return FileError("workers died", f"{entry.deaths} in a row; see their memory and logs")

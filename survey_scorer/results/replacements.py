@@ -1,21 +1,24 @@
-"""Deciding which spectra take the place of others, once the night's scores are in."""
+"""Deciding which spectra take the place of others, once a run has scored what is new."""
 
 from survey_scorer.archives.listing import ARCHIVES
-from survey_scorer.results.rows import nameless
+from survey_scorer.results.rows import without_names
 from survey_scorer.results.writing import LedgerWriter
 
 #: A new reduction may mask a little more of an exposure than the old one did.
 MOST_COVERAGE_LOST = 0.05
 #: The middles of two reductions of one arm lie closer than this, and those of two arms do not.
 SAME_ARM_ANGSTROM = 300
-#: Two fibres of FLAMES cannot be put within twice this of each other.
+#: Positions closer than this are of one fibre. FLAMES cannot put two within twice this distance.
 SAME_FIBRE_ARCSEC = 5
-#: These give one product for an exposure, so it has no other arm or fibre, whatever its row says.
+#: The instruments that give one product for an exposure, with no other arm or fibre.
 ONE_ARM = ["HARPS", "FEROS", "ESPRESSO"]
 
 
-def settle(ledger: LedgerWriter, model_id: str | None) -> None:
-    """Let sound replacements take over. Without a model, any stored spectrum is sound."""
+def apply_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
+    """Replace the spectra of files that have changed, and of exposures that were reduced again.
+
+    With no `model_id` nothing is scored, so a new spectrum need only have been stored.
+    """
     _accept_replacements(ledger, model_id)
     for archive in ARCHIVES:
         if archive.immutable:
@@ -23,12 +26,12 @@ def settle(ledger: LedgerWriter, model_id: str | None) -> None:
 
 
 def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
-    """A changed file's new content takes over if it is sound.
+    """Give each changed file its new content, unless that is worse than the old.
 
-    It is not if it is worth less than the old: a spectrum that has been scored is worth more than
-    one that is only stored, and that more than none. Nor is it if it is the same exposure with a
-    part missing, as a copy that was cut off leaves it. The file then keeps its old content, and
-    its row says what is wrong with the new.
+    A content that has been scored is better than one that is only stored, and that is better than
+    one that could not be stored. The new one is also worse if it is the same exposure with a part
+    missing, as an interrupted copy leaves it. The file then keeps its old content, and its row
+    says what is wrong with the new. If all the old spectra are forgotten, anything replaces them.
     """
     if not ledger.column("SELECT 1 FROM files WHERE replacement IS NOT NULL LIMIT 1"):
         return
@@ -43,6 +46,7 @@ def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
             SELECT
                 content,
                 count(*) AS members,
+                -- 2 if a model has scored it, 1 if it is only stored, and otherwise 0.
                 if(content IN (FROM ever_scored), 2, sign(count(array_name))) AS worth,
                 first((mjd, ra, "dec", instrument) ORDER BY member) AS exposure,
                 avg(coverage) AS coverage,
@@ -55,7 +59,7 @@ def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
             WHERE content IN (SELECT content FROM changed UNION SELECT replacement FROM changed)
             GROUP BY content
         ),
-        judged AS (
+        compared AS (
             SELECT
                 changed AS file,
                 later.exposure IS NOT DISTINCT FROM earlier.exposure AND (
@@ -63,8 +67,10 @@ def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
                     OR later.partial AND NOT earlier.partial
                 ) IS TRUE AS cut_off,
                 later.worth >= earlier.worth AND NOT cut_off OR len(forgotten) = earlier.members
-                    AS sound,
-                header_unknown AND {nameless("replacement")} = {nameless("changed.content")}
+                    AS accepted,
+                -- It differs only by the header's name for the star, which had not been kept.
+                header_unknown
+                    AND {without_names("replacement")} = {without_names("changed.content")}
                     AS same,
                 if(cut_off, 'rejected', later.status) AS new_status,
                 if(cut_off, 'part missing', later.cause) AS new_cause,
@@ -86,22 +92,23 @@ def _accept_replacements(ledger: LedgerWriter, model_id: str | None) -> None:
             if(same, file.seen, file.tried) AS seen,
             if(same, file.forgotten, []) AS forgotten
         )
-        FROM judged WHERE sound
+        FROM compared WHERE accepted
         UNION ALL
         SELECT file.* REPLACE (new_status AS status, new_cause AS cause, new_detail AS detail)
-        FROM judged
-        WHERE NOT sound AND new_cause IS NOT NULL AND new_cause IS DISTINCT FROM file.cause
+        FROM compared
+        WHERE NOT accepted AND new_cause IS NOT NULL AND new_cause IS DISTINCT FROM file.cause
         """,
         model_id=model_id,
     )
 
 
 def _mark_superseded(ledger: LedgerWriter, prefix: str) -> None:
-    """Of an archive's reductions of one spectrum, the latest that is stored counts.
+    """Mark each of an archive's products that a later, stored reduction has superseded.
 
-    An exposure has a spectrum for each arm of its spectrograph, and for each fibre.
+    Two products are of one spectrum if they share their exposure, their arm of the spectrograph
+    and their fibre. The one whose source sorts last is the later.
     """
-    # Given as a range, the prefix lets DuckDB pass over the parts that have no such source.
+    # Given as a range, the prefix lets DuckDB skip the parts that have no such source.
     products = "FROM files WHERE source >= $prefix AND source < $beyond"
     sources = {"prefix": prefix, "beyond": prefix[:-1] + chr(ord(prefix[-1]) + 1)}
     if not ledger.column(f"SELECT 1 {products} LIMIT 1", **sources):
@@ -118,7 +125,7 @@ def _mark_superseded(ledger: LedgerWriter, prefix: str) -> None:
             FROM products JOIN spectra USING (content)
             WHERE array_name IS NOT NULL AND mjd IS NOT NULL
         ),
-        judged AS (
+        successors AS (
             SELECT own.source, max(other.source) FILTER (
                 other.counts AND other.source > own.source AND coalesce(
                     abs(other.middle_angstrom - own.middle_angstrom) < {SAME_ARM_ANGSTROM},
@@ -135,7 +142,7 @@ def _mark_superseded(ledger: LedgerWriter, prefix: str) -> None:
             GROUP BY own.source
         )
         SELECT products.* REPLACE (later AS superseded_by)
-        FROM products JOIN judged USING (source)
+        FROM products JOIN successors USING (source)
         WHERE later IS DISTINCT FROM superseded_by
         """,
         one_arm=ONE_ARM,

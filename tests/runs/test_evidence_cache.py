@@ -6,8 +6,9 @@ import pytest
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.results.output import CANDIDATES, EVIDENCE, VELOCITIES, Output
-from survey_scorer.runs import weighing
-from survey_scorer.runs.weighing import Weigher
+from survey_scorer.runs import evidence_cache
+from survey_scorer.runs.evidence_cache import EvidenceCache, save_evidence
+from survey_scorer.runs.task_pool import TaskPool
 from survey_scorer.stars.velocities.evidence import velocity_evidence
 from tests.outputs import read
 
@@ -25,11 +26,11 @@ def nights():
 
 def weigh(folder, nights, jitter_ms=JITTER_MS, **options):
     """How many stars were weighed anew, once the result is known to be that of weighing all."""
-    weigher = Weigher(Output(folder), **options)
-    found, expected = weigher(nights, jitter_ms), velocity_evidence(nights, jitter_ms)
-    weigher.keep([weigher.evidence])
+    cache = EvidenceCache(Output(folder), TaskPool(**options))
+    found, expected = cache.evidence(nights, jitter_ms), velocity_evidence(nights, jitter_ms)
+    save_evidence(cache.output, [cache.to_keep], any_new=cache.weighed > 0)
     pd.testing.assert_frame_equal(found.sort_index(), expected.sort_index(), check_names=False)
-    return weigher.weighed
+    return cache.weighed
 
 
 def test_only_the_stars_whose_data_changed_are_weighed_again(tmp_path, nights):
@@ -49,16 +50,18 @@ def test_evidence_that_is_damaged_or_from_another_version_is_not_used(
     weigh(tmp_path, nights)
     (tmp_path / EVIDENCE).write_bytes(b"garbled")
     assert weigh(tmp_path, nights) == 5
-    monkeypatch.setitem(weighing._VERSIONS, "evidence_version", -1)
+    monkeypatch.setitem(evidence_cache._VERSIONS, "evidence_version", -1)
     assert weigh(tmp_path, nights) == 5
 
 
 def test_many_stars_are_weighed_on_the_cluster(tmp_path, nights, client, monkeypatch):
+    def counting(some_nights, jitter_ms):
+        here.append(len(some_nights))
+        return velocity_evidence(some_nights, jitter_ms)
+
     here = []
-    monkeypatch.setattr(weighing, "NIGHTS_PER_TASK", 6)
-    monkeypatch.setattr(
-        weighing, "velocity_evidence", lambda *a: here.append(len(a[0])) or velocity_evidence(*a)
-    )
+    monkeypatch.setattr(evidence_cache, "NIGHTS_PER_TASK", 6)
+    monkeypatch.setattr(evidence_cache, "velocity_evidence", counting)
     assert weigh(tmp_path, nights, cluster=lambda: contextlib.nullcontext(client)) == 5
     assert sum(here) == 0
 
@@ -67,7 +70,7 @@ def test_they_are_weighed_here_if_the_cluster_fails(tmp_path, nights, monkeypatc
     def unreachable():
         raise SurveyScorerError("cannot reach the scheduler")
 
-    monkeypatch.setattr(weighing, "NIGHTS_PER_TASK", 6)
+    monkeypatch.setattr(evidence_cache, "NIGHTS_PER_TASK", 6)
     assert weigh(tmp_path, nights, cluster=unreachable) == 5
 
 
