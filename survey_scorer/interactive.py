@@ -209,13 +209,14 @@ def score(
     """
     scorer = recent_scorer(model, device)
     is_one = isinstance(spectra, Spectrum) or not isinstance(spectra, Iterable)
+    given: Iterable[Any] = [spectra] if is_one else spectra
     rows: list[dict[str, Any]] = []
     # The row, the survey's class and the measurements of each spectrum that reaches the model.
     pending: list[tuple[dict[str, Any], str | None, Measurements]] = []
 
     def usable() -> Iterator[StoredSpectrum]:
         """Add a row for each spectrum and yield it if usable, so that only one is held at once."""
-        for spectrum in [spectra] if is_one else spectra:
+        for spectrum in given:
             _check_is_spectrum(spectrum, "score")
             row = {"star": spectrum.meta.get("star")}
             rows.append(row)

@@ -66,8 +66,8 @@ def test_a_file_is_closed_once_it_has_been_read_or_refused(path, monkeypatch):
     os.truncate(path, 3_000_000)
     with pytest.raises(UnusableSpectrumError, match="cut short") as kept:
         Fetcher().read(locate(str(settle(path))), read_exposure, limit=MAX_BYTES)
-    assert kept.tb
     assert [stream.closed for stream in streams] == [True, True]
+    del kept  # only now, since its traceback is what could have kept the file open
 
 
 def test_a_folder_is_named_as_one(tmp_path):

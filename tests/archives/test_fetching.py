@@ -1,7 +1,6 @@
 import os
 import pickle
 import threading
-from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -101,8 +100,7 @@ def test_a_server_whose_reads_keep_hanging_is_given_up_and_others_are_not(tmp_pa
     assert 0 < len(tries) <= MOST_TIMEOUTS_IN_A_ROW
     with pytest.raises(FetchError, match="not tried"):
         fetcher.read(locate(f"{tmp_path}/b"), len, limit=9)
-    remote = replace(locate(f"memory://server{tmp_path}/a"), source=f"memory://server{tmp_path}/a")
-    assert fetcher.read(remote, len, limit=9) == 7
+    assert fetcher.read(locate(f"memory://server{tmp_path}/a"), len, limit=9) == 7
     assert fetcher.in_time(locate("eso:id=ADP.2014-09-17T11:21:36.277"), lambda: "tried") == "tried"
 
 

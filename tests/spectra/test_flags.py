@@ -13,5 +13,5 @@ def test_a_body_of_the_solar_system_is_sunlight(name):
 
 
 @pytest.mark.parametrize("name", ["IO Aqr", "HD 1 neptune", "EROS 12", "Electra", "51 Peg", "P 12"])
-def test_a_star_with_a_like_name_is_not(name):
+def test_a_star_with_a_like_name_is_not_sunlight(name):
     assert not is_sunlight(name)

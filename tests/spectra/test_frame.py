@@ -69,7 +69,8 @@ def test_a_file_without_the_oxygen_band_cannot_show_that_it_was_not_shifted():
 def test_a_surveys_star_may_stand_still_and_a_library_is_at_rest():
     assert at_rest(files.lamost(rv_kms=0)) is False
     assert at_rest(files.mwm_star(rv_kms=0)) is True
-    assert all(map(at_rest, (Path(__file__).parents[2] / "examples").glob("HD_1*.fits")))
+    library = (Path(__file__).parents[2] / "examples").glob("HD_1*.fits")
+    assert set(map(at_rest, library)) == {True}
 
 
 def test_a_real_shifted_file_is_caught_without_the_cards_that_iraf_left(test_data):

@@ -137,8 +137,8 @@ def test_the_level_of_noise_does_not_move_the_default_continuum():
 
 
 def test_noise_is_not_mistaken_for_spikes():
-    flux = np.random.default_rng(0).normal(1, 0.5, STORE_GRID.pixels)
-    assert normalise(stored(flux, 48_000), DEFAULT).coverage > 0.9999
+    flux = np.random.default_rng(0).normal(1, 0.5, STORE_GRID.pixels).astype(np.float32)
+    np.testing.assert_array_equal(mask_spikes(flux, STORE_GRID), flux)
 
 
 def test_the_papers_steps_divide_by_a_cubic_and_mask_where_it_is_not_above_zero():

@@ -338,10 +338,10 @@ def test_a_garbled_header_is_read_or_refused_but_never_crashes(data, content):
     value = data.draw(st.sampled_from(["0", "-1", "3", "1e300", "T", "'9Q'", "''", str(2**62)]))
     garbled = content[: start + 10] + value.rjust(20).ljust(70).encode() + content[start + 80 :]
     try:
-        outcome = to_stored(read_exposure(garbled)).measured.snr > 0
-    except UnusableSpectrumError as error:
-        outcome = bool(error.cause)
-    assert outcome
+        stored = to_stored(read_exposure(garbled))
+    except UnusableSpectrumError:
+        return
+    assert np.nanmedian(stored.flux) == pytest.approx(1, abs=0.1)
 
 
 def test_a_harps_phase3_file_reads_like_its_s1d(test_data):

@@ -194,4 +194,5 @@ def test_the_command_uses_a_token_and_leaves_no_trace_of_it(eso, stars, depth_mo
 @pytest.mark.parametrize("path", sorted(PIPELINES.glob("eso-*.toml")), ids=lambda path: path.name)
 def test_the_shipped_configurations_are_valid(path):
     [query] = RunSettings.load(path).sources
-    assert ProductQuery.from_source(query).model_fields_set
+    parsed = ProductQuery.from_source(query)
+    assert "HARPS" in parsed.instrument or parsed.list == "paper-unlabelled"
