@@ -180,5 +180,5 @@ def test_evaluate_follows_members_and_drops_a_label_that_names_none(coadd, clien
     causes = sample.dropped["reason"].str.partition(":")[0]
     assert causes.tolist() == ["several spectra", "no such member"]
     table.write_text("path,member,host\ncoadd.fits,1.5,yes\n")
-    with pytest.raises(UsageError, match=r"cannot be 1\.5"):
+    with pytest.raises(UsageError, match=r"row 2: `member` is '1\.5'"):
         read_labels(table)
