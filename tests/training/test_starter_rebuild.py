@@ -6,12 +6,14 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
+from survey_scorer.model.bundle import STARTER
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
 from survey_scorer.tables import read_table
 from survey_scorer.training.recipe import Recipe
 from training.starter import assessment, exposures, real_spectra, rebuild
+from training.starter.card import card_text
 from training.starter.labels import PARAMETERS, derive_labels
 from training.starter.miles import MILES_PREPROCESSING
 from training.starter.occurrence import measure_occurrence, read_occurrence
@@ -79,7 +81,8 @@ def labelled(stars):
 def test_labels_lose_the_noise_of_the_published_values_and_take_the_reference_scale(stars):
     labels, scale = derive_labels(*labelled(stars))
     error = (labels["feh"] - stars["feh"])[stars["dwarf"] & ~stars["example"]]
-    assert (abs(error.mean()) < 0.01, error.std() < 0.04) == (True, True)
+    assert abs(error.mean()) < 0.01
+    assert error.std() < 0.04
     assert (scale.offset, scale.per_1000_k) == pytest.approx((0.1, 0.05), abs=0.03)
     assert labels.columns.tolist() == PARAMETERS
     assert labels["feh"][450:].isna().all()
@@ -103,7 +106,7 @@ def test_noise_is_added_at_the_stated_snr_in_an_angstrom(spectrum):
     assert 7 / means.std() == pytest.approx(30 * 3**0.5, rel=0.07)
 
 
-def test_the_sample_has_good_and_poor_exposures_of_the_star_and_trials_of_no_weight(
+def test_the_training_set_has_good_and_poor_exposures_and_single_faults_of_no_weight(
     stars, spectrum
 ):
     rows, flux = make_training_set(stars[:1], stars[:1], [spectrum], MILES_PREPROCESSING, 0)
@@ -190,3 +193,7 @@ def test_the_shipped_law_is_that_of_the_searched_stars_and_predicts_each_survey(
     assert measured["law"] == pytest.approx(read_occurrence()["law"], abs=0.002)
     for survey in measured["surveys"].values():
         assert survey["predicted"] == pytest.approx(survey["hosts"], rel=0.2)
+
+
+def test_the_shipped_card_is_what_its_template_makes_of_the_shipped_metrics():
+    assert card_text(STARTER) == (STARTER / "README.md").read_text(encoding="utf-8")

@@ -1,7 +1,7 @@
-"""How well the starter does on MILES stars that it has not seen, beside a ridge regression.
+"""Measuring the starter on MILES stars that it has not seen, beside a ridge regression.
 
-`said` has a row for each spectrum of `sample.make_sample`: its `group` and `kind`, and the
-parameters, `feh_error` and `outside` that networks fitted without its star give it.
+`predicted` has a row for each spectrum of `sample.make_training_set`, with its `group` and `kind`.
+Its parameters, `feh_error` and `outside` (the domain) are from models fitted without its star.
 """
 
 from typing import Any
@@ -22,26 +22,27 @@ SIGMAS_OF_95 = 1.96
 
 
 def scatter(error: ArrayLike, axis: int = 0) -> Any:
-    """1.48 times the median absolute deviation, which for a Gaussian is its sigma."""
+    """Give 1.48 times the median absolute deviation, which for a Gaussian is its sigma."""
     return median_abs_deviation(error, axis=axis, scale="normal")
 
 
 def fit_ridge(flux: Flux, stars: pd.DataFrame) -> RidgeCV:
-    """The baseline. Each parameter's penalty is chosen by leaving out one of these stars."""
+    """Fit the baseline. Each parameter's penalty is chosen by leave-one-out cross-validation."""
     ridge = RidgeCV(np.geomspace(1e-3, 10, 17), alpha_per_target=True)
     return ridge.fit(flux.astype(float), stars[PARAMETERS].to_numpy())
 
 
 def own_spectra(predicted: pd.DataFrame, stars: pd.DataFrame) -> pd.DataFrame:
-    """What was said of each star's MILES spectrum, indexed as `stars` is."""
+    """Give the predictions for each star's own MILES spectrum, indexed as `stars` is."""
     own = predicted[predicted["kind"] == OWN].set_index("group")
     return own.loc[stars["group"]].set_axis(stars.index)
 
 
 def shared_error(stars: pd.DataFrame, labels: pd.DataFrame) -> float:
-    """`OccurrenceLaw.feh_error`: the labels' own error, of which the networks know nothing.
+    """Measure the labels' own error in [Fe/H], of which the networks know nothing.
 
-    It is their scatter about the reference [Fe/H] of the stars that set the scale.
+    It is their scatter about the reference [Fe/H] of the stars that set the scale, and becomes
+    `OccurrenceLaw.feh_error`.
     """
     return float(scatter((labels["feh"] - stars["reference_feh"])[stars["sets_scale"]]))
 
@@ -49,16 +50,9 @@ def shared_error(stars: pd.DataFrame, labels: pd.DataFrame) -> float:
 def measure_starter(
     stars: pd.DataFrame, predicted: pd.DataFrame, ridge: pd.DataFrame
 ) -> dict[str, Any]:
-    """The figures of the card. `ridge` has the baseline's held-out parameters for each star."""
-    dwarf, teff, own = stars["dwarf"], stars["teff"], own_spectra(predicted, stars)
+    """Give the card's figures. `ridge` has the baseline's held-out parameters for each star."""
+    dwarf, own = stars["dwarf"], own_spectra(predicted, stars)
     dwarfs = stars[dwarf]
-    kinds = {
-        "FGK dwarfs": dwarf,
-        "Giants: log g under 3, 4000-6800 K": (stars["logg"] < 3) & teff.between(4000, 6800),
-        "Cool stars: under 4000 K": teff < 4000,
-        "Hot stars: over 7500 K": teff > 7500,
-    }
-    simulated = predicted[predicted["kind"] == SIMULATED]
     return {
         "format_version": 2,
         "split": "star",
@@ -68,27 +62,39 @@ def measure_starter(
         "test": _measure(dwarfs, own[dwarf]) | _scatters(dwarfs, own[dwarf]),
         "ridge": _measure(dwarfs, ridge[dwarf]) | _scatters(dwarfs, ridge[dwarf]),
         "published": _measure(dwarfs, dwarfs),
-        "trials": _trials(dwarfs, predicted),
-        "out_of_domain": {
-            kind: {
-                "stars": int(rows.sum()),
-                "own": float(own["outside"][rows].mean()),
-                "simulated": float(
-                    simulated["outside"][simulated["group"].isin(stars["group"][rows])].mean()
-                ),
-            }
-            for kind, rows in kinds.items()
-        },
+        "trials": _effects_of_faults(dwarfs, predicted),
+        "out_of_domain": _shares_outside(stars, predicted),
     }
 
 
+def _shares_outside(stars: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """Give for each kind of star the share of its own and simulated spectra that are flagged."""
+    teff = stars["teff"]
+    kinds = {
+        "FGK dwarfs": stars["dwarf"],
+        "Giants: log g under 3, 4000-6800 K": (stars["logg"] < 3) & teff.between(4000, 6800),
+        "Cool stars: under 4000 K": teff < 4000,
+        "Hot stars: over 7500 K": teff > 7500,
+    }
+    own, simulated = own_spectra(predicted, stars), predicted[predicted["kind"] == SIMULATED]
+    shares = {}
+    for kind, chosen in kinds.items():
+        of_chosen = simulated["group"].isin(stars["group"][chosen])
+        shares[kind] = {
+            "stars": int(chosen.sum()),
+            "own": float(own["outside"][chosen].mean()),
+            "simulated": float(simulated["outside"][of_chosen].mean()),
+        }
+    return shares
+
+
 def _unused(dwarfs: pd.DataFrame, reference: str) -> pd.Series:
-    """A reference [Fe/H], for the stars that had no part in setting the scale."""
+    """Give a reference [Fe/H], but only for the stars that had no part in setting the scale."""
     return dwarfs[reference].mask(dwarfs["sets_scale"])
 
 
 def _measure(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, Any]:
-    """Against what no model was trained on: unused reference values, and the known giants."""
+    """Measure [Fe/H] against what no model was trained on: unused references, and known hosts."""
     auc, *interval = auc_interval(dwarfs, predicted["feh"])
     figures = {"roc_auc": auc, "roc_auc_interval": interval}
     for name in REFERENCES:
@@ -98,7 +104,7 @@ def _measure(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, Any]:
 
 
 def _scatters(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, Any]:
-    """The scatter about the published values, and its interval."""
+    """Measure each parameter's scatter about the published values, and its interval."""
     figures: dict[str, Any] = {}
     for name in PARAMETERS:
         error = (predicted[name] - dwarfs[name]).to_numpy(float)
@@ -108,8 +114,10 @@ def _scatters(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, Any]:
     return figures
 
 
-def _trials(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """What each fault does to the dwarfs' [Fe/H], against that of their own spectra."""
+def _effects_of_faults(
+    dwarfs: pd.DataFrame, predicted: pd.DataFrame
+) -> dict[str, dict[str, float]]:
+    """Measure what each fault does to the dwarfs' [Fe/H], against that of their own spectra."""
     by_group = dwarfs["group"].to_numpy()
     own = own_spectra(predicted, dwarfs)["feh"].set_axis(by_group)
     reference = _unused(dwarfs, "reference_feh").set_axis(by_group)

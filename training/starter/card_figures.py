@@ -1,4 +1,4 @@
-"""The pictures on the starter's model card."""
+"""Drawing the pictures on the starter's model card."""
 
 import pandas as pd
 from matplotlib.colors import LogNorm
@@ -8,7 +8,7 @@ from training.starter.miles import is_fgk_dwarf
 
 
 def held_out_figure(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> Figure:
-    """The held-out parameters of the MILES dwarfs against the published ones."""
+    """Draw the held-out parameters of the MILES dwarfs against the published ones."""
     figure = Figure(figsize=(12, 4), layout="constrained")
     labels = {"feh": "[Fe/H]", "teff": "Teff (K)", "logg": "log g"}
     host = dwarfs["host"]
@@ -24,7 +24,7 @@ def held_out_figure(dwarfs: pd.DataFrame, predicted: pd.DataFrame) -> Figure:
 
 
 def lamost_figure(stars: pd.DataFrame) -> Figure:
-    """The starter against LAMOST's pipeline, from `real_spectra.score_lamost`."""
+    """Draw the starter against LAMOST's pipeline. `stars` is from `real_spectra.score_lamost`."""
     figure = Figure(figsize=(12, 4), layout="constrained")
     feh, noise, kinds = figure.subplots(1, 3)
     dwarfs = stars[is_fgk_dwarf(stars)]

@@ -1,4 +1,4 @@
-"""Measure `catalogued.csv`: what other catalogues say of the MILES stars.
+"""Write `catalogued.csv`, which holds what other catalogues say of the MILES stars.
 
 python -m training.starter.crossmatch PLANETS.csv SWEETCAT.csv HARPS.csv BREWER.csv SEARCHED.csv
 """
@@ -35,7 +35,7 @@ POSITIONS = {
 
 
 def read_sweetcat(path: Path) -> pd.DataFrame:
-    """SWEET-Cat, with `names`, `ra` and `dec` as `match_stars` takes them."""
+    """Read SWEET-Cat, with `names`, `ra` and `dec` as `match_stars` takes them."""
     sweet = read_table(path, ["name"], text=("name", "hd"))
     sweet["ra"], sweet["dec"] = positions(sweet)
     sweet["names"] = [
@@ -46,7 +46,7 @@ def read_sweetcat(path: Path) -> pd.DataFrame:
 
 
 def look_up(stars: pd.DataFrame, catalogue: pd.DataFrame) -> pd.DataFrame:
-    """The catalogue's row for each `star`, by name alone, and an empty row if that is in doubt."""
+    """Find each `star` in a catalogue by name alone. Its row is empty if the match is in doubt."""
     found = match_stars(stars[["star"]], catalogue)
     sure = found["match"].mask(found["doubtful"], -1)
     return catalogue.reset_index(drop=True).reindex(sure).set_axis(stars.index)
@@ -62,7 +62,7 @@ def crossmatch(
     stars[["ra", "dec"]] = look_up(stars, read_sweetcat(sweetcat))[["ra", "dec"]]
     known = match_planets(stars, read_planets(planets))
     giant = known["known_giant"] | known["disputed_giant"]
-    others = pd.DataFrame([(s, *at) for s, at in POSITIONS.items()], columns=["star", "ra", "dec"])
+    others = pd.DataFrame(POSITIONS, index=["ra", "dec"]).T.reset_index(names="star")
     for table in read_table(searched, ["star"]).dropna(subset="ra"), others:
         stars = stars.fillna(look_up(stars, table)[["ra", "dec"]])
     stars = stars.round(5)

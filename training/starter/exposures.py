@@ -1,4 +1,4 @@
-"""Other exposures of a MILES star, as a survey's spectrograph or an echelle would give them.
+"""Simulating other exposures of a MILES star, as a survey or an echelle would give them.
 
 The faults are put into the stored spectrum, before `normalise`. So they reach the networks as a
 real file's would, and all the bins of an exposure share them, which the meta-learner must see.
@@ -17,7 +17,7 @@ from survey_scorer.spectra.stored import StoredSpectrum
 
 Curve = NDArray[np.float64]
 
-#: The others are a survey's.
+#: The share of the exposures that are an echelle's. The others are a survey's.
 ECHELLE_SHARE = 0.35
 #: The S/N in an Angstrom at 5500 A is drawn evenly in its logarithm, between these.
 SURVEY_SNR, ECHELLE_SNR = (12.0, 250.0), (60.0, 1000.0)
@@ -36,14 +36,14 @@ RANGE = (4000.0, 6800.0)
 
 
 def remove_shape(spectrum: StoredSpectrum) -> StoredSpectrum:
-    """The spectrum without its broad shape, so that its flux is near 1 throughout."""
+    """Divide a spectrum by its broad shape, so that its flux is near 1 throughout."""
     return replace(spectrum, flux=(spectrum.flux / _level(spectrum)).astype(np.float32))
 
 
 def observe_again(spectrum: StoredSpectrum, rng: np.random.Generator) -> StoredSpectrum:
-    """An exposure of the same star with another resolution, response, noise and coverage.
+    """Simulate an exposure of the same star with another resolution, response, noise and coverage.
 
-    `spectrum` is from `flatten`.
+    `spectrum` is from `remove_shape`.
     """
     wavelength, step = spectrum.grid.centres, spectrum.grid.step
     own_power = spectrum.measured.resolving_power
@@ -72,13 +72,13 @@ def observe_again(spectrum: StoredSpectrum, rng: np.random.Generator) -> StoredS
 
 
 def with_noise(spectrum: StoredSpectrum, snr: float, rng: np.random.Generator) -> StoredSpectrum:
-    """The spectrum with white noise alone, at this S/N in an Angstrom."""
+    """Add white noise to a spectrum, at this S/N in an Angstrom."""
     noise = rng.normal(0, 1 / (snr * np.sqrt(spectrum.grid.step)), spectrum.flux.size)
     return replace(spectrum, flux=(spectrum.flux + _level(spectrum) * noise).astype(np.float32))
 
 
 def cut_to(spectrum: StoredSpectrum, blue: float, red: float) -> StoredSpectrum:
-    """The spectrum with a gap everywhere but between these wavelengths."""
+    """Blank a spectrum everywhere but between these wavelengths."""
     flux = np.full_like(spectrum.flux, np.nan)
     kept = spectrum.grid.between(blue, red)
     flux[kept] = spectrum.flux[kept]
@@ -86,21 +86,25 @@ def cut_to(spectrum: StoredSpectrum, blue: float, red: float) -> StoredSpectrum:
 
 
 def _level(spectrum: StoredSpectrum) -> Curve:
-    """The mean flux over 150 A."""
+    """Give the running mean of the flux over 150 A, leaving out gaps."""
     width, present = round(150 / spectrum.grid.step), ~np.isnan(spectrum.flux)
     total = uniform_filter1d(np.where(present, spectrum.flux, 0).astype(np.float64), width)
-    return np.maximum(total, 1e-6) / np.maximum(uniform_filter1d(present * 1.0, width), 1e-6)
+    share_present = uniform_filter1d(present.astype(float), width)
+    return np.maximum(total, 1e-6) / np.maximum(share_present, 1e-6)
 
 
 def _survey_fwhm(wavelength: Wavelengths, power: float, rng: np.random.Generator) -> Curve:
-    """From constant in wavelength to constant in velocity, and often coarser in the red arm."""
+    """Draw a survey's line width at each wavelength.
+
+    It lies between constant in wavelength and constant in velocity, and is often wider in the red.
+    """
     fwhm = REFERENCE_WAVELENGTH / power * rng.uniform(*MISSTATED)
     tilt = (wavelength / REFERENCE_WAVELENGTH) ** rng.uniform(-0.3, 1)
     return fwhm * tilt * np.where(wavelength > ARMS_MEET, rng.uniform(0.95, 1.35), 1)
 
 
 def _echelle_response(wavelength: Wavelengths, rng: np.random.Generator) -> Curve:
-    """What is left of the blaze, and a kink where each order was joined to the next."""
+    """Draw what is left of the blaze, and a kink where each order was joined to the next."""
     order = rng.uniform(2.2e5, 6.5e5) / wavelength + rng.random()
     blaze = 0.2 * rng.random() ** 2 * np.cos(2 * np.pi * order)
     number = np.round(order).astype(int)
@@ -111,14 +115,14 @@ def _echelle_response(wavelength: Wavelengths, rng: np.random.Generator) -> Curv
 
 
 def _interstellar(wavelength: Wavelengths, rng: np.random.Generator) -> Curve:
-    """A survey's dwarfs are ten to a hundred times as far as those of MILES."""
+    """Draw interstellar lines, since a survey's dwarfs are 10 to 100 times as far as MILES's."""
     doppler = 1 + rng.normal(0, 35) / SPEED_OF_LIGHT_KMS
     depth = [size * _line(wavelength, at * doppler, sigma) for at, sigma, size in INTERSTELLAR]
     return 1 - 0.15 * rng.random() ** 2 * np.sum(depth, axis=0)
 
 
 def _ripple(wavelength: Wavelengths, rng: np.random.Generator) -> Curve:
-    """Errors of the flat field and of the flux calibration, on scales of 5 and 20 A."""
+    """Draw errors of the flat field and of the flux calibration, on scales of 5 and 20 A."""
     ripple = np.zeros(wavelength.size)
     for spacing, largest in ((5.0, 0.005), (20.0, 0.015)):
         knots = np.arange(wavelength[0] - spacing * rng.random(), wavelength[-1] + spacing, spacing)
@@ -128,13 +132,13 @@ def _ripple(wavelength: Wavelengths, rng: np.random.Generator) -> Curve:
 
 
 def _noise_shape(wavelength: Wavelengths, rng: np.random.Generator) -> Curve:
-    """Noise that rises to the blue, and where the arms meet."""
+    """Draw the relative size of the noise, which rises to the blue and where the arms meet."""
     rise = (np.minimum(wavelength, 6200) / REFERENCE_WAVELENGTH) ** -rng.uniform(0, 4)
     return rise * (1 + rng.uniform(0, 1) * _line(wavelength, ARMS_MEET, 70))
 
 
 def _spikes(wavelength: Wavelengths, rng: np.random.Generator) -> Curve:
-    """What is left of sky lines and cosmic rays, in units of the noise."""
+    """Draw what is left of sky lines and cosmic rays, in units of the noise."""
     doppler = 1 + rng.normal(0, 50) / SPEED_OF_LIGHT_KMS
     places = [*np.multiply(SKY_LINES, doppler), *rng.uniform(*RANGE, rng.poisson(3))]
     size = 4 * rng.random()
@@ -142,6 +146,7 @@ def _spikes(wavelength: Wavelengths, rng: np.random.Generator) -> Curve:
 
 
 def _gaps(wavelength: Wavelengths, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """Draw which pixels are missing: some short gaps, and at times one end or both."""
     missing = np.zeros(wavelength.size, dtype=bool)
     for start in rng.uniform(*RANGE, rng.poisson(12 * rng.random() ** 2)):
         missing |= (wavelength > start) & (wavelength < start + _log_uniform(rng, 2, 60))
@@ -153,7 +158,7 @@ def _gaps(wavelength: Wavelengths, rng: np.random.Generator) -> NDArray[np.bool_
 
 
 def _line(wavelength: Wavelengths, centre: float, sigma: float) -> Curve:
-    """A Gaussian of unit height."""
+    """Give a Gaussian of unit height."""
     profile = np.zeros(wavelength.size)
     near = slice(*np.searchsorted(wavelength, (centre - 5 * sigma, centre + 5 * sigma)))
     profile[near] = np.exp(-0.5 * ((wavelength[near] - centre) / sigma) ** 2)

@@ -1,4 +1,4 @@
-"""The parameters that the starter is taught: steadier than the published ones, and rescaled.
+"""Deriving the labels that the starter is trained on from the published parameters of MILES.
 
 The published values were gathered from many papers, and scatter by 0.13 dex in [Fe/H]. A voter sees
 too little of a spectrum to tell that noise from chemistry. So each value is replaced by a smooth
@@ -37,16 +37,18 @@ class Scale:
     """What is added to a [Fe/H] of MILES to put it on the scale of the reference catalogues."""
 
     offset: float
-    """At the Sun's temperature."""
+    """What is added at the Sun's temperature, in dex."""
     per_1000_k: float
+    """How much more is added for each 1000 K above it."""
 
     def __call__(self, teff: pd.Series) -> pd.Series:
         return self.offset + self.per_1000_k * (teff.clip(*DWARF_TEFF) - SOLAR_TEFF) / 1000
 
 
 def derive_labels(stars: pd.DataFrame, flux: Flux) -> tuple[pd.DataFrame, Scale]:
-    """Each star's `PARAMETERS`, from the table of `give_parts` and the stars' model inputs.
+    """Give each star's labels, and the shift in [Fe/H] that they include.
 
+    `stars` is from `assign_roles`, and `flux` has their spectra as the model sees them.
     The examples have no part in any other star's label.
     """
     has_feh = stars["teff"].between(*FEH_TEFF_RANGE)
@@ -63,9 +65,13 @@ def derive_labels(stars: pd.DataFrame, flux: Flux) -> tuple[pd.DataFrame, Scale]
 
 
 def smooth_labels(flux: Flux, published: pd.DataFrame) -> pd.DataFrame:
-    """Kernel ridge regression of each column on `flux`, (stars, pixels). A NaN stays NaN."""
+    """Replace each column by its kernel ridge regression on `flux`, of shape (stars, pixels).
+
+    A NaN stays NaN.
+    """
     depth = 1 - flux.astype(np.float64)
-    # Without its strength, a metal-poor star's pattern of lines is as plain as a cool star's.
+    # The pattern of the lines is taken apart from their strength, so that a metal-poor star's
+    # weak lines count as much as a cool star's.
     strength = depth.std(axis=1, keepdims=True)
     features = np.hstack([depth / strength, 20 * np.log(strength)])
     distance = cdist(features, features, "sqeuclidean")
@@ -78,11 +84,11 @@ def smooth_labels(flux: Flux, published: pd.DataFrame) -> pd.DataFrame:
 
 
 def _fit(kernel: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The fitted values, with less weight on those that the other stars contradict."""
+    """Give the fitted values, with less weight on those that the other stars contradict."""
     mean, variance = values.mean(), np.ones(len(values))
     for _ in range(3):
         inverse = np.linalg.inv(kernel + np.diag(RIDGE * variance))
         coefficients = inverse @ (values - mean)
-        left_out = coefficients / inverse.diagonal()
+        left_out = coefficients / inverse.diagonal()  # each star's residual if fitted without it
         variance = 1 + (left_out / (OUTLIER * np.median(np.abs(left_out)))) ** 2
     return mean + kernel @ coefficients

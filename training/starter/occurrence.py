@@ -22,14 +22,14 @@ SURVEYS = {"HARPS GTO": "Adibekyan et al. 2012", "California Legacy": "Rosenthal
 
 
 def fit_law(stars: pd.DataFrame) -> Logistic:
-    """The most likely logistic law, for rows of `feh` and `host`."""
+    """Fit a logistic law by maximum likelihood to rows of `feh` and `host`."""
     feh = stars[["feh"]].clip(upper=OCCURRENCE_MAX_FEH).to_numpy()
     fitted = LogisticRegression(C=np.inf, tol=1e-8).fit(feh, stars["host"])
     return Logistic(intercept=round(fitted.intercept_[0], 3), slope=round(fitted.coef_[0, 0], 3))
 
 
 def measure_occurrence(searched: pd.DataFrame) -> dict[str, Any]:
-    """The law of the FGK dwarfs of both surveys, and how well each survey predicts the other.
+    """Fit the law to the FGK dwarfs of both surveys, and check how well each predicts the other.
 
     A star that both searched counts once in the law. Each prediction is also made without them.
     """
@@ -56,7 +56,7 @@ def measure_occurrence(searched: pd.DataFrame) -> dict[str, Any]:
 
 
 def read_occurrence() -> dict[str, Any]:
-    """What `measure_occurrence` last gave."""
+    """Read the result of `measure_occurrence` that `refit` saved."""
     return json.loads(OCCURRENCE.read_bytes())
 
 

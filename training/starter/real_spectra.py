@@ -1,4 +1,4 @@
-"""The finished starter on real spectra from other instruments, scored by a real run."""
+"""Measuring the finished starter on real spectra from other instruments, by a real run."""
 
 import tempfile
 from pathlib import Path
@@ -25,7 +25,7 @@ _PREDICTED = [*PARAMETERS, "feh_error", "coverage", "quality_flags"]
 
 
 def score_listed(listed: pd.DataFrame, folder: Path, bundle: Path, client: Client) -> pd.DataFrame:
-    """The verdict on each `path`, which is relative to `folder`, and whether it is `ranked`."""
+    """Score each `path`, which is relative to `folder`, and say whether it is `ranked`."""
     paths = [str((folder / path).resolve()) for path in listed["path"]]
     with tempfile.TemporaryDirectory() as scratch:
         manifest, out = Path(scratch, "files.csv"), Path(scratch, "out")
@@ -40,14 +40,14 @@ def score_listed(listed: pd.DataFrame, folder: Path, bundle: Path, client: Clien
 
 
 def score_lamost(table: Path, bundle: Path, client: Client) -> pd.DataFrame:
-    """A table's rows that have the pipeline's parameters, with the starter's as `*_starter`."""
+    """Score a table's rows that have the pipeline's parameters. The starter's are `*_starter`."""
     listed = read_table(table, ["path"])[["path", *PARAMETERS, "snr_g"]].dropna()
     predicted = score_listed(listed, table.parent, bundle, client)
     return listed.join(predicted.rename(columns={name: f"{name}_starter" for name in PARAMETERS}))
 
 
 def compare_lamost(stars: pd.DataFrame) -> dict[str, Any]:
-    """The figures of the card, from `score_lamost`. Flagged dwarfs count in them too."""
+    """Give the card's figures, from `score_lamost`. Flagged dwarfs count in them too."""
     dwarfs = stars[is_fgk_dwarf(stars)]
     scored = dwarfs.dropna(subset="feh_starter")
     error, snr = scored["feh_starter"] - scored["feh"], scored["snr_g"]
@@ -71,9 +71,9 @@ def compare_lamost(stars: pd.DataFrame) -> dict[str, Any]:
 
 
 def score_echelle(table: Path, sweetcat: Path | None, bundle: Path, client: Client) -> pd.DataFrame:
-    """Each usable spectrum in a table of `path` and `star`, with SWEET-Cat's [Fe/H] if it has one.
+    """Score the spectra in a table of `path` and `star`, and add each star's `reference_feh`.
 
-    The stars of `BENCHMARKS` take their value from there.
+    That is from `BENCHMARKS`, or else from SWEET-Cat. Unusable files are left out.
     """
     listed = read_table(table, ["path"]).dropna(subset="star")[["star", "path"]]
     predicted = listed.join(score_listed(listed, table.parent, bundle, client)).dropna(subset="feh")
@@ -92,7 +92,7 @@ def score_echelle(table: Path, sweetcat: Path | None, bundle: Path, client: Clie
 
 
 def compare_echelle(spectra: pd.DataFrame) -> dict[str, Any]:
-    """The offset and standard deviation over the unflagged stars that have a reference value."""
+    """Compare [Fe/H] with the reference, over the unflagged stars that have one."""
     known = spectra[~spectra["flagged"]].dropna(subset="reference_feh")
     error = (known["feh"] - known["reference_feh"]).groupby(known["star"]).mean()
     return {

@@ -1,4 +1,4 @@
-"""The spectra that the starter is trained and measured on: many exposures of each MILES star."""
+"""Making the spectra that the starter is trained and measured on, many for each MILES star."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -20,10 +20,11 @@ from survey_scorer.spectra.stored import StoredSpectrum
 from training.starter.exposures import cut_to, observe_again, remove_shape, with_noise
 from training.starter.labels import FEH_TEFF_RANGE, PARAMETERS
 
-#: The simulated exposures of an FGK dwarf, of another star with a [Fe/H], and of any other.
+#: How many exposures are simulated of an FGK dwarf, of another star with a [Fe/H], and of the rest.
 EXPOSURES = (128, 40, 12)
+#: The kinds of spectrum that are trained on.
 OWN, SIMULATED, BLENDED = "MILES itself", "Simulated exposures", "Exposures of blends"
-#: One fault at a time. These measure the model, and have no weight in its training.
+#: The kinds that have one fault each. They measure the model, and have no weight in its training.
 SINGLE_FAULTS: dict[str, Callable[[StoredSpectrum, np.random.Generator], StoredSpectrum]] = {
     "S/N 30": lambda spectrum, rng: with_noise(spectrum, 30, rng),
     "S/N 15": lambda spectrum, rng: with_noise(spectrum, 15, rng),
@@ -50,33 +51,35 @@ def make_training_set(
     preprocessing: Preprocessing,
     seed: int,
 ) -> tuple[pd.DataFrame, Flux]:
-    """The networks' table, with a row for each spectrum, and their inputs.
+    """Give a table with a row for each spectrum, and the spectra as the networks see them.
 
-    A row has `group`, `kind`, `weight`, `flux_digest` and the labels. It tells of no planet.
+    A row has `group`, `kind`, `weight`, `flux_digest` and the labels. It says nothing of planets.
     """
     counts = np.select(
         [stars["dwarf"], stars["teff"].between(*FEH_TEFF_RANGE)], EXPOSURES[:2], EXPOSURES[2]
     )
-    values, flat = labels[PARAMETERS].to_numpy(), [remove_shape(spectrum) for spectrum in spectra]
+    values = labels[PARAMETERS].to_numpy()
+    flat = [remove_shape(spectrum) for spectrum in spectra]
     rows, inputs = [], []
     for star, near in enumerate(find_neighbours(values, stars["fold"].to_numpy())):
-        group, others = stars["group"].iloc[star], [(flat[i], values[i]) for i in near]
+        group = stars["group"].iloc[star]
+        neighbours = [(flat[other], values[other]) for other in near]
         rng = np.random.default_rng([seed, group])
-        for kind, spectrum, label in _versions(
-            spectra[star], values[star], others, counts[star], rng
-        ):
+        versions = _versions(spectra[star], values[star], neighbours, counts[star], rng)
+        for kind, spectrum, label in versions:
             with contextlib.suppress(UnusableSpectrumError):  # its gaps left too little
                 inputs.append(normalise(spectrum, preprocessing).flux)
-                weight = float(kind not in SINGLE_FAULTS)
+                weight = 0.0 if kind in SINGLE_FAULTS else 1.0
                 rows.append((group, kind, weight, flux_digest(inputs[-1]), *label))
     columns = ["group", "kind", "weight", "flux_digest", *PARAMETERS]
     return pd.DataFrame(rows, columns=columns), np.array(inputs)
 
 
 def find_neighbours(labels: NDArray[np.float64], fold: NDArray[np.int_]) -> list[NDArray[np.intp]]:
-    """The stars that each may be blended with. They share its fold, so none leaks into another."""
+    """Find the stars that each may be blended with, all in its own fold so that nothing leaks."""
     distance = cdist(labels / NEIGHBOURHOOD, labels / NEIGHBOURHOOD)
-    distance[(fold[:, None] != fold) | np.eye(len(fold), dtype=bool) | np.isnan(distance)] = np.inf
+    distance[(fold[:, None] != fold) | np.isnan(distance)] = np.inf
+    np.fill_diagonal(distance, np.inf)
     nearest = np.argsort(distance, axis=1, kind="stable")[:, :NEIGHBOURS]
     return [near[row[near] < 1] for row, near in zip(distance, nearest, strict=True)]
 
@@ -94,9 +97,10 @@ def _versions(
     count: int,
     rng: np.random.Generator,
 ) -> Iterator[tuple[str, StoredSpectrum, Label]]:
+    """Yield the kind, spectrum and label of each version of one star, with `count` exposures."""
     yield OWN, spectrum, label
-    for kind, trial in SINGLE_FAULTS.items():
-        yield kind, trial(spectrum, rng), label
+    for kind, add_fault in SINGLE_FAULTS.items():
+        yield kind, add_fault(spectrum, rng), label
     flat = remove_shape(spectrum)
     for number in range(count):
         if number % UNBLENDED_EVERY == 0 or not neighbours:

@@ -1,4 +1,4 @@
-"""The part that each MILES star plays in the starter."""
+"""Deciding what each MILES star is used for: training, setting the [Fe/H] scale, or an example."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ CATALOGUED = Path(__file__).with_name("catalogued.csv")
 REFERENCES = {"brewer_feh": "Brewer et al. 2016", "adibekyan_feh": "Adibekyan et al. 2012"}
 WORK = Path("build/starter")
 
-#: Kept out of training, for `examples/`. The last three are there to be flagged.
+#: The stars of `examples/`, which are kept out of training. The last three are there to be flagged.
 EXAMPLES = tuple(
     f"HD {number}"
     for numbers in (
@@ -26,14 +26,14 @@ EXAMPLES = tuple(
 
 
 def read_miles_stars(wheel: Path) -> pd.DataFrame:
-    """The stars with a published temperature, and the columns of `catalogued.csv`."""
+    """Read the stars that have a published temperature, with `catalogued.csv` and their roles."""
     stars = read_parameters(wheel).dropna(subset="teff")
     stars = stars.merge(pd.read_csv(CATALOGUED, comment="#"), on="star", how="left")
     return assign_roles(stars.assign(host=stars["host"] == 1))
 
 
 def assign_roles(stars: pd.DataFrame) -> pd.DataFrame:
-    """Add `group`, `dwarf`, `example`, `reference_feh` and `sets_scale`.
+    """Add the columns `group`, `dwarf`, `example`, `reference_feh` and `sets_scale`.
 
     Of the dwarfs with a reference [Fe/H], two in three set the starter's scale, taken in order of
     temperature. The rest, and the examples, are left to measure it.
