@@ -175,6 +175,14 @@ def test_the_lamost_figures_are_those_of_known_errors(stars):
     assert scatters == pytest.approx([1 / 100, 1 / 35, 1 / 10], rel=0.25)
 
 
+def test_echelle_spectra_are_compared_only_if_two_unflagged_stars_have_a_reference():
+    spectra = pd.DataFrame({"star": ["a", "a", "b", "c"], "feh": [0.1, 0.3, 0.0, 0.9]})
+    spectra = spectra.assign(reference_feh=0.0, flagged=[False] * 3 + [True]).convert_dtypes()
+    compared = real_spectra.compare_echelle(spectra)
+    assert (compared["stars"], compared["offset"]) == pytest.approx((2, 0.1))
+    assert real_spectra.compare_echelle(spectra[spectra["star"] != "b"]) is None
+
+
 def test_a_known_law_is_recovered_and_a_star_of_both_surveys_counts_once():
     rng = np.random.default_rng(0)
     feh = rng.uniform(-0.6, 0.5, 20_000)

@@ -91,10 +91,15 @@ def score_echelle(table: Path, sweetcat: Path | None, bundle: Path, client: Clie
     return predicted.drop(columns="ranked").sort_values(["flagged", "star", "file"])
 
 
-def compare_echelle(spectra: pd.DataFrame) -> dict[str, Any]:
-    """Compare [Fe/H] with the reference, over the unflagged stars that have one."""
+def compare_echelle(spectra: pd.DataFrame) -> dict[str, Any] | None:
+    """Compare [Fe/H] with the reference, over the unflagged stars that have one.
+
+    Gives None if there are fewer than two, which have no scatter.
+    """
     known = spectra[~spectra["flagged"]].dropna(subset="reference_feh")
     error = (known["feh"] - known["reference_feh"]).groupby(known["star"]).mean()
+    if len(error) < 2:
+        return None
     return {
         "stars": len(error),
         "offset": float(error.mean()),

@@ -150,10 +150,9 @@ def _measure_echelle(
 ) -> dict[str, Any]:
     """Score the echelle spectra of a table, and give their part of `metrics.json`."""
     spectra = real_spectra.score_echelle(table, sweetcat, bundle, client)
-    compared = real_spectra.compare_echelle(spectra)
     return {
         "echelle": json.loads(spectra.to_json(orient="records", double_precision=4)),
-        "echelle_against_reference": compared if compared["stars"] > 1 else None,
+        "echelle_against_reference": real_spectra.compare_echelle(spectra),
     }
 
 
