@@ -1,4 +1,4 @@
-"""The preprocessing against specutils and against published velocities, on real files.
+"""Compare the preprocessing with specutils and with published velocities, on real files.
 
 SURVEY_SCORER_TEST_DATA=FOLDER python -m benchmarks.accuracy
 """
@@ -25,7 +25,10 @@ from tests.spectra.test_kernels import specutils_continuum, specutils_rebin
 
 
 def against_specutils(exposure: Exposure) -> tuple[float, float, float]:
-    """The largest differences in resampling and in the continuum, over the median flux."""
+    """Give the largest differences from specutils, as shares of the median flux.
+
+    They are in resampling without the spikes, in resampling with them, and in the continuum.
+    """
     flux = exposure.flux.astype(np.float32)
     ours = kernels.rebin(exposure.wavelength_air, flux, PAPER_GRID.edges)
     theirs = specutils_rebin(exposure.wavelength_air, flux, PAPER_GRID)
@@ -38,6 +41,7 @@ def against_specutils(exposure: Exposure) -> tuple[float, float, float]:
 
 
 def score_changes(exposure: Exposure, scorer: Scorer) -> Sequence[float]:
+    """Give the change in the score when the flux is scaled, and when the star is moving."""
     doppler = 1 + 80 / SPEED_OF_LIGHT_KMS
     scaled = replace(exposure, flux=exposure.flux * 1e6)
     shifted = replace(exposure, wavelength_air=exposure.wavelength_air * doppler)

@@ -36,13 +36,15 @@ class Version:
         return done.stdout
 
     def trial(self, name: str, **arguments: object) -> dict[str, Any]:
-        """The result of a function of `trials.py`."""
+        """Call a function of `trials.py` in this interpreter, and give its result."""
         printed = self.call(ROOT / "benchmarks/trials.py", name, json.dumps(arguments, default=str))
         return json.loads(printed.splitlines()[-1])
 
 
 @dataclass(frozen=True)
 class Bench:
+    """The scratch folder of a benchmark, and the files and model that it makes there."""
+
     folder: Path
     spectra: int
     """How many HARPS files are timed. Other archives are sized in proportion."""
@@ -64,7 +66,7 @@ class Bench:
         return harps_files(self.folder)
 
     def harps_archives(self, layout: str, folder: Path) -> tuple[Path, Path]:
-        """A small and a large archive."""
+        """Make a small and a large archive of HARPS files."""
         files, few = self.harps[layout], max(int(SMALL_SHARE * self.spectra), 1)
         large = distinct_archive(files, folder / "large", self.spectra)
         return distinct_archive(files, folder / "small", few), large
@@ -75,6 +77,7 @@ def show(what: str, figures: dict[str, float]) -> None:
 
 
 def report(what: str, measured: float, target: str) -> None:
+    """Print a figure beside its target."""
     print(f"{what:<72}{measured:>7.2f}   target {target}", flush=True)
     if math.isnan(measured):
         print("  The larger run took no longer than the smaller. Raise --spectra.")

@@ -1,4 +1,4 @@
-"""Time and memory of turning simulated scores into candidates, and of asking for some.
+"""Measure the time and memory of turning simulated scores into candidates, and of selecting some.
 
     python -m benchmarks.candidates [--spectra 300000] [--survey 1000000] [--workers 2]
 
@@ -41,12 +41,12 @@ from survey_scorer.targets.user_tables import UserTables
 
 LAW = OccurrenceLaw(feh_error=0.1)
 FACTS = {"format_version": FORMAT_VERSION, "model_id": "benchmark", "caveats": [], "meaning": ""}
-#: What a night adds to the survey.
+#: How many spectra the next run adds to the survey.
 NEW_SPECTRA = 10_000
 
 
 def archive_scores(spectra: int) -> Iterator[pa.Table]:
-    """One spectrum in ten is flagged, and one in fifty is a copy."""
+    """Simulate an echelle archive's scores. One in ten is flagged, and one in fifty is a copy."""
     stars = spectra * 7 // 300
     rng = np.random.default_rng(0)
     headers, star = simulate_headers(stars, spectra, 0.05, rng)
@@ -74,7 +74,7 @@ def archive_scores(spectra: int) -> Iterator[pa.Table]:
 
 
 def survey_scores(spectra: int, stars: int) -> Iterator[pa.Table]:
-    """LAMOST's names and errors, at 250 stars to the square degree. A fifth is flagged."""
+    """Simulate LAMOST's scores, at 250 stars to the square degree. A fifth is flagged."""
     rng = np.random.default_rng(0)
     ra = rng.uniform(0, 360, stars)
     dec = np.degrees(np.arcsin(rng.uniform(0, min(stars / 250 / 20_626, 1), stars)))
@@ -121,7 +121,7 @@ def write_scores(folder: Path, pages: Callable[[], Iterator[pa.Table]]) -> None:
 
 
 def publish(folder: Path, workers: int) -> dict[str, float]:
-    """All that a run does once it has written its scores, with 4,000 hosts in a table."""
+    """Time all that a run does once it has written its scores, with 4,000 hosts in a table."""
     rng = np.random.default_rng(0)
     names = [f"HD {n}" for n in range(1, 8000, 2)]
     planets = {"pl_name": names, "hostname": names, "pl_bmassj": 1.0, "pl_bmassjlim": 0}
@@ -185,7 +185,7 @@ def measure(archive: int, survey: int, workers: int, scratch: Path) -> Iterator[
     cases = [
         ("archive", "archive", partial(archive_scores, archive)),
         ("survey", "survey", partial(survey_scores, survey, stars)),
-        ("its next night", "survey", partial(survey_scores, survey + NEW_SPECTRA, stars)),
+        ("its next run", "survey", partial(survey_scores, survey + NEW_SPECTRA, stars)),
     ]
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for step, name, pages in cases:
@@ -193,17 +193,8 @@ def measure(archive: int, survey: int, workers: int, scratch: Path) -> Iterator[
             pool.submit(write_scores, scratch / name, pages).result()
             yield step, pool.submit(publish, scratch / name, workers).result()
     folder = scratch / "survey"
-    filters = [
-        "--top",
-        "30",
-        "--not-known-host",
-        "--min-dec",
-        "1",
-        "--min-snr",
-        "30",
-        "--max-searched",
-        "0.5",
-    ]
+    filters = ["--top", "30", "--not-known-host", "--min-dec", "1"]
+    filters += ["--min-snr", "30", "--max-searched", "0.5"]
     yield "candidates", command("candidates", folder, *filters, "--where", "teff < 5500")
     yield "--join", command("candidates", folder, *filters, "--join", folder / "planets.csv")
     yield "diff", command("diff", folder)

@@ -1,6 +1,6 @@
-"""Time, memory and accuracy of grouping a simulated archive's headers into stars.
+"""Measure the time, memory and accuracy of grouping a simulated archive's headers into stars.
 
-    python benchmarks/grouping.py [--stars 7000] [--spectra 300000]
+    python -m benchmarks.grouping [--stars 7000] [--spectra 300000]
 
 Each case runs in a process of its own, so that its peak memory is its own.
 """
@@ -21,9 +21,9 @@ from survey_scorer.stars.grouping import group_stars
 def simulate_headers(
     stars: int, spectra: int, nameless: float, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, NDArray[np.int64]]:
-    """Twenty years of pointings at moving stars, under several names; and each row's true star.
+    """Simulate twenty years of pointings at moving stars, and give each row's true star too.
 
-    One star in fifty is the companion, 5 to 60 arcsec away, of the star before it.
+    Each star has several names. One in fifty is a companion, 5 to 60 arcsec from the one before.
     """
     ra, dec = rng.uniform(0, 360, stars), np.degrees(np.arcsin(rng.uniform(-0.999, 0.5, stars)))
     motion = np.minimum(rng.lognormal(-1.8, 1.2, stars), 10.3)

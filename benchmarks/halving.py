@@ -1,4 +1,4 @@
-"""The paper's search of a basic voter, with successive halving and without, on simulated spectra.
+"""Compare the paper's search with and without successive halving, on simulated spectra.
 
     python -m benchmarks.halving [--bins N] [--stars N] [--pixels N]
 
@@ -36,7 +36,7 @@ PER_STAR, UNSEEN_STARS = 6, 400
 
 
 def simulated_job(inputs: str, recipe: Recipe, stars: int) -> TrainingJob:
-    """The paper's split of `stars`, followed by one test spectrum of each unseen star."""
+    """Simulate `stars` under the paper's split, and then one test spectrum of each unseen star."""
     drawn = draw_stars(Population(stars=stars + UNSEEN_STARS, signal=0.9, feros_fraction=0.06))
     group = np.r_[np.arange(stars).repeat(PER_STAR), stars : len(drawn)]
     flux = [
@@ -53,7 +53,7 @@ def simulated_job(inputs: str, recipe: Recipe, stars: int) -> TrainingJob:
 
 
 def choose_voter(job: TrainingJob, index: int, share: float) -> dict[str, float]:
-    """What the search cost, and the ROC AUC of its voter on the unseen stars."""
+    """Search for one voter, and give the cost and the voter's ROC AUC on the unseen stars."""
     voter = job.recipe.voter.model_copy(update={"search_share": share})
     job = replace(job, recipe=job.recipe.model_copy(update={"voter": voter}))
     searched, fit, start = 0, Trainer.fit, time.process_time()

@@ -1,4 +1,4 @@
-"""What `train` learns from simulated spectra, and what it must not.
+"""Check that `train` learns a real signal from simulated spectra, and learns no false one.
 
     python -m benchmarks.learning [signal] [null] [planted] [instrument] [guards]
 
@@ -30,6 +30,8 @@ BY_INSTRUMENT = {"stars": 400, "per_star": 1, "label_by": "instrument", "seed": 
 
 
 class Survey:
+    """Simulated stars, on which several recipes can be trained."""
+
     def __init__(self, folder: Path, client: Client, **population: Any) -> None:
         self.folder, self.client = folder, client
         self.labels = simulate(folder, Population(**population))
@@ -45,10 +47,11 @@ class Survey:
             client=self.client,
         )
         test, manifest = trained.assessment.metrics["test"], trained.bundle.manifest
+        responsive = len(manifest.voters) if manifest.has_skill else 0
         print(
             f"  {title}: ROC AUC {with_interval(test, 'roc_auc')} on {test['n_stars']} stars; "
             f"name lookup {test['controls']['name_lookup']['roc_auc']:.3f}; "
-            f"{len(manifest.voters) * manifest.has_skill} voters responded",
+            f"{responsive} voters responded",
             flush=True,
         )
         return trained.assessment
@@ -100,10 +103,10 @@ def instrument(folder: Path, client: Client) -> bool:
 
 
 def guards(folder: Path, client: Client) -> bool:
-    """A keener learner, on the five bins where it shows most, finds the instrument unguarded."""
+    """A larger voter, on five red bins, tells the instrument only if a guard is off."""
     survey = Survey(folder, client, **BY_INSTRUMENT)
     red = {"grid": {"start": 6160.68, "step": 0.03, "pixels": 5 * 4174}, "bins": 5}
-    keen = HALVES | {
+    larger = HALVES | {
         "preprocessing": red,
         "voter": {"dense_layers": 1, "epochs": 30},
         "false_discovery_rate": 1,
@@ -114,7 +117,7 @@ def guards(folder: Path, client: Client) -> bool:
         "no augmentation": {"augmentation": False},
         "no augmentation or averaging": {"augmentation": False, "voter_pixel_angstrom": 0},
     }
-    results = [survey.train(title, **keen | change) for title, change in changes.items()]
+    results = [survey.train(title, **larger | change) for title, change in changes.items()]
     guarded, *others = (result.metrics["test"]["roc_auc"] for result in results)
     return guarded < 0.65 < max(others)
 

@@ -1,4 +1,4 @@
-"""The client's time and memory on a survey of millions, from the listing to both tables.
+"""Measure the client's time and memory on a survey of millions, from listing to publishing.
 
     python -m benchmarks.millions [--spectra 1000000 10000000] [--folder FOLDER]
 
@@ -45,8 +45,8 @@ def grow_archive(archive: Path, count: int) -> None:
             os.link(names[0], name)
 
 
-def night(name: str, archive: Path, out: Path, cluster: Cluster) -> float:
-    """Print the figures of a run, and give its seconds."""
+def timed_run(name: str, archive: Path, out: Path, cluster: Cluster) -> float:
+    """Do a run, print its figures, and give its seconds."""
     started = time.perf_counter()
     arguments = ["-m", "benchmarks.timed_run", str(archive), str(out), cluster.address]
     printed = subprocess.run(
@@ -72,16 +72,16 @@ def timed(*arguments: object) -> float:
 
 
 def survey(folder: Path, spectra: int) -> float:
-    """Measure a backfill, the nights after it and the commands. Gives the backfill's seconds."""
+    """Measure a backfill, the runs after it and the commands. Gives the backfill's seconds."""
     archive, out = folder / "archive", folder / f"out-{spectra}"
     grow_archive(archive, spectra)
     with Cluster(folder / "cluster", env={"SURVEY_SPECTRA": str(spectra)}) as cluster:
         for _ in range(2):
             cluster.add_worker("--preload", Path(__file__).resolve().with_name("stand_in.py"))
-        seconds = night(f"Backfill of {spectra:,}", archive, out, cluster)
+        seconds = timed_run(f"Backfill of {spectra:,}", archive, out, cluster)
         grow_archive(archive, spectra + ADDED)
-        night(f"A night that adds {ADDED:,} (target 300 s beyond listing)", archive, out, cluster)
-        night("A night with nothing new", archive, out, cluster)
+        timed_run(f"A run that adds {ADDED:,} (target 300 s beyond listing)", archive, out, cluster)
+        timed_run("A run with nothing new", archive, out, cluster)
         with Client(cluster.address) as client:
             worker, scheduler = peak_megabytes(client), peak_of(cluster.scheduler.pid)
     print(f"Largest worker {worker:.0f} MB, scheduler {scheduler:.0f} MB")

@@ -1,4 +1,4 @@
-"""The three options beyond the paper, each against the plain design.
+"""Compare each of the three options that go beyond the paper with the paper's plain design.
 
     python -m benchmarks.options simulated
     python -m benchmarks.options miles [FOLDER]    # the folder keeps the download of MILES

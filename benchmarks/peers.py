@@ -20,7 +20,7 @@ from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.preprocessing import Preprocessing
 
 Prepare = Callable[[Path], tuple[str, Flux]]
-"""From a file to its star's name and the model's input."""
+"""Reads a file, and gives its star's name and the model's input."""
 
 
 def open_model(graph: bytes) -> ort.InferenceSession:
@@ -32,7 +32,7 @@ def open_model(graph: bytes) -> ort.InferenceSession:
 def vote(
     paths: Sequence[Path], prepare: Prepare, model: ort.InferenceSession, batch_size: int
 ) -> list[tuple[str, NDArray[np.float32]]]:
-    """Each file's star and votes. ONNX Runtime runs the whole graph, meta-learner included."""
+    """Give each file's star and votes. ONNX Runtime runs the whole graph, meta-learner included."""
     place = [output.name for output in model.get_outputs()].index("votes")
     results: list[tuple[str, NDArray[np.float32]]] = []
     for start in range(0, len(paths), batch_size):
@@ -42,7 +42,10 @@ def vote(
 
 
 def tuned_script(preprocessing: Preprocessing) -> Prepare:
-    """For HARPS, by someone who has profiled it. It relies on the even axis, and does not blur."""
+    """Make the script of someone who has profiled it, for HARPS alone.
+
+    It relies on the even axis, and does not blur.
+    """
     grid = preprocessing.grid
     width = round(preprocessing.continuum_width / grid.step)
     starts = np.arange(0, grid.pixels, width)
@@ -72,7 +75,10 @@ def tuned_script(preprocessing: Preprocessing) -> Prepare:
 
 
 def _read_with_fitsio(path: Path) -> tuple[str, float, float, NDArray[np.floating]]:
-    """fitsio takes over a second to parse a HARPS header, so the cards are found as bytes."""
+    """Give the star, the first wavelength, the step and the flux.
+
+    fitsio takes over a second to parse a HARPS header, so the cards are found as bytes.
+    """
     with path.open("rb") as stream:
         header = stream.read(4 * 2880)
 
@@ -89,7 +95,7 @@ def _read_with_fitsio(path: Path) -> tuple[str, float, float, NDArray[np.floatin
 
 
 def astropy_script(preprocessing: Preprocessing) -> Prepare:
-    """For HARPS or LAMOST and a model with a Gaussian continuum, as most people would write it."""
+    """Make the script that most people would write, for HARPS or LAMOST and the starter."""
     grid, blanked = preprocessing.grid, _blanked(preprocessing)
 
     def prepare(path: Path) -> tuple[str, Flux]:
@@ -107,7 +113,7 @@ def astropy_script(preprocessing: Preprocessing) -> Prepare:
 
 
 def _read_with_astropy(path: Path) -> tuple[str, NDArray, NDArray, float]:
-    """The star, the wavelengths in air, the flux and the resolving power."""
+    """Give the star, the wavelengths in air, the flux and the resolving power."""
     with fits.open(path) as hdus:
         header = hdus[0].header
         if header.get("TELESCOP") == "LAMOST":

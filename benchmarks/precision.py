@@ -1,4 +1,4 @@
-"""The precision of `rv_kms` and the honesty of `rv_error_kms`, on real and simulated spectra.
+"""Measure the precision of `rv_kms` and check `rv_error_kms`, on real and simulated spectra.
 
 SURVEY_SCORER_TEST_DATA=FOLDER python -m benchmarks.precision
 """
@@ -31,13 +31,13 @@ CLEAR = ((4400, 5290), (5350, 5680), (6010, 6260))
 
 
 def velocities_ms(exposures: Iterable[Exposure]) -> NDArray[np.float64]:
-    """Two rows: the velocities and their errors."""
+    """Give two rows: the velocities and their errors."""
     measured = [to_stored(exposure).measured for exposure in exposures]
     return 1000 * np.array([(each.rv_kms, each.rv_error_kms) for each in measured], float).T
 
 
 def shift_error_ms(exposure: Exposure, shifts_kms: NDArray[np.float64]) -> float:
-    """The largest error in recovering a shift."""
+    """Give the largest error in recovering a shift."""
     dopplers = 1 + np.r_[0, shifts_kms] / SPEED_OF_LIGHT_KMS
     rv, _ = velocities_ms(
         replace(exposure, wavelength_air=exposure.wavelength_air * doppler) for doppler in dopplers
@@ -47,7 +47,7 @@ def shift_error_ms(exposure: Exposure, shifts_kms: NDArray[np.float64]) -> float
 
 
 def change_ms(exposure: Exposure, factor: NDArray[np.float64]) -> float:
-    """How far the velocity moves when the flux is multiplied by a curve."""
+    """Measure how far the velocity moves when the flux is multiplied by a curve."""
     return float(
         np.ptp(velocities_ms([exposure, replace(exposure, flux=exposure.flux * factor)])[0])
     )
@@ -61,7 +61,7 @@ def rounding_change_ms(exposure: Exposure) -> float:
 
 
 def by_own_template_ms(exposures: list[Exposure]) -> NDArray[np.float64]:
-    """Velocities by another method: least squares against the mean of the star's own spectra."""
+    """Measure velocities another way, by least squares against the star's mean spectrum."""
     wavelength, fluxes = STORE_GRID.centres, []
     for stored in map(to_stored, exposures):
         flux = np.nan_to_num(stored.despiked, nan=1).astype(float)
@@ -73,7 +73,7 @@ def by_own_template_ms(exposures: list[Exposure]) -> NDArray[np.float64]:
 
 
 def with_noise(exposure: Exposure, snr: float, seed: int) -> Exposure:
-    """With photon and read noise, correlated between pixels as in a HARPS s1d."""
+    """Add photon and read noise, correlated between pixels as in a HARPS s1d."""
     photons = snr**2 * exposure.flux / np.median(exposure.flux)
     noise = gaussian_filter1d(np.random.default_rng(seed).standard_normal(photons.size), 0.6)
     noise *= np.sqrt(np.maximum(photons, 0) + 25) / noise.std()
@@ -81,7 +81,10 @@ def with_noise(exposure: Exposure, snr: float, seed: int) -> Exposure:
 
 
 def print_scatter(name: str, copies: Iterable[Exposure], clean: Exposure) -> None:
-    """Copies share the instrument's error, so they are compared with the rest of the stated one."""
+    """Compare the scatter of noisy copies with the stated error.
+
+    Copies share the instrument's error, so they are also compared with the stated error without it.
+    """
     rv, error = velocities_ms(copies)
     floor = 1000 * FLOOR_KMS[clean.observation.instrument or ""]
     noise, bias = np.sqrt(np.mean(error**2) - floor**2), rv.mean() - velocities_ms([clean])[0, 0]

@@ -1,4 +1,4 @@
-"""A worker's peak memory while it pretrains one bin on 25,000 spectra, as the paper's recipe says.
+"""Measure a worker's peak memory as it pretrains a bin on 25,000 spectra by the paper's recipe.
 
     python -m benchmarks.pretraining_memory [--cpu-seconds N]
 

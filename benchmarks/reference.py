@@ -1,4 +1,4 @@
-"""Full-size ensembles with untrained weights: what speed is measured on."""
+"""The full-size ensembles, with untrained weights, on which speed is measured."""
 
 from pathlib import Path
 from typing import Literal
@@ -38,7 +38,7 @@ RECIPES: dict[Reference, Recipe] = {
 
 
 def untrained_ensemble(recipe: Recipe, *, seed: int = 0) -> Ensemble:
-    """Every voter of a recipe, and their meta-learner."""
+    """Build every voter of a recipe and their meta-learner, with random weights."""
     keras.utils.set_random_seed(seed)
     rng = np.random.default_rng(seed)
     preprocessing, count = recipe.preprocessing, len(recipe.targets)
@@ -62,7 +62,7 @@ def untrained_ensemble(recipe: Recipe, *, seed: int = 0) -> Ensemble:
 def write_reference_bundle(
     folder: Path, *, design: Reference = "basic", seed: int = 0
 ) -> tuple[Bundle, keras.Model]:
-    """Give the bundle, and the same ensemble as a Keras model from flux to its outputs."""
+    """Write a bundle. Give it, and the same ensemble as a Keras model from flux to its outputs."""
     ensemble = untrained_ensemble(RECIPES[design], seed=seed)
     flux = np.random.default_rng(seed).uniform(0.2, 1.1, (64, ensemble.preprocessing.grid.pixels))
     export_ensemble(ensemble, folder, flux.astype(np.float32))

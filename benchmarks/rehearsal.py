@@ -1,4 +1,4 @@
-"""`training/harps.toml`, from the command to a bundle that `run` uses, on simulated spectra.
+"""Train `training/harps.toml` on simulated spectra, and score with the bundle that it gives.
 
     python -m benchmarks.rehearsal [--size SHARE] [--workers N] [--folder DIR]
 
@@ -50,7 +50,7 @@ BIN = 12
 
 
 def draw_survey(spectra: int) -> list[Star]:
-    """The star of each spectrum. At full size a star has from 1 to 24."""
+    """Draw the star of each spectrum. At full size a star has from 1 to 24 spectra."""
     count = min(STARS, spectra // 2)
     hosts = round(count * HOSTS / STARS)
     population = Population(
@@ -73,7 +73,7 @@ def write_survey(folder: Path, survey: list[Star]) -> None:
         exposure = observe(star, snr=rng.uniform(80, 250), seed=rng, mjd=rng.uniform(53e3, 60e3))
         path = f"spectra/{number:05d}.fits"
         write_fits(exposure, folder / path, "s1d" if star.instrument == "HARPS" else "phase3")
-        rows.append((path, star.name, "NY"[star in hosts[FOUND_SINCE:]], star.instrument))
+        rows.append((path, star.name, "Y" if star in hosts[FOUND_SINCE:] else "N", star.instrument))
     columns = ["Filename", "Target", "Jupiter Host", "Facility"]
     pd.DataFrame(rows, columns=columns).to_csv(folder / "list.csv", index=False)
     planets = [(f"{star.name} b", star.name, 2.0, 0, star.ra, star.dec) for star in hosts]
@@ -83,7 +83,7 @@ def write_survey(folder: Path, survey: list[Star]) -> None:
 
 @contextlib.contextmanager
 def watching_memory(pid: int) -> Iterator[dict[int, float]]:
-    """The peak of a process and of each that it starts, in MB by process id."""
+    """Record the peak memory of a process and of each that it starts, in MB by process id."""
     peaks: dict[int, float] = {}
     ended = threading.Event()
 
@@ -147,7 +147,7 @@ def use_bundle(folder: Path, workers: int) -> None:
 
 
 def pretrain_one_bin(folder: Path, survey: list[Star], unlabelled: int) -> float:
-    """The CPU seconds of one bin's autoencoder and voter. It repeats a few spectra, with noise."""
+    """Time one bin's autoencoder and voter in CPU seconds, on noisy copies of a few spectra."""
     recipe = Recipe.load(RECIPE).model_copy(update={"ensemble": "pretrained"})
     preprocessing, rng = recipe.preprocessing, np.random.default_rng(0)
     pixels, inputs = preprocessing.bin_slice(BIN), str(folder / "bin.zarr")
@@ -190,10 +190,8 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=default_workers())
     parser.add_argument("--folder", help="where to make the scratch folder")
     options = parser.parse_args()
-    survey, unlabelled = (
-        draw_survey(round(options.size * SPECTRA)),
-        round(options.size * UNLABELLED),
-    )
+    survey = draw_survey(round(options.size * SPECTRA))
+    unlabelled = round(options.size * UNLABELLED)
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
         folder = Path(scratch).resolve()
         print(f"Simulating {len(survey):,} spectra of {len(set(survey))} stars", flush=True)

@@ -1,4 +1,4 @@
-"""This version against 0.1.0: rescoring, `score`, and the commands on small inputs."""
+"""Time this version against 0.1.0: rescoring, `score`, and the commands on small inputs."""
 
 import json
 import shutil
@@ -35,7 +35,7 @@ def in_memory(bench: Bench, released: Version) -> None:
 
 
 def commands(bench: Bench, released: Version) -> None:
-    """Whole commands, on all cores. The inputs are one HARPS file, and a few simulated stars."""
+    """Time whole commands on all cores, with one HARPS file or a few simulated stars."""
     folder = bench.folder / "commands"
     labels = simulate(folder, Population(stars=_STARS, per_star=1))
     # The starter flags some simulated stars, and `evaluate` needs both classes among the others.
@@ -52,7 +52,7 @@ def commands(bench: Bench, released: Version) -> None:
     new, one = folder / "new", bench.harps["s1d"][0]
     lines: dict[str, list[str | Path]] = {
         "One file": ["run", one, "--out", new / "results"],
-        "An idle night": ["run", spectra, "--out", "RESULTS"],
+        "A run with nothing new": ["run", spectra, "--out", "RESULTS"],
         "report": ["report", "RESULTS"],
         "explain": ["explain", "RESULTS", labels["star"][0]],
         "evaluate": ["evaluate", "--labels", folder / "labels.csv"],
@@ -83,7 +83,7 @@ def _both(
 
 
 def _as_version_1(bundle: Path, folder: Path) -> Path:
-    """The same ensemble under the name of its new folder, in the format that both versions read."""
+    """Copy a bundle under the name of its new folder, in the format that both versions read."""
     folder.mkdir()
     (folder / ENSEMBLE_FILE).symlink_to(bundle / ENSEMBLE_FILE)
     manifest = json.loads((bundle / MANIFEST_FILE).read_text())

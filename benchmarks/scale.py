@@ -1,4 +1,4 @@
-"""A worker's time and memory from 1,000 to 10,000 full-size spectra.
+"""Measure how a worker's time and memory grow from 1,000 to 10,000 full-size spectra.
 
     python -m benchmarks.scale
 

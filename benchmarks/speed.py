@@ -1,4 +1,4 @@
-"""Our speed against the scripts that an astronomer would write, and against version 0.1.0.
+"""Time survey-scorer against the scripts that an astronomer would write, and against 0.1.0.
 
     python -m benchmarks.speed [--only PART ...] [--spectra 800] [--released PYTHON]
 

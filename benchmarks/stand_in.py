@@ -104,7 +104,7 @@ def answer(task: tasks.Task, batch: Batch) -> tasks.Outcome:
 
 
 def _trait(star: NDArray, which: int) -> NDArray:
-    """A random-looking number between 0 and 1 that depends only on the star, by SplitMix64."""
+    """Give a random-looking number from 0 to 1 that depends only on the star, by SplitMix64."""
     bits = (star.astype(np.uint64) * 8 + which) * 0x9E3779B97F4A7C15
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
@@ -120,7 +120,7 @@ def _designation(ra: float, dec: float) -> str:
 
 
 def _table(record: type, columns: dict, count: int) -> pa.Table:
-    """A single value stands for a whole column, and a column that is not given is null."""
+    """Make a table of records. A single value fills its column, and a missing column is null."""
     arrays = []
     for field in schema_of(record):
         values = columns.get(field.name)

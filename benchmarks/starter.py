@@ -1,4 +1,4 @@
-"""What the starter, or another bundle, costs for each spectrum on one core.
+"""Time the starter, or another bundle, for each spectrum on one core.
 
     OMP_NUM_THREADS=1 python -m benchmarks.starter [BUNDLE]
 
@@ -24,7 +24,7 @@ BATCH = 64
 
 
 def milliseconds(function: Callable[[], object]) -> float:
-    """The least CPU time of 20 calls, for each of the `BATCH` spectra."""
+    """Give the least CPU time of 20 calls, for each of the `BATCH` spectra."""
     return 1000 * min(timeit.repeat(function, timer=time.process_time, number=1, repeat=20)) / BATCH
 
 

@@ -1,4 +1,4 @@
-"""The rate of `run` on one core, against the scripts of `peers.py` on the same files."""
+"""Time `run` on one core, against the scripts of `peers.py` on the same files."""
 
 import os
 import shutil
@@ -58,7 +58,7 @@ def _our_ms(bench: Bench, small: Path, large: Path, model: Path | None) -> float
 
 
 def _script_ms(archive: Path, bundle: Bundle, *, tuned: bool) -> float:
-    """Each script has the batch size that suits its model, and the allocator of our workers."""
+    """Time a script for each spectrum, with its best batch size and our workers' allocator."""
     script, batch_size = (peers.tuned_script, 16) if tuned else (peers.astropy_script, 64)
     paths = sorted(archive.rglob("*.fits*"))[:PEER_FILES]
     prepare, model = script(bundle.manifest.preprocessing), peers.open_model(bundle.graph)
@@ -82,7 +82,7 @@ def _script_ms(archive: Path, bundle: Bundle, *, tuned: bool) -> float:
 def _check_input(
     paths: list[Path], prepare: peers.Prepare, bundle: Bundle, *, blurs: bool
 ) -> float:
-    """The median difference of a script's input from ours, when we leave out what it leaves out.
+    """Give the median difference of a script's input from ours, with the same steps left out.
 
     It must be under a fifth of the input's own median distance from 1.
     """

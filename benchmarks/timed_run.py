@@ -1,4 +1,4 @@
-"""One run in a process of its own, which prints its figures as JSON for `millions.py`.
+"""Do one run in a process of its own, and print its figures as JSON for `millions.py`.
 
 python -m benchmarks.timed_run ARCHIVE OUT SCHEDULER
 """

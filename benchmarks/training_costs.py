@@ -1,4 +1,4 @@
-"""What training costs at the paper's size, in CPU time, projected from steps timed on noise.
+"""Project the CPU time of training at the paper's size, from steps that are timed on noise.
 
     python -m benchmarks.training_costs [rate] [harps] [paper-basic] [paper-pretrained]
 
@@ -30,6 +30,7 @@ MIDDLE = BasicVoter(
 
 
 def plain_pack(x: object, filters: int, design: BasicVoter) -> object:
+    """Do what `architectures._pack` does, in Keras's own layers."""
     from keras import layers  # after `survey_scorer.training` has set TensorFlow up
 
     for _ in range(design.convolutions):

@@ -29,7 +29,7 @@ def where() -> dict[str, str]:
 
 
 def runs(small: str, large: str, models: list[str | None], rescore: bool) -> dict[str, float]:
-    """The ms that one more spectrum adds to a whole run, from listing to both tables.
+    """Measure the ms that one more spectrum adds to a whole run, from listing to publishing.
 
     That is the difference of the runs on two archives, over the difference of their spectra. With
     `rescore`, the first model fills the folder and each other one scores it again.
@@ -73,7 +73,7 @@ def runs(small: str, large: str, models: list[str | None], rescore: bool) -> dic
 
 
 def in_memory(archive: str, count: int, looped: int) -> dict[str, float]:
-    """The ms a spectrum of `score` with the starter, on many at once and on one at a time."""
+    """Time `score` with the starter in ms a spectrum, on many at once and on one at a time."""
     paths = sorted(Path(archive).rglob("*.fits"))[:count]
     spectra = [survey_scorer.read_spectrum(path) for path in paths]
     assert (survey_scorer.score(spectra[:2])["status"] == "scored").all()

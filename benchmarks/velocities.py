@@ -1,4 +1,4 @@
-"""What velocities add to [Fe/H] on Keck's stars, the calibration that we ship, and the cost.
+"""Measure what velocities add to [Fe/H] on Keck's stars, fit their calibration, and time them.
 
     OMP_NUM_THREADS=1 python -m benchmarks.velocities keck_nightly.csv searched_stars.csv
 
@@ -37,7 +37,7 @@ FOLDS, DRAWS, NOISE_DRAWS = 10, 2000, 20
 
 
 def read_stars(path: str, nights: pd.DataFrame) -> pd.DataFrame:
-    """The stars that Keck searched blind, with the starter's prior and their expected jitter."""
+    """Read the stars that Keck searched blind, and add the starter's prior and their jitter."""
     stars = pd.read_csv(path).query("survey == 'Keck' and searched_blind == True").set_index("star")
     stars = stars[stars.index.isin(nights["star"])]
     jitter = expected_jitter_ms(teff=stars["teff"], logg=stars["logg"], log_rhk=stars["log_rhk"])
@@ -51,6 +51,7 @@ def with_enough(stars: pd.DataFrame, nights: pd.DataFrame, count: int) -> pd.Dat
 
 
 def first(nights: pd.DataFrame, stars: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Give the first `count` nights of each of these stars."""
     return nights[nights["star"].isin(stars.index)].groupby("star").head(count)
 
 
@@ -60,7 +61,7 @@ def log_ratios(nights: pd.DataFrame, stars: pd.DataFrame, *, jitter: bool = True
 
 
 def fit_calibration(stars: pd.DataFrame, ratios: Floats, weight: Floats) -> RatioCalibration:
-    """The likeliest calibration for `ratios`, which is (series, stars)."""
+    """Fit the likeliest calibration to `ratios`, of shape (series, stars)."""
     sign, before = 2 * stars["host"].to_numpy() - 1, logit(stars["prior"].to_numpy())
 
     def loss(logs: Floats) -> float:
@@ -71,7 +72,7 @@ def fit_calibration(stars: pd.DataFrame, ratios: Floats, weight: Floats) -> Rati
 
 
 def resampled(count: int, draws: int = DRAWS) -> Floats:
-    """Weights of (draws, stars). The first draw is the sample itself."""
+    """Give bootstrap weights, of shape (draws, stars). The first draw is the sample itself."""
     drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)
     return np.vstack([np.ones(count), drawn])
 
@@ -104,12 +105,12 @@ def skill(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
     fits = np.array([fit_calibration(stars, fitted_to, row) for row in resampled(len(stars), 400)])
     weakest, strongest = np.transpose([percentile_interval(column) for column in fits[1:].T])
     for name, fit in {"CALIBRATION": fits[0], "WEAKEST": weakest, "STRONGEST": strongest}.items():
-        print(f"{name} = Calibration({fit[0]:.2f}, {fit[1]:.2f}); ships {getattr(updating, name)}")
+        print(f"{name}: fitted ({fit[0]:.2f}, {fit[1]:.2f}); ships {getattr(updating, name)}")
 
     print(f"\n{len(stars)} stars, {stars['host'].sum()} hosts; calibration cross-validated")
     report("[Fe/H] alone", stars, stars["prior"].to_numpy())
     fold = np.random.default_rng(0).permutation(len(stars)) % FOLDS
-    held_out = [fit_calibration(stars, fitted_to, 1.0 * (fold != k)) for k in range(FOLDS)]
+    held_out = [fit_calibration(stars, fitted_to, (fold != k).astype(float)) for k in range(FOLDS)]
     for (count, jitter), ratio in ratios.items():
         shift = np.array([calibrate(ratio) for calibrate in held_out])[fold, np.arange(len(stars))]
         title = "All nights" if count == len(nights) else f"First {count}"
@@ -135,7 +136,7 @@ def forecast(nights: pd.DataFrame, stars: pd.DataFrame, year: int) -> None:
 
 
 def pure_noise(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
-    """Whether the dates alone can tell the hosts. Each draw gives the stars other jitters."""
+    """Test whether the dates alone tell the hosts. Each draw gives the stars other jitters."""
     rng, star = np.random.default_rng(0), pd.factorize(nights["star"])[0]
     real = stars["jitter_ms"].dropna().to_numpy()
     for title, jitters in {"3 m/s": np.array([3.0]), "varied": real}.items():
@@ -148,7 +149,7 @@ def pure_noise(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
 
 
 def long_series(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
-    """The real stars with no announced giant that were watched most."""
+    """Show `p_giant` for the most observed stars that have no announced giant."""
     stars = with_enough(stars[stars["host"] == 0], nights, 100)
     evidence = velocity_evidence(first(nights, stars, len(nights)), stars["jitter_ms"])
     p_giant = update_probabilities(evidence, stars["prior"])["p_giant"]
@@ -174,7 +175,7 @@ def jitter_law(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
 
 
 def injections(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
-    """Simulated signals on the real dates, with 2.5 m/s of jitter and a prior of 0.1."""
+    """Test simulated signals on the real dates, with 2.5 m/s of jitter and a prior of 0.1."""
     rng = np.random.default_rng(0)
 
     def spread(lowest: float, highest: float) -> float:
@@ -182,7 +183,9 @@ def injections(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
 
     def orbit(mjd: Floats, jupiters: float, days: float, eccentricity: float) -> Floats:
         k_ms = 203.3 * jupiters * (1 + jupiters / 1048) ** (-2 / 3) / np.cbrt(days)
-        eccentricity *= rng.random() * (days > 10)
+        eccentricity *= rng.random()
+        if days <= 10:  # tides make such an orbit round
+            eccentricity = 0
         k_ms /= np.sqrt(1 - eccentricity**2)
         return keplerian(mjd, k_ms, days, eccentricity, rng.random(), 2 * np.pi * rng.random())
 
@@ -221,7 +224,7 @@ def injections(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
 
 
 def cost(nights: pd.DataFrame, stars: pd.DataFrame) -> None:
-    """The least CPU time of three tries, from single velocities to `p_giant`."""
+    """Time the way from single velocities to `p_giant`, as the least CPU time of three tries."""
     rng = np.random.default_rng(0)
 
     def noise(count: int, each: int, error_ms: float) -> pd.DataFrame:

@@ -28,7 +28,7 @@ REAL = (
 
 
 def harps_files(folder: Path) -> dict[str, list[Path]]:
-    """A few files in each layout, with headers of 3,000 cards."""
+    """Write a few HARPS files in each layout, with headers of 3,000 cards."""
     data = os.environ.get("SURVEY_SCORER_TEST_DATA")
     print("Real spectra." if data else "Simulated spectra: SURVEY_SCORER_TEST_DATA is not set.")
     files = {name: [folder / f"{name}-{i}.fits" for i in range(4)] for name in ("s1d", "phase3")}
@@ -47,7 +47,7 @@ def harps_files(folder: Path) -> dict[str, list[Path]]:
 
 
 def distinct_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
-    """`count` copies of a few files, each with noise of its own in some pixels.
+    """Write `count` copies of a few files, each with noise of its own in some pixels.
 
     True copies would be stored and rescored only once.
     """
@@ -64,7 +64,7 @@ def distinct_archive(files: Sequence[Path], folder: Path, count: int) -> Path:
 
 
 def lamost_archive(folder: Path, count: int) -> Path:
-    """`count` gzipped files, each with a name, a position and some noise of its own."""
+    """Write `count` gzipped files, each with a name, a position and some noise of its own."""
     data, rng = os.environ.get("SURVEY_SCORER_TEST_DATA"), np.random.default_rng(0)
     print(f"{count:,} LAMOST files, {'from real spectra' if data else 'simulated'}.")
     if data:
@@ -89,7 +89,7 @@ def lamost_archive(folder: Path, count: int) -> Path:
 
 
 def desi_archive(folder: Path, files: int, rows: int) -> Path:
-    """Simulated coadds with all three arms and their resolution matrices, of `rows` stars each."""
+    """Write simulated coadds of `rows` stars each, with three arms and resolution matrices."""
     folder.mkdir(parents=True)
     for number in range(files):
         stars = number * rows + np.arange(rows)
@@ -108,14 +108,14 @@ def _cached(folder: Path) -> Path:
 
 
 def _new_path(folder: Path, number: int) -> Path:
-    """A thousand go in a folder."""
+    """Give the path of an archive's file, with a thousand files to a folder."""
     path = folder / f"{number // 1000:03d}/HARPS.2012-03-24T08:37:{number:07d}_s1d_A.fits"
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
 
 def peak_of(pid: int) -> float:
-    """The most memory that a process has held, in MB."""
+    """Give the most memory that a process has held, in MB."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) / 976.6  # type: ignore[index]  # a TypeError once the process has ended
 
