@@ -20,7 +20,7 @@ from survey_scorer.tables.values import NUMBER, UNTYPED
 #: Below the header: a comment, or the fence of a table that was copied from Markdown.
 _IGNORED_LINE = re.compile(rb"\n(?:#|```).*")
 _NEXT_VIZIER_TABLE = re.compile(rb"\n#Table\t.*(?:\n#.*|\n)*+.")
-_WORD = re.compile(r'(?:"[^"]*")+|\S+')
+_WORD = re.compile(r'(?:"[^"]*")+|[^ \t]+')
 _RULE = re.compile(r":?[-=]+:?")
 #: The second line of an .rdb file says which columns are numbers and which are strings.
 _RDB_TYPE = re.compile(r"\d*[NS]")
@@ -30,10 +30,10 @@ _USUAL_UNIT = re.compile(
 )
 
 
-def read_delimited(content: bytes, path: str, header: Header, text: list[bool]) -> pd.DataFrame:
+def read_delimited(content: bytes, path: str, header: Header, is_text: list[bool]) -> pd.DataFrame:
     """Read the rows below the header as untyped cells, indexed by their lines.
 
-    `text` says which columns hold names, and so have no unit. `attrs["units"]` has the unit of
+    `is_text` says which columns hold names, and so have no unit. `attrs["units"]` has the unit of
     each heading that has one in a row of units.
     """
     preamble = b"".join(islice(io.BytesIO(content), header.line - 1))
@@ -46,7 +46,7 @@ def read_delimited(content: bytes, path: str, header: Header, text: list[bool]) 
     if header.separator == " ":
         body = body.replace(b"\t", b" ")
     table = _parse(body, path, header)
-    table, units = _without_rules_and_units(table, header.separator, text, is_from_vizier)
+    table, units = _without_rules_and_units(table, header.separator, is_text, is_from_vizier)
     table = table.set_axis(header.headings, axis=1)
     table.attrs["units"] = {header.headings[place]: unit for place, unit in units.items()}
     return table
@@ -102,7 +102,9 @@ def _first_lines(table: pd.DataFrame, body: bytes, path: str, header: Header) ->
 
     A stray quote makes such a cell too, out of the rows below it, and is refused.
     """
-    breaks = sum(table[place].str.count("\n").to_numpy(int, na_value=0) for place in table)
+    breaks = np.zeros(len(table), dtype=int)
+    for _, column in table.items():
+        breaks += column.str.count("\n").to_numpy(int, na_value=0)
     starts = np.arange(len(table)) + np.cumsum(breaks) - breaks
     lines, edges = body.decode().split("\n"), (header.separator, "\n")
     for row in np.flatnonzero(breaks):
@@ -140,7 +142,8 @@ def _refuse_gaps(table: pd.DataFrame, body: bytes, path: str, header: Header) ->
     for line in short:
         row = lines[line - header.line].rstrip()
         count = len(_WORD.findall(row))
-        if count < width and "  " in row and len(row) > starts[count] and row.count('"') % 2 == 0:
+        is_lined_up = "  " in row and row.count('"') % 2 == 0  # or else a cell runs on below
+        if is_lined_up and count < width and len(row) > starts[count]:
             raise UsageError(
                 f"{path}, row {line}: {count} values for {width} columns; "
                 "write `nan` for a missing value, since spaces cannot show which one it is"
@@ -148,22 +151,23 @@ def _refuse_gaps(table: pd.DataFrame, body: bytes, path: str, header: Header) ->
 
 
 def _without_rules_and_units(
-    table: pd.DataFrame, separator: str, text: list[bool], is_from_vizier: bool
+    table: pd.DataFrame, separator: str, is_text: list[bool], is_from_vizier: bool
 ) -> tuple[pd.DataFrame, dict[int, str]]:
     """Take off a row of units and the rules of dashes that are under the header or at the end.
 
     Returns the other rows, and the units by the place of their column.
     """
     top = _filled_rows(table[:4])
-    rules = [line for line, cells in (top | _filled_rows(table[-4:])).items() if _is_rule(cells)]
+    ends = top | _filled_rows(table[-4:])
+    rules = [line for line, cells in ends.items() if all(map(_RULE.fullmatch, cells.values()))]
     units: dict[int, str] = {}
     if top and (line := min(top)) not in rules:
         cells = top[line]
         words = {place: cell for place, cell in cells.items() if column_name(cell)}
-        is_whole = len(cells) == len(text) and separator == "\t"
-        if is_whole and all(map(_RDB_TYPE.fullmatch, cells.values())):
+        may_be_rdb = separator == "\t" and len(cells) == len(is_text)
+        if may_be_rdb and all(map(_RDB_TYPE.fullmatch, cells.values())):
             rules.append(line)
-        elif _are_units(words, text) or (is_from_vizier and line + 1 in rules):
+        elif _are_units(words, is_text) or (is_from_vizier and line + 1 in rules):
             rules.append(line)
             units = words
     return table.drop(index=rules) if rules else table, units
@@ -178,12 +182,8 @@ def _filled_rows(rows: pd.DataFrame) -> dict[int, dict[int, str]]:
     return filled
 
 
-def _is_rule(cells: dict[int, str]) -> bool:
-    return all(map(_RULE.fullmatch, cells.values()))
-
-
-def _are_units(cells: dict[int, str], text: list[bool]) -> bool:
+def _are_units(cells: dict[int, str], is_text: list[bool]) -> bool:
     """Whether a row has a usual unit, and neither a name nor a number."""
-    if any(text[place] or re.fullmatch(NUMBER, cell) for place, cell in cells.items()):
+    if any(is_text[place] or re.fullmatch(NUMBER, cell) for place, cell in cells.items()):
         return False
     return any(_USUAL_UNIT.fullmatch(column_name(cell)) for cell in cells.values())

@@ -41,7 +41,7 @@ def fetch(path: str) -> bytes:
         fs, inner = filesystem(path)
         with fs.open(inner, "rb", compression="infer") as file:
             return file.read()
-    except (OSError, EOFError, ValueError, ImportError) as error:
+    except Exception as error:  # Each file system and each compression has its own exceptions.
         cause = "no such file" if isinstance(error, FileNotFoundError) else error
         raise UsageError(f"cannot read the table {path}: {cause}") from None
 

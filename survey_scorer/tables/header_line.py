@@ -54,7 +54,7 @@ def find_header(content: bytes, path: str, is_known: Callable[[list[str]], bool]
 
     Of the lines with the best `signs`, it is the first that is as wide as the table.
     """
-    filled = ((line, text) for line, text in _lines(content) if text.strip())
+    filled = ((line, text) for line, text in _lines(content) if text.strip().strip("# "))
     plain = list(islice((pair for pair in filled if not _COMMENT.match(pair[1])), _FIRST_LINES))
     if not plain:
         raise UsageError(f"{path} is empty")
@@ -100,7 +100,7 @@ def _as_header(line: int, text: str, is_known: Callable[[list[str]], bool]) -> H
     words = text.lstrip("# ")[: csv.field_size_limit()]
 
     def split_at(separator: str) -> Header:
-        spaced = " ".join(words.split()) if separator == " " else words
+        spaced = words.replace("\t", " ").strip(" ") if separator == " " else words
         cells = next(csv.reader([spaced], delimiter=separator, skipinitialspace=True))
         headings = [cell.strip() for cell in cells]
         return Header(line, text, separator, headings, is_known(headings))

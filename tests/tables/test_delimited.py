@@ -106,6 +106,18 @@ def test_a_row_above_the_header_is_left_out_with_a_warning(tmp_path, caplog):
     assert "row 1: left out, as the header is row 2" in caplog.text
 
 
+def test_random_text_is_read_or_else_refused_with_a_message(tmp_path):
+    pieces = ["star", "ra", "dec", "1", "0,5", "deg", "\n", *',;\t| \n\r"#-\\\xa0\x0c']
+    outcomes = set()
+    for seed in range(300):
+        try:
+            read(tmp_path, "".join(random.Random(seed).choices(pieces, k=seed % 25)))
+            outcomes.add("read")
+        except UsageError:
+            outcomes.add("refused")
+    assert outcomes == {"read", "refused"}
+
+
 def test_a_blank_among_lined_up_columns_shifts_no_value(tmp_path):
     text = "star   vmag  feh\nA      3.5   0.1\nB      4.5\n"
     assert read(tmp_path, text)["vmag"].tolist() == [3.5, 4.5]

@@ -113,7 +113,7 @@ def test_an_unclear_table_is_refused_with_its_row_and_cause(tmp_path, content, m
         interpret()
 
 
-@pytest.mark.parametrize("name", ["t.parquet", "t.fits", "t.vot", "t.ecsv", "t.xlsx"])
+@pytest.mark.parametrize("name", ["t.parquet", "t.fits", "t.vot", "t.ecsv", "t.xlsx", "t.csv.gz"])
 def test_a_damaged_file_is_refused_by_name(tmp_path, name):
     with pytest.raises(UsageError, match=name):
         read_table(save(tmp_path, "not a table", name))
