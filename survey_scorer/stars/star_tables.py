@@ -88,12 +88,12 @@ def magnitude_column(table: pd.DataFrame) -> str | None:
     return next((heading for heading in headings if heading in table), None)
 
 
-def catalogue_names(table: pd.DataFrame) -> pd.Series | None:
-    """Each row's names from SIMBAD's `identifier` and from columns such as `hd` and `hip`.
+def row_names(table: pd.DataFrame) -> pd.Series | None:
+    """Each row's names from `star`, SIMBAD's `identifier`, and columns such as `hd` and `hip`.
 
-    They are written as `HD 10700 = HIP 8102`. The result is None if there is no such column.
+    They are written as `tau Cet = HD 10700`. The result is None if there is no such column.
     """
-    written = _written_names(table).filter(["identifier", *_NUMBERED])
+    written = _written_names(table).filter(["star", "identifier", *_NUMBERED])
     if written.columns.empty:
         return None
     joined = [" = ".join(filter(None, row)) or None for row in written.to_numpy(object).tolist()]

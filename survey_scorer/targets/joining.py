@@ -12,7 +12,7 @@ from survey_scorer.results.output import Output
 from survey_scorer.stars import names
 from survey_scorer.stars.list_columns import as_lists
 from survey_scorer.stars.matching import MatchPrefilter, match_stars
-from survey_scorer.stars.star_tables import POSSIBLE_VMAG, catalogue_names, magnitude_column
+from survey_scorer.stars.star_tables import POSSIBLE_VMAG, magnitude_column, row_names
 from survey_scorer.tables import ALIASES, has_positions, numbers, positions, read_table
 from survey_scorer.targets.candidates import NAMING_COLUMNS, known_as, name_rows
 from survey_scorer.targets.candidates_file import CandidatesFile
@@ -111,7 +111,7 @@ def _read(path: str | Path) -> pd.DataFrame:
 
 def _names_and_positions(table: pd.DataFrame) -> pd.DataFrame:
     """The `star`, `ra` and `dec` of each row, by which it is matched."""
-    star = table["star"] if "star" in table else catalogue_names(table)
+    star = row_names(table)
     if star is None and not has_positions(table):
         raise UsageError(
             f"{table.attrs['path']} needs a column `star`, or `ra` and `dec`; "

@@ -31,6 +31,7 @@ def join(out, tmp_path):
         SIMBAD,
         IPAC,
         DESCRIPTION + CDS_ROWS,
+        "Name,HIP,HD,Vmag\nmy favourite,,1,3.50\n",
         "HD,Vmag\n000001,3.50\n",
         "star,Vmag,e_Vmag,E_Vmag\nHD 1,3.50,0.01,0.02\n",
         "ra,dec,GL,GB,Vmag\n22.5,-0.5,143,-61,3.5\n",
