@@ -33,7 +33,7 @@ def candidates(
             rich_help_panel="Filters",
         ),
     ] = None,
-    **filters: Any,
+    **options: Any,
 ) -> None:
     """List the stars most likely to host a giant planet, and export a target list.
 
@@ -46,10 +46,10 @@ def candidates(
     from survey_scorer.targets.filters import Filters
     from survey_scorer.targets.selection import select
 
-    selection = Filters.of(filters | {"top": top})
+    filters = Filters.of(options | {"top": top})
     n_shown = top or ROWS_SHOWN
     stars, n_stars, expectation = select(
-        CandidatesFile(folder), selection, most_rows=None if out else n_shown
+        CandidatesFile(folder), filters, most_rows=None if out else n_shown
     )
     chosen = stars
     if columns:
@@ -64,7 +64,7 @@ def candidates(
     if len(stars) and columns:
         print_columns(chosen.head(n_shown))
     elif len(stars):
-        print_star_list(stars.head(n_shown), selection)
+        print_star_list(stars.head(n_shown), filters)
     summary = f"{n_stars:,} of {stars.attrs['stars']:,} stars selected"
     if n_stars > n_shown:
         summary += f" (the first {ROWS_SHOWN} shown)"

@@ -84,6 +84,6 @@ def explain(
 
 
 def _default_figure(folder: str, star: str) -> str:
-    """The path of a star's figure, with its name cut down to what any file system takes."""
+    """Name a star's figure, with only the characters that any file system takes."""
     stem = re.sub(r"[^\w+-]+", "_", star).strip("_")[-60:]
     return f"{folder.rstrip('/')}/explain/{stem or 'star'}.png"

@@ -115,7 +115,7 @@ _KEYWORDS = {"--from": "first_night", "--to": "last_night"}
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Add these options to a command, which gets them in `**filters` under their Python names."""
+    """Add these options to a command, which gets them as keywords under their Python names."""
     signature = inspect.signature(command)
     parameters = [own for own in signature.parameters.values() if own.kind != own.VAR_KEYWORD]
     for panel, filters in _PANELS.items():

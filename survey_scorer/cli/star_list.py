@@ -59,10 +59,10 @@ def print_columns(stars: pd.DataFrame) -> None:
     print_table(headings, zip(*cells, strict=True))
 
 
-def print_star_list(stars: pd.DataFrame, selection: Filters) -> None:
+def print_star_list(stars: pd.DataFrame, filters: Filters) -> None:
     """Print a line for each star. Planets and flags that do not fit on it go on a line below."""
     planets, flags = _planets(stars), _flags(stars)
-    beside = _columns_that_fit(stars, selection, planets)
+    beside = _columns_that_fit(stars, filters, planets)
     below: list[_Column] = []
     if any(planets.cells):
         short, long = _fit_planets(planets, output.width - _width(beside) - _GAP)
@@ -91,22 +91,22 @@ def print_star_list(stars: pd.DataFrame, selection: Filters) -> None:
         print_paragraph("; ".join(f"{mark} {_MARKS[mark]}" for mark in used) + ".")
 
 
-def _columns_that_fit(stars: pd.DataFrame, selection: Filters, planets: _Column) -> list[_Column]:
+def _columns_that_fit(stars: pd.DataFrame, filters: Filters, planets: _Column) -> list[_Column]:
     """Choose the usual columns that have values, those that filters test, and others that fit."""
     usual = ["rank", "star", "familiar_name", "p_giant", "interval", "searched"]
     if (pd.to_numeric(stars["p_companion"], errors="coerce") >= LIKELY_COMPANION).any():
         usual.append("p_companion")
-    if selection.site:
+    if filters.site:
         usual.append("nights_observable")
     said_elsewhere = ("known_host", "known_giant", "known_planets", "quality_flags")
     names = [
         name for name in usual if name in ("rank", "interval") or is_worth_showing(stars[name])
     ]
-    names += [test.column for test in selection.conditions if test.column not in said_elsewhere]
+    names += [test.column for test in filters.conditions if test.column not in said_elsewhere]
     columns = {name: _column(stars, name) for name in names}
 
     # The user's joined columns may push the planets to the line below, but our extra ones may not.
-    joined = ["vmag", *joined_columns(stars)[:3]] if selection.join else []
+    joined = ["vmag", *joined_columns(stars)[:3]] if filters.join else []
     for_planets = min(planets.width, _ROOM_FOR_PLANETS) + _GAP if any(planets.cells) else 0
     for name in [*joined, *_IF_ROOM]:
         column = _column(stars, name)

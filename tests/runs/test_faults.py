@@ -234,11 +234,10 @@ def test_a_cluster_without_workers_or_without_a_scheduler_ends_the_run(
 
 
 @pytest.mark.parametrize(
-    ("number", "said", "recorded"),
-    [(signal.SIGINT, "", "interrupted"), (signal.SIGTERM, "SIGTERM", "stopped by SIGTERM")],
+    ("number", "recorded"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "stopped by SIGTERM")]
 )
 def test_a_signal_ends_the_run_with_a_record_and_a_rerun_finishes_it(
-    nightly, archive, depth_model, tmp_path, number, said, recorded
+    nightly, archive, depth_model, tmp_path, number, recorded
 ):
     for copy in range(4, 600):
         os.link(archive / f"{copy % 4}.fits", archive / f"{copy}.fits")
@@ -246,7 +245,8 @@ def test_a_signal_ends_the_run_with_a_record_and_a_rerun_finishes_it(
     wait_until(lambda: any((tmp_path / "out/ledger/files").glob("*.parquet")))
     os.killpg(process.pid, number)
     status, output = finish(process)
-    assert (status, said in output) == (128 + number, True)
+    assert status == 128 + number
+    assert ("Stopped by SIGTERM" in output) == (number == signal.SIGTERM)
     assert read_records(Output(tmp_path / "out"), last=1)[0].error == recorded
     assert 0 < nightly().read < 600
     nightly(out=tmp_path / "undisturbed")

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ def test_regions_ranked_on_a_cluster_give_the_whole_tables_ranking(tmp_path, cli
         tables, weighed = ranked(sky, tmp_path, cluster=lambda: contextlib.nullcontext(client))
     assert "regions of the sky" in caplog.text
     assert "cluster failed" not in caplog.text
-    assert "bank: 0 of" not in caplog.text
+    assert re.search(r"bank: [1-9][\d,]* of its", caplog.text)
     assert weighed > 5
     assert_same_as_whole(sky, tables)
 
