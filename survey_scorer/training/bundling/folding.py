@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras import layers
 
 from survey_scorer.training.networks.abstaining import InspectBin, WeightedMeans
-from survey_scorer.training.networks.architectures import Projection, Standardise
+from survey_scorer.training.networks.blocks import Projection, Standardise
 
 
 def run_folded(network: keras.Model, x: tf.Tensor) -> tf.Tensor:

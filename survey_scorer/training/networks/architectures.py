@@ -17,62 +17,27 @@ from survey_scorer.training.designs import (
     PretrainedVoter,
 )
 from survey_scorer.training.networks.abstaining import InspectBin, WeightedMeans
+from survey_scorer.training.networks.blocks import (
+    KERNEL,
+    MOMENTUM,
+    Projection,
+    Standardise,
+    batch_normalised,
+    convolution_block,
+    flattened,
+    residual_block,
+    weight_penalty,
+    with_dropout,
+)
 from survey_scorer.training.networks.fast_layers import FusedNormalisation, TableDropout
 from survey_scorer.training.networks.objective import Objective
 
-#: The width of the convolutions in a residual block, in pixels (section 5.2.2).
-KERNEL = 5
-#: The momentum of batch normalisation. Keras's 0.99 needs a thousand steps to converge, which is
-#: more than a small training set gives.
-MOMENTUM = 0.9
 #: How many blocks of an autoencoder halve the length.
 ENCODER_BLOCKS = 4
 #: How many of those a pretrained voter keeps. Section 5.2.3 drops the fourth and the latent one.
 KEPT_BLOCKS = 3
 #: How many weighted means of each estimate the meta-learner of abstaining voters takes.
 MEANS_PER_ESTIMATE = 3
-
-
-class Standardise(layers.Layer):
-    """Subtracts each feature's mean over the training set, and divides by a standard deviation.
-
-    With `each`, that is the feature's own. Otherwise all the features share one.
-    """
-
-    def __init__(self, *, each: bool) -> None:
-        super().__init__()
-        self.each = each
-
-    def build(self, input_shape: tuple[int, ...]) -> None:
-        self.mean = self.add_weight(shape=input_shape[1:], initializer="ones", trainable=False)
-        self.scale = self.add_weight(shape=input_shape[1:], initializer="ones", trainable=False)
-
-    def call(self, x: Any) -> Any:
-        return (x - self.mean) / self.scale
-
-    def adapt(self, x: NDArray[np.float32]) -> None:
-        """Set the mean and the scale from the training set."""
-        variance = x.var(axis=0)
-        scatter = np.sqrt(variance if self.each else np.full_like(variance, variance.mean()))
-        self.mean.assign(x.mean(axis=0))
-        self.scale.assign(np.where(scatter > 1e-6, scatter, 1))
-
-
-class Projection(layers.Conv1D):
-    """The kernel-1 convolution of a residual path, taken at every `step`-th pixel.
-
-    A stride would be the same function, but training it corrupts the heap under oneDNN.
-    """
-
-    def __init__(self, filters: int, step: int, **options: Any) -> None:
-        super().__init__(filters, 1, **options)
-        self.step = step
-
-    def call(self, x: Any) -> Any:
-        return super().call(x[:, :: self.step] if self.step > 1 else x)
-
-    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return input_shape[0], math.ceil(input_shape[1] / self.step), self.filters
 
 
 @dataclass(frozen=True)
@@ -128,7 +93,7 @@ def _packs(flux: KerasTensor, design: BasicVoter) -> KerasTensor:
     x = layers.Reshape((flux.shape[1], 1))(flux)
     for filters in (design.filters_1, design.filters_2):
         x = _compact_pack(x, filters, design) if design.compact else _pack(x, filters, design)
-    return _flatten(x)
+    return flattened(x)
 
 
 def _pack(x: KerasTensor, filters: int, design: BasicVoter) -> KerasTensor:
@@ -146,25 +111,25 @@ def _pack(x: KerasTensor, filters: int, design: BasicVoter) -> KerasTensor:
 
 def _compact_pack(x: KerasTensor, filters: int, design: BasicVoter) -> KerasTensor:
     for _ in range(design.convolutions - 1):
-        x = _convolution(x, filters, design.kernel)
+        x = convolution_block(x, filters, design.kernel)
     # One strided convolution sees what a convolution and its pooling do, with far less work.
-    x = _convolution(x, filters, design.kernel + design.pool - 1, design.pool)
-    return _dropout(x, design.dropout)
+    x = convolution_block(x, filters, design.kernel + design.pool - 1, design.pool)
+    return with_dropout(x, design.dropout)
 
 
 def _dense_layers(x: KerasTensor, design: BasicVoter) -> KerasTensor:
     for units in _dense_widths(design):
-        x = layers.ReLU()(_normalise(layers.Dense(units, use_bias=False)(x)))
+        x = layers.ReLU()(batch_normalised(layers.Dense(units, use_bias=False)(x)))
     return x
 
 
 def autoencoder(design: Autoencoder, pixels: int) -> keras.Model:
     """Build the autoencoder of section 5.2.2, which takes a bin's flux and gives it back."""
-    penalty = _penalty(design.l1, design.l2)
+    penalty = weight_penalty(design.l1, design.l2)
     flux = keras.Input((pixels,))
     x = _base(layers.Reshape((pixels, 1))(flux), design.filters, penalty)
-    x = _residual(x, design.filters * 2**KEPT_BLOCKS, 2, penalty)
-    x = _residual(x, design.filters * 2**ENCODER_BLOCKS, 1, penalty)
+    x = residual_block(x, design.filters * 2**KEPT_BLOCKS, 2, penalty)
+    x = residual_block(x, design.filters * 2**ENCODER_BLOCKS, 1, penalty)
     x = layers.Identity(name="latent")(x)
     for block in reversed(range(ENCODER_BLOCKS)):
         filters = design.filters * 2**block
@@ -172,7 +137,7 @@ def autoencoder(design: Autoencoder, pixels: int) -> keras.Model:
             filters, KERNEL, strides=2, padding="same", use_bias=False, kernel_regularizer=penalty
         )(x)
         bypass = layers.UpSampling1D(2)(Projection(filters, 1, kernel_regularizer=penalty)(x))
-        x = layers.Add()([layers.ReLU()(_normalise(main)), bypass])
+        x = layers.Add()([layers.ReLU()(batch_normalised(main)), bypass])
         # Halving rounded an odd length up, so doubling it again gives a pixel too many.
         if excess := x.shape[1] - math.ceil(pixels / 2**block):
             x = layers.Cropping1D((0, excess))(x)
@@ -193,7 +158,7 @@ def pretrained_voter(
 
     Its `encoder_base` is frozen, and is to be given the weights of the autoencoder's.
     """
-    penalty = _penalty(design.convolution_l1, design.convolution_l2)
+    penalty = weight_penalty(design.convolution_l1, design.convolution_l2)
     flux = keras.Input((pixels,))
     spectrum = layers.Reshape((pixels, 1))(flux)
     x = _base(spectrum, encoder.filters, None)
@@ -203,11 +168,11 @@ def pretrained_voter(
     x = layers.Add()([x, bypass])
     for filters, convolutions in ((design.filters_1, 2), (design.filters_2, 1)):
         for _ in range(convolutions):
-            x = _residual(x, filters, 1, penalty)
+            x = residual_block(x, filters, 1, penalty)
         x = layers.AveragePooling1D(2)(layers.Dropout(0.1)(x))
-    x = _flatten(x)
+    x = flattened(x)
     for units in (64, 32):
-        x = layers.Dense(units, kernel_regularizer=_penalty(design.l1, design.l2))(x)
+        x = layers.Dense(units, kernel_regularizer=weight_penalty(design.l1, design.l2))(x)
         x = layers.Dropout(0.05)(layers.Activation("softsign")(x))
     return keras.Model(flux, layers.Dense(outputs)(x))
 
@@ -220,15 +185,15 @@ def with_averaging(voter: keras.Model, pixels: int, averaging: int) -> keras.Mod
     if averaging == 1:
         return voter
     flux = keras.Input((pixels,))
-    averaged = _flatten(layers.AveragePooling1D(averaging)(layers.Reshape((pixels, 1))(flux)))
+    averaged = flattened(layers.AveragePooling1D(averaging)(layers.Reshape((pixels, 1))(flux)))
     return keras.Sequential([keras.Input((pixels,)), keras.Model(flux, averaged), voter])
 
 
 def meta_learner(design: MetaLearner, voters: int, outputs: int) -> keras.Model:
     """Build a meta-learner, which takes the opinions of all the voters side by side."""
-    penalty = _penalty(design.l1, design.l2)
+    penalty = weight_penalty(design.l1, design.l2)
     opinions = keras.Input((voters * outputs,))
-    x = _dropout(Standardise(each=True)(opinions), design.input_dropout)
+    x = with_dropout(Standardise(each=True)(opinions), design.input_dropout)
     for units in _dense_widths(design):
         x = layers.Dense(units, kernel_regularizer=penalty)(x)
         x = layers.Activation(design.activation)(x)
@@ -240,7 +205,7 @@ def meta_learner(design: MetaLearner, voters: int, outputs: int) -> keras.Model:
 
 def averaging_meta_learner(design: MetaLearner, voters: int, objective: Objective) -> keras.Model:
     """Build the meta-learner of voters that may abstain: weighted means, then dense layers."""
-    penalty = _penalty(design.l1, design.l2)
+    penalty = weight_penalty(design.l1, design.l2)
     opinions = keras.Input((voters * objective.outputs,))
     channels = MEANS_PER_ESTIMATE * objective.estimates
     means, log_errors, votes = WeightedMeans(voters, objective.estimates, channels, penalty)(
@@ -259,41 +224,10 @@ def averaging_meta_learner(design: MetaLearner, voters: int, objective: Objectiv
 def _base(x: KerasTensor, filters: int, penalty: Any) -> KerasTensor:
     """Apply the blocks of the encoder that a pretrained voter keeps."""
     for block in range(KEPT_BLOCKS):
-        x = _residual(x, filters * 2**block, 2, penalty)
+        x = residual_block(x, filters * 2**block, 2, penalty)
     return layers.Identity(name="base")(x)
-
-
-def _convolution(
-    x: KerasTensor, filters: int, kernel: int, stride: int = 1, penalty: Any = None
-) -> KerasTensor:
-    convolution = layers.Conv1D(
-        filters, kernel, strides=stride, padding="same", use_bias=False, kernel_regularizer=penalty
-    )
-    return layers.ReLU()(_normalise(convolution(x)))
-
-
-def _residual(x: KerasTensor, filters: int, stride: int, penalty: Any) -> KerasTensor:
-    bypass = Projection(filters, stride, kernel_regularizer=penalty)(x)
-    return layers.Add()([_convolution(x, filters, KERNEL, stride, penalty), bypass])
-
-
-def _normalise(x: KerasTensor) -> KerasTensor:
-    return layers.BatchNormalization(momentum=MOMENTUM)(x)
-
-
-def _dropout(x: KerasTensor, rate: float) -> KerasTensor:
-    return layers.Dropout(rate)(x) if rate else x
-
-
-def _flatten(x: KerasTensor) -> KerasTensor:
-    # The values go filter by filter, which is the order that the exported graph has them in.
-    return layers.Flatten()(layers.Permute((2, 1))(x))
 
 
 def _dense_widths(design: BasicVoter | MetaLearner) -> list[int]:
     """Give the width of each dense layer, which is half that of the one before."""
     return [max(design.dense_units // 2**layer, 1) for layer in range(design.dense_layers)]
-
-
-def _penalty(l1: float, l2: float) -> keras.Regularizer | None:
-    return keras.regularizers.L1L2(l1, l2) if l1 or l2 else None

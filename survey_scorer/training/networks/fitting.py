@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.training.designs import Autoencoder
 from survey_scorer.training.networks.abstaining import InspectBin
-from survey_scorer.training.networks.architectures import Blueprint, Standardise, encoder_base
+from survey_scorer.training.networks.architectures import Blueprint, encoder_base
+from survey_scorer.training.networks.blocks import Standardise
 
 # A trainer traces once, but TensorFlow counts the traces of all trainers together and warns.
 tf.get_logger().addFilter(lambda record: "tf.function retracing" not in record.getMessage())

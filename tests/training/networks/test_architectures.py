@@ -4,6 +4,7 @@ import pytest
 
 from survey_scorer.training.designs import Autoencoder, BasicVoter, MetaLearner, PretrainedVoter
 from survey_scorer.training.networks import architectures as networks
+from survey_scorer.training.networks.blocks import Projection
 from survey_scorer.training.networks.fast_layers import TableDropout
 
 
@@ -42,7 +43,7 @@ def test_the_pretrained_voter_is_that_of_the_paper():
         *[(1, False), (2, False), (4, False)],
         *[(6, True), (6, True), (5, True)],
     ]
-    (across,) = (layer for layer in layers_of(voter, networks.Projection) if layer.step == 8)
+    (across,) = (layer for layer in layers_of(voter, Projection) if layer.step == 8)
     assert across.trainable
     assert len(layers_of(voter, keras.layers.AveragePooling1D)) == 2
     assert [layer.units for layer in layers_of(voter, keras.layers.Dense)] == [64, 32, 1]
@@ -57,7 +58,7 @@ def test_the_meta_learner_halves_its_layers_after_dropping_inputs():
 
 def test_a_projection_is_a_strided_convolution_of_kernel_one():
     x = np.random.default_rng(0).random((2, 11, 3), np.float32)
-    projection, strided = networks.Projection(4, 2), keras.layers.Conv1D(4, 1, strides=2)
+    projection, strided = Projection(4, 2), keras.layers.Conv1D(4, 1, strides=2)
     got = projection(x)
     strided.build(x.shape)
     strided.set_weights(projection.get_weights())
