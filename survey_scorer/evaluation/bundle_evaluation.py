@@ -21,7 +21,7 @@ from survey_scorer.runs.members import choose_spectra
 from survey_scorer.runs.recording import Progress
 from survey_scorer.spectra.medians import SIGMA_PER_MAD
 from survey_scorer.targets.candidates import training_stars
-from survey_scorer.targets.wording import counted
+from survey_scorer.text import counted
 
 if TYPE_CHECKING:
     from distributed import Client

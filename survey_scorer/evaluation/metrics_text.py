@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from survey_scorer.labels.sample import sample_size
-from survey_scorer.targets.wording import counted
+from survey_scorer.text import counted
 
 #: The title of each measure, by its key, in the order in which they are shown.
 MEASURES = {

@@ -19,7 +19,7 @@ from survey_scorer.stars.astrometry import FASTEST_MOTION
 from survey_scorer.stars.grouping import group_stars
 from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.name_comparison import are_different_stars
-from survey_scorer.targets.wording import counted
+from survey_scorer.text import counted
 
 _BOTH_LABELS = "labelled both host and non-host"
 #: The columns that a spectrum's file can supply, and their types.

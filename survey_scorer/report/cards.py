@@ -1,4 +1,4 @@
-"""What the report shows of each of the best stars: its facts, velocities and spectrum."""
+"""Makes the report's card for each of the best stars: its facts, velocities and spectrum."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import pandas as pd
 
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.report import figures
-from survey_scorer.report.table import cell
+from survey_scorer.report.table import cell_text
 from survey_scorer.results.catalogue import stored_spectra
 from survey_scorer.results.opening import read_ledger
 from survey_scorer.results.output import SCORES, STORE
@@ -14,72 +14,74 @@ from survey_scorer.results.published import published_pages, read_velocities_of,
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.targets.candidates import spectrum_names
 from survey_scorer.targets.candidates_file import CandidatesFile
-from survey_scorer.targets.wording import (
-    counted,
-    describe_velocities,
-    format_interval,
-    full_name,
-    shortened,
-)
+from survey_scorer.targets.wording import describe_velocities, format_interval, full_name, shortened
+from survey_scorer.text import counted
 
-#: The figures of all the cards take about this much of the page at most.
+#: The cards end where their figures would take more of the page than this.
 MOST_BYTES = 6_000_000
 
 
 def star_cards(
-    catalogue: CandidatesFile, stars: pd.DataFrame, manifest: Manifest
+    file: CandidatesFile, stars: pd.DataFrame, manifest: Manifest
 ) -> list[dict[str, Any]]:
-    """A card for each of `stars`, which are from `select`."""
-    output = catalogue.output
-    names, stored = spectrum_names(stars, "best_"), {}
-    if names and output.exists(STORE):
+    """Make the text and the images of a card for each of `stars`, which `select` chose from `file`.
+
+    An image that cannot be drawn is an empty string.
+    """
+    output = file.output
+    best_spectra = spectrum_names(stars, "best_")
+    stored = {}
+    if best_spectra and output.exists(STORE):
         with read_ledger(output) as ledger:
-            stored = stored_spectra(ledger, names)
+            stored = stored_spectra(ledger, best_spectra)
     pages = published_pages(output, SCORES, ["source", "member", "votes"])
-    best = rows_of_files(pages, stars["best_source"])
-    votes = {(row["source"], row["member"]): row["votes"] for row in best}
+    scored = rows_of_files(pages, stars["best_source"])
+    votes = {(row["source"], row["member"]): row["votes"] for row in scored}
     velocities = read_velocities_of(output, stars["star"])
     # A joined table may have replaced the values that the velocities gave.
-    as_weighed = catalogue.rows(stars.index).to_dict("records")
+    unjoined_rows = file.rows(stars.index).to_dict("records")
 
     narrow, wide = figures.StarFigure(manifest, narrow=True), figures.StarFigure(manifest)
-    cards, size = [], 0
-    for star, weighed, name in zip(stars.to_dict("records"), as_weighed, names, strict=True):
+    cards, n_bytes = [], 0
+    rows = stars.to_dict("records")
+    for star, unjoined, best in zip(rows, unjoined_rows, best_spectra, strict=True):
         images = dict.fromkeys(("velocities", "spectrum", "wide_spectrum"), "")
         nights = velocities[velocities["star"] == star["star"]]
         if len(nights):
-            images["velocities"] = figures.as_image(figures.velocity_figure(nights))
-        if name in stored and name in votes:
-            shown = normalise(stored[name], manifest.preprocessing).flux, votes[name]
-            images["spectrum"] = figures.as_image(narrow.of(*shown))
-            if not len(nights):
-                images["wide_spectrum"] = figures.as_image(wide.of(*shown), dpi=130)
-        size += sum(map(len, images.values()))
-        if size > MOST_BYTES:
+            images["velocities"] = figures.as_data_url(figures.velocity_figure(nights))
+        if best in stored and best in votes:
+            flux = normalise(stored[best], manifest.preprocessing).flux
+            images["spectrum"] = figures.as_data_url(narrow.of(flux, votes[best]))
+            if not len(nights):  # The spectrum then has the card's whole width on a large screen.
+                images["wide_spectrum"] = figures.as_data_url(wide.of(flux, votes[best]), dpi=130)
+        n_bytes += sum(map(len, images.values()))
+        if n_bytes > MOST_BYTES:
             break
-        words = {
+        text = {
+            "rank": cell_text(star, "rank"),
+            "star": cell_text(star, "star"),
             "full_name": shortened(full_name(star), 200),
+            "p_giant": cell_text(star, "p_giant"),
             "interval": format_interval(star, "p_giant", " to "),
             "facts": _facts(star),
-            "verdict": describe_velocities(weighed),
+            "about_velocities": describe_velocities(unjoined),
         }
-        heading = ("rank", "star", "p_giant")
-        cards.append({column: cell(star, column) for column in heading} | words | images)
+        cards.append(text | images)
     return cards
 
 
 def _facts(star: dict[str, Any]) -> dict[str, str]:
-    """A fact that is not known is empty."""
-    first, last = cell(star, "first_observed"), cell(star, "last_observed")
-    score, its_range = cell(star, "score"), format_interval(star, "score", " to ")
+    """A card's short facts, by their labels. One that is not known is empty."""
+    first, last = cell_text(star, "first_observed"), cell_text(star, "last_observed")
+    score, interval = cell_text(star, "score"), format_interval(star, "score", " to ")
     spectra = counted(star["n_used"], "spectrum", "spectra")
-    placed = pd.notna(star["ra"]) and pd.notna(star["dec"])
+    is_placed = pd.notna(star["ra"]) and pd.notna(star["dec"])
     return {
-        "RA": f"{cell(star, 'ra')} ({star['ra']:.4f}°)" if placed else "",
-        "Dec": f"{cell(star, 'dec')} ({star['dec']:+.4f}°)" if placed else "",
-        "V": cell(star, "vmag"),
-        "Known planets": cell(star, "known_planets"),
-        "Score": f"{score} ({its_range}), from {spectra}",
+        "RA": f"{cell_text(star, 'ra')} ({star['ra']:.4f}°)" if is_placed else "",
+        "Dec": f"{cell_text(star, 'dec')} ({star['dec']:+.4f}°)" if is_placed else "",
+        "V": cell_text(star, "vmag"),
+        "Known planets": cell_text(star, "known_planets"),
+        "Score": f"{score} ({interval}), from {spectra}",
         "Observed": first if first == last else f"{first} to {last}",
-        "Flags": cell(star, "quality_flags"),
+        "Flags": cell_text(star, "quality_flags"),
     }

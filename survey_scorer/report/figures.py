@@ -1,4 +1,4 @@
-"""The figures of the report. Most are narrow, so that their labels can be read on a phone."""
+"""Draws the figures of the report. Most are narrow, so that their labels can be read on a phone."""
 
 import base64
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.spectra.grid import Flux
-from survey_scorer.targets.figures import (
+from survey_scorer.targets.panels import (
     BLUE,
     FAINT,
     MUTED,
@@ -26,25 +26,30 @@ from survey_scorer.targets.figures import (
     styled,
 )
 
-#: In inches. On a screen 390 pixels wide, a label is then 11 pixels high.
+#: The widths of a figure, in inches. A narrow one's labels are 11 pixels high on a phone's screen
+#: of 390 pixels.
 _NARROW, _WIDE = 4.0, 10.5
 _COLOURS = LinearSegmentedColormap.from_list("p_giant", ["#a9cbe0", BLUE, "#6b3a78", ORANGE])
 
 
-def as_image(figure: Figure, dpi: int = 200) -> str:
-    """A URL that holds the figure."""
+def as_data_url(figure: Figure, dpi: int = 200) -> str:
+    """Render a figure into a URL that holds the image itself, so the page needs no other file."""
     return "data:image/webp;base64," + base64.b64encode(render(figure, ".webp", dpi)).decode()
 
 
 @styled()
 def velocity_figure(velocities: pd.DataFrame) -> Figure:
+    """Draw one star's rows of `velocities.parquet`."""
     figure = Figure(figsize=(_NARROW, 2.5), layout="constrained")
     draw_velocities(figure.subplots(), velocities)
     return figure
 
 
 class StarFigure:
-    """The spectrum and votes of one star after another. Axes take longer to make than to draw."""
+    """Draws the spectrum and the votes of one star after another.
+
+    It reuses one figure, since axes take longer to make than to draw.
+    """
 
     @styled()
     def __init__(self, manifest: Manifest, *, narrow: bool = False) -> None:
@@ -59,7 +64,7 @@ class StarFigure:
 
     @styled()
     def of(self, flux: Flux, votes: ArrayLike) -> Figure:
-        """The figure, with this star in place of the last."""
+        """Draw this star in place of the last, and return the figure."""
         for axes in self._above, self._below:
             for artist in [*axes.lines, *axes.texts, *axes.collections]:
                 artist.remove()
@@ -71,14 +76,15 @@ class StarFigure:
 
 @styled()
 def histogram(candidates: pd.DataFrame) -> Figure:
-    """Of `p_giant`, for the ranked stars."""
+    """Draw the histogram of `p_giant` for the ranked stars, with the known hosts marked."""
     figure = Figure(figsize=(_NARROW, 2.7), layout="constrained")
     axes = figure.subplots()
     ranked = candidates.loc[candidates["rank"].notna(), ["p_giant", "known_host"]]
-    p_giant, host = ranked["p_giant"].to_numpy(), ranked["known_host"].fillna(False).to_numpy(bool)
+    p_giant = ranked["p_giant"].to_numpy()
+    is_host = ranked["known_host"].fillna(False).to_numpy(bool)
     edges = np.linspace(0, np.max(p_giant, initial=0.05) * 1.02, 31).tolist()
     axes.hist(
-        [p_giant[~host], p_giant[host]],
+        [p_giant[~is_host], p_giant[is_host]],
         edges,
         stacked=True,
         rwidth=0.88,
@@ -87,20 +93,22 @@ def histogram(candidates: pd.DataFrame) -> Figure:
     )
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.set(xlabel="P(giant)", ylabel="Stars", xlim=(0, edges[-1]))
-    if host.any():
+    if is_host.any():
         figure.legend(loc="outside upper center", ncols=2, columnspacing=1, handlelength=1.2)
     return figure
 
 
 @styled()
 def sky_map(candidates: pd.DataFrame) -> Figure:
-    """Equatorial, with east to the left. The best stars are drawn last."""
+    """Draw the stars on an equatorial map, with east to the left and the best stars on top."""
     figure = Figure(figsize=(_NARROW, 2.7), layout="constrained")
     axes = figure.add_subplot(projection="mollweide")
     stars = candidates.dropna(subset=["ra", "dec"]).iloc[::-1]
     x, y = np.radians(180 - stars["ra"]), np.radians(stars["dec"])
-    ranked, size = stars["rank"].notna(), float(np.clip(6_000 / (len(stars) + 1), 2, 25))
+    ranked = stars["rank"].notna()
+    size = float(np.clip(6_000 / (len(stars) + 1), 2, 25))
     axes.scatter(x[~ranked], y[~ranked], size / 2, FAINT, linewidths=0)
+    # A joined table may have replaced `p_giant` by text.
     p_giant = pd.to_numeric(stars["p_giant"][ranked], errors="coerce").fillna(0).to_numpy(float)
     dots = axes.scatter(
         x[ranked],

@@ -1,4 +1,4 @@
-"""The report's table of stars, as rows of text for the page's script."""
+"""Makes the report's table of stars, as rows of text for the page's script."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ from survey_scorer.targets.wording import known_planets, sexagesimal, shortened
 #: The table ends at whichever comes first, so that the page's size is bounded.
 MOST_ROWS, MOST_BYTES = 10_000, 3_000_000
 _LONGEST_CELL = 200
-#: The table begins with these. The others that have a heading follow, but only on request.
+#: The table begins with these. The others that have a heading follow, under "More columns".
 _MAIN_COLUMNS = (
     "rank",
     "star",
@@ -36,32 +36,36 @@ _MAIN_COLUMNS = (
 _SHORT_LIST, _FEW_ROWS = 50, 10
 
 
-def star_table(stars: pd.DataFrame, selection: Filters, new_stars: set[str]) -> dict[str, Any]:
-    """`columns` and `data`. A row has a cell for each column, then the star's familiar name, its
-    notes and its other names."""
-    tested = [test.column for test in selection.conditions if test.column not in COLUMNS]
+def table_of_stars(stars: pd.DataFrame, filters: Filters, new_stars: set[str]) -> dict[str, Any]:
+    """Make the `columns` that the template lays out, and the `data` that the script fills in.
+
+    Each row of the data has a cell for each column, and then the star's familiar name, its notes
+    and its other names. A star in `new_stars` gets the note "new".
+    """
+    tested = [test.column for test in filters.conditions if test.column not in COLUMNS]
     main = [*_MAIN_COLUMNS, *joined_columns(stars)[:3], *tested]
-    titled = dict.fromkeys([*main, *(name for name in COLUMNS if COLUMNS[name].heading)])
-    shown = [name for name in titled if name in ("rank", "star") or _holds_something(stars, name)]
+    with_heading = [name for name, column in COLUMNS.items() if column.heading]
+    shown = [name for name in dict.fromkeys([*main, *with_heading]) if _is_shown(stars, name)]
     rows = [_row(star, shown, star["star"] in new_stars) for star in stars.to_dict("records")]
-    sizes = np.cumsum([_bytes_in_page(row) for row in rows])
-    is_short_list = bool(selection.in_words()) and len(rows) <= _SHORT_LIST
+    n_bytes = np.cumsum([_bytes_in_page(row) for row in rows])
+    is_short_list = bool(filters.in_words()) and len(rows) <= _SHORT_LIST
     return {
-        "columns": [_describe(stars[name], is_minor=name not in main) for name in shown],
+        "columns": [_describe_column(stars[name], is_minor=name not in main) for name in shown],
         "data": {
-            "rows": rows[: np.searchsorted(sizes, MOST_BYTES)],
+            "rows": rows[: np.searchsorted(n_bytes, MOST_BYTES)],
             "flags": FLAGS,
             "page": _SHORT_LIST if is_short_list else _FEW_ROWS,
         },
     }
 
 
-def as_text(stars: pd.DataFrame) -> list[dict[str, Any]]:
-    return [{name: cell(star, name) for name in star} for star in stars.to_dict("records")]
+def rows_as_text(stars: pd.DataFrame) -> list[dict[str, str]]:
+    """Write every value of a table as the page shows it."""
+    return [{name: cell_text(star, name) for name in star} for star in stars.to_dict("records")]
 
 
-def cell(star: dict[str, Any], name: str) -> str:
-    """One of a star's values, as the page shows it."""
+def cell_text(star: dict[str, Any], name: str) -> str:
+    """Write one of a star's values as the page shows it."""
     if name in ("ra", "dec"):
         return sexagesimal(name, star[name])
     if name == "known_planets":
@@ -69,38 +73,50 @@ def cell(star: dict[str, Any], name: str) -> str:
     return shortened(format_cell(name.removeprefix("previous_"), star[name]), _LONGEST_CELL)
 
 
-def _holds_something(stars: pd.DataFrame, name: str) -> bool:
-    name = "known_host" if name == "known_planets" else name
+def _is_shown(stars: pd.DataFrame, name: str) -> bool:
+    """Whether the table has this column. One that says nothing of any star is left out."""
+    if name in ("rank", "star"):
+        return True
+    if name == "known_planets":  # A folder of version 0.1.0 knows its hosts but not their planets.
+        name = "known_host"
     return name in stars and is_worth_showing(stars[name])
 
 
-def _describe(cells: pd.Series, *, is_minor: bool) -> dict[str, Any]:
+def _describe_column(cells: pd.Series, *, is_minor: bool) -> dict[str, Any]:
+    """A column's heading, its tooltip and its CSS classes."""
     name = str(cells.name)
     ours = COLUMNS.get(name)
-    is_number = cells.dtype.kind in "iuf"
-    kinds = {"number": is_number, "text": not is_number and name != "star", "minor": is_minor}
+    classes = [name] if ours else []  # A joined column's name is the user's text, and no class.
+    if cells.dtype.kind in "iuf":
+        classes.append("number")
+    elif name != "star":
+        classes.append("text")
+    if is_minor:
+        classes.append("minor")
     return {
         "name": name,
-        "heading": (ours and ours.heading) or shortened(name, 30),
+        "heading": ours.heading if ours and ours.heading else shortened(name, 30),
         "description": ours.description if ours else "From the joined table",
         "is_minor": is_minor,
-        "classes": " ".join([*[name] * bool(ours), *(kind for kind in kinds if kinds[kind])]),
+        "classes": " ".join(classes),
     }
 
 
 def _row(star: dict[str, Any], shown: list[str], is_new: bool) -> list[Any]:
-    marks = {
-        "new": is_new,
-        "known giant" if star["known_giant"] is True else "known host": star["known_host"] is True,
-        "in training": star["in_training"],
-        "doubtful join": star.get("doubtful_join") is True,
-    }
-    notes = [*(mark for mark in marks if marks[mark]), *star["quality_flags"]]
-    cells = [cell(star, name) for name in shown]
-    return [*cells, cell(star, "familiar_name"), notes, cell(star, "names")]
+    notes = ["new"] if is_new else []
+    if star["known_host"] is True:
+        notes.append("known giant" if star["known_giant"] is True else "known host")
+    if star["in_training"]:
+        notes.append("in training set")
+    if star.get("doubtful_join") is True:
+        notes.append("doubtful join")
+    notes.extend(star["quality_flags"])
+    cells = [cell_text(star, name) for name in shown]
+    return [*cells, cell_text(star, "familiar_name"), notes, cell_text(star, "names")]
 
 
 def _bytes_in_page(row: list[Any]) -> int:
-    """Jinja writes each character that HTML might obey as six."""
+    """The size of a row in the page, where Jinja escapes each of `<>&'` as six characters."""
     text = json.dumps(row, separators=(",", ":"))
-    return len(text) + 5 * sum(map(text.count, "<>&'")) + 1
+    n_escaped = sum(text.count(character) for character in "<>&'")
+    return len(text) + 5 * n_escaped + len(",")

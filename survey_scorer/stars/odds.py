@@ -15,6 +15,11 @@ def logit(probability: Any) -> Any:
         return np.log(np.divide(probability, 1 - probability))
 
 
+def finite_logit(probability: Any) -> Any:
+    """The log odds of a probability that may have rounded to 0 or 1, and so is held within them."""
+    return logit(np.clip(probability, 1e-15, 1 - 1e-15))
+
+
 def expit(log_odds: Any) -> Any:
     """The probability that has these log odds. It is the inverse of `logit`."""
     with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-"""Reading some columns or some rows of `candidates.parquet`, which may hold millions of stars."""
+"""Reads some columns or some rows of `candidates.parquet`, which may hold millions of stars."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -18,7 +18,10 @@ _ROWS_PER_PAGE = 250_000
 
 
 class CandidatesFile:
-    """The candidates of an output folder, as they were when it was opened."""
+    """The candidates of an output folder, as they were when this was opened.
+
+    A star's *position* is its row in the file, and is the index of every table that this gives.
+    """
 
     def __init__(self, out: str | Path, name: str = CANDIDATES) -> None:
         self.output, self._name = Output(out), name
@@ -33,12 +36,12 @@ class CandidatesFile:
         return self._file.metadata.num_rows
 
     def columns(self, names: Iterable[str]) -> pd.DataFrame:
-        """These columns of every star. Lists and dates stay in Arrow, so no row makes an object."""
+        """Read these columns of every star. Lists and dates stay in Arrow, which saves memory."""
         with self.output.explaining("read", self._name):
             return _packed_frame(self._file.read(list(dict.fromkeys(names))), first=0)
 
     def pages(self, names: Iterable[str]) -> Iterator[pd.DataFrame]:
-        """What `columns` gives, some rows at a time."""
+        """Read what `columns` does, some rows at a time."""
         names, first = list(dict.fromkeys(names)), 0
         with self.output.explaining("read", self._name):
             for batch in self._file.iter_batches(_ROWS_PER_PAGE, columns=names):
@@ -49,11 +52,13 @@ class CandidatesFile:
         self, names: Iterable[str], test: Callable[[pd.DataFrame], ArrayLike]
     ) -> NDArray[np.intp]:
         """The positions of the stars that pass a test, which is given pages with these columns."""
-        found = (page.index[np.asarray(test(page), dtype=bool)] for page in self.pages(names))
-        return np.concatenate([np.empty(0, np.intp), *found])
+        found = [np.empty(0, np.intp)]
+        for page in self.pages(names):
+            found.append(page.index[np.asarray(test(page), dtype=bool)])
+        return np.concatenate(found)
 
     def rows(self, positions: ArrayLike, names: Iterable[str] | None = None) -> pd.DataFrame:
-        """Every column, or some, of the stars at these positions, which become the index."""
+        """Read the stars at these positions, with the columns in `names` or else with all."""
         positions = np.asarray(positions, dtype=np.int64)
         names = list(dict.fromkeys(self.column_names if names is None else names))
         wanted, place = np.unique(positions, return_inverse=True)
@@ -61,7 +66,8 @@ class CandidatesFile:
         with self.output.explaining("read", self._name):
             for group in range(self._file.num_row_groups):
                 end = first + self._file.metadata.row_group(group).num_rows
-                rows = wanted[slice(*wanted.searchsorted([first, end]))] - first
+                start, stop = wanted.searchsorted([first, end])
+                rows = wanted[start:stop] - first
                 if len(rows):
                     parts.append(self._file.read_row_group(group, names).take(rows))
                 first = end
@@ -76,6 +82,7 @@ class CandidatesFile:
 
 
 def _packed_frame(table: pa.Table, first: int) -> pd.DataFrame:
+    """Convert to pandas, with the index starting at `first`, and lists and dates left in Arrow."""
     packed = {
         field.name: pd.arrays.ArrowExtensionArray(table[field.name])
         for field in table.schema
@@ -87,6 +94,7 @@ def _packed_frame(table: pa.Table, first: int) -> pd.DataFrame:
 
 
 def _open(output: Output, name: str) -> pa.NativeFile:
+    """Open a table of candidates. One from an older version is brought up to date in memory."""
     if not is_current(output, name):
         # `read_published` adds today's columns, or says what is wrong.
         return pa.BufferReader(to_parquet(_with_undecided_hosts(read_published(output, name))))
@@ -96,7 +104,10 @@ def _open(output: Output, name: str) -> pa.NativeFile:
 
 
 def _with_undecided_hosts(table: pa.Table) -> pa.Table:
-    """Version 0.1.0 stored false for a star flagged `may_be_host`, of which nothing is known."""
+    """Make `known_host` and `known_giant` null for each star that is flagged `may_be_host`.
+
+    Version 0.1.0 stored false there, although nothing is known of such a star.
+    """
     if not {"quality_flags", "known_host", "known_giant"} <= {*table.column_names}:
         return table
     may_be_host = ["may_be_host" in flags for flags in table["quality_flags"].to_pylist()]

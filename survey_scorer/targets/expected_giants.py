@@ -1,69 +1,80 @@
-"""How many new giant planets a list of stars should hold."""
+"""Counts how many new giant planets a list of stars should hold."""
 
 from typing import NamedTuple
 
 import pandas as pd
 
-from survey_scorer.targets.wording import counted
+from survey_scorer.text import counted
 
 
 class Expectation(NamedTuple):
+    """The number of new giants expected in a list, and how its stars were counted."""
+
     giants: float
     """The sum of `p_giant` over the ranked stars that have no known giant."""
     undecided_giants: float
     """The part of that sum from stars whose `known_giant` is null."""
     stars: int
+    """How many stars are in the sum."""
     undecided_stars: int
-    known_giants: int
-    unranked: int
+    """How many of those have a `known_giant` that is null."""
     without_velocities: int
-    """How many stars of the sum count as never searched. One night shows no more than none."""
+    """How many of those count as never searched. One night shows no more than none."""
+    known_giants: int
+    """How many stars are left out of the sum because they have a known giant."""
+    unranked: int
+    """How many are left out because they have no rank."""
 
     def __str__(self) -> str:
-        return f"Expected new giants: {_rounded(self.giants)}. {self.method}"
+        """The number, what was summed, and what may make the sum too high."""
+        left_out = []
+        if self.known_giants:
+            left_out.append(f"{self.known_giants:,} with a known giant")
+        if self.unranked:
+            left_out.append(f"{self.unranked:,} unranked")
+        method = f"That is the sum of p_giant over {counted(self.stars, 'star')}"
+        if left_out:
+            method += f", leaving out {' and '.join(left_out)}"
 
-    @property
-    def method(self) -> str:
-        """What was summed, and how the stars were counted of which less is known."""
-        sentences = [f"That is the sum of p_giant over {counted(self.stars, 'star')}"]
-        left_out = {"with a known giant": self.known_giants, "unranked": self.unranked}
-        if any(left_out.values()):
-            parts = [f"{count:,} {kind}" for kind, count in left_out.items() if count]
-            sentences[0] += f", leaving out {' and '.join(parts)}"
+        sentences = [f"Expected new giants: {self.rounded}.", f"{method}."]
         if self.undecided_stars:
             sentences.append(
                 f"It includes {_rounded(self.undecided_giants)} from "
-                f"{counted(self.undecided_stars, 'star')} that may already have a known one"
+                f"{counted(self.undecided_stars, 'star')} that may already have a known one."
             )
         if self.without_velocities:
             sentences.append(
                 f"The run has no velocities for {self.without_velocities:,} of the "
-                f"{self.stars:,}, so the sum is too high if others have searched them already"
+                f"{self.stars:,}, so the sum is too high if others have searched them already."
             )
-        return ". ".join(sentences) + "."
+        return " ".join(sentences)
 
     @property
-    def figure(self) -> str:
+    def rounded(self) -> str:
+        """The expected number, as it is printed."""
         return _rounded(self.giants)
 
 
 def expect_new_giants(stars: pd.DataFrame) -> Expectation:
-    """A star with a known giant adds nothing, and nor does one whose spectra are all flagged."""
-    ranked = stars["rank"].notna()
-    known = ranked & stars["known_giant"].fillna(False).astype(bool)
-    summed = ranked & ~known
-    undecided = summed & stars["known_giant"].isna()
-    p_giant = stars["p_giant"]
+    """Sum `p_giant` over a list of candidates.
+
+    A star with a known giant adds nothing, and nor does one whose spectra are all flagged.
+    """
+    is_ranked = stars["rank"].notna()
+    has_known_giant = is_ranked & stars["known_giant"].fillna(False).astype(bool)
+    is_summed = is_ranked & ~has_known_giant
+    is_undecided = is_summed & stars["known_giant"].isna()
+    is_unsearched = is_summed & (stars["n_velocities"].fillna(0) < 2)
     return Expectation(
-        giants=float(p_giant[summed].sum()),
-        undecided_giants=float(p_giant[undecided].sum()),
-        stars=int(summed.sum()),
-        undecided_stars=int(undecided.sum()),
-        known_giants=int(known.sum()),
-        unranked=int((~ranked).sum()),
-        without_velocities=int((summed & (stars["n_velocities"].fillna(0) < 2)).sum()),
+        giants=float(stars["p_giant"][is_summed].sum()),
+        undecided_giants=float(stars["p_giant"][is_undecided].sum()),
+        stars=int(is_summed.sum()),
+        undecided_stars=int(is_undecided.sum()),
+        without_velocities=int(is_unsearched.sum()),
+        known_giants=int(has_known_giant.sum()),
+        unranked=int((~is_ranked).sum()),
     )
 
 
 def _rounded(giants: float) -> str:
-    return f"{giants:,.{2 if giants < 1 else 1}f}"
+    return f"{giants:,.2f}" if giants < 1 else f"{giants:,.1f}"

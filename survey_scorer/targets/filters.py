@@ -9,13 +9,18 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from survey_scorer.settings import Settings
 from survey_scorer.targets.conditions import Condition
+from survey_scorer.targets.observability import MAX_AIRMASS, MIN_HOURS
 
 #: For each filter that is a limit: its column, its sign, and how it is said.
 _LIMITS = {
     "min_p_giant": ("p_giant", ">=", "a probability of a giant of at least {}"),
     "min_score": ("score", ">=", "a score of at least {}"),
     "max_p_companion": ("p_companion", "<=", "a probability of a companion of at most {}"),
-    "max_searched": ("searched", "<=", "searched to a share of at most {}"),
+    "max_searched": (
+        "searched",
+        "<=",
+        "velocities that would have shown at most {} of giant planets",
+    ),
     "max_vmag": ("vmag", "<=", "V = {} or brighter"),
     "min_dec": ("dec", ">=", "a declination of at least {}°"),
     "max_dec": ("dec", "<=", "a declination of at most {}°"),
@@ -27,7 +32,7 @@ _FROM_VELOCITIES = ("p_companion", "searched")
 
 
 def _typed_day(value: object) -> object:
-    """Left to itself, pydantic takes digits for seconds since 1970."""
+    """Refuse text that is not an ISO date, since pydantic takes digits for seconds since 1970."""
     if isinstance(value, str) and not re.fullmatch(r"\d{4}-\d\d-\d\d", value):
         raise ValueError(f"write the date as YYYY-MM-DD, not {value!r}")
     return value
@@ -58,14 +63,15 @@ class Filters(Settings):
     site: str | None = None
     first_night: Day | None = None
     last_night: Day | None = None
-    max_airmass: float = Field(2.0, gt=1, le=10)
-    min_hours: float = Field(1.0, gt=0, le=24)
+    max_airmass: float = Field(MAX_AIRMASS, gt=1, le=10)
+    min_hours: float = Field(MIN_HOURS, gt=0, le=24)
     unranked: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        given = self.site, self.first_night, self.last_night
-        if (any(given) or {"max_airmass", "min_hours"} & self.model_fields_set) and not all(given):
+        needed = self.site, self.first_night, self.last_night
+        has_limits = {"max_airmass", "min_hours"} & self.model_fields_set
+        if (any(needed) or has_limits) and not all(needed):
             raise ValueError("observability needs a site, a first night and a last night")
         if self.min_dec is not None and self.max_dec is not None and self.min_dec > self.max_dec:
             raise ValueError("the least declination is above the greatest")
@@ -75,36 +81,46 @@ class Filters(Settings):
 
     @classmethod
     def of(cls, filters: dict[str, object]) -> Self:
-        """From keyword arguments, where None means that a filter is not given."""
+        """Check the filters in some keyword arguments. One that is None counts as not given."""
         given = {name: value for name, value in filters.items() if value is not None}
         return cls.parse(given, origin="the selection")
 
     @property
     def planet_column(self) -> str | None:
-        """The column that must be false. A star with no known planet has no known giant."""
+        """The column that must be false, if any. With no known planet there is no known giant."""
         if self.not_known_host:
             return "known_host"
         return "known_giant" if self.not_known_giant else None
 
     @property
+    def planet_noun(self) -> str:
+        """What must not be known of a star, if `planet_column` is tested."""
+        return "planet" if self.not_known_host else "giant"
+
+    @property
     def conditions(self) -> list[Condition]:
-        """All but the site's. The one on known planets is last, to count only stars that matter."""
-        limits = [
-            Condition(column, sign, str(limit), or_null=column in _FROM_VELOCITIES)
-            for name, (column, sign, _) in _LIMITS.items()
-            if (limit := getattr(self, name)) is not None
-        ]
-        conditions = [*limits, *map(Condition.parse, self.where)]
+        """The filters as conditions on columns, apart from the site.
+
+        The one on known planets is last, so that only the stars that pass the rest are counted as
+        undecided.
+        """
+        conditions = []
+        for name, (column, sign, _) in _LIMITS.items():
+            limit = getattr(self, name)
+            if limit is not None:
+                or_null = column in _FROM_VELOCITIES
+                conditions.append(Condition(column, sign, str(limit), or_null))
+        conditions += map(Condition.parse, self.where)
         if self.planet_column:
             conditions.append(Condition(self.planet_column, "=", "false", self.keep_undecided))
         return conditions
 
     def in_words(self) -> list[str]:
-        """A phrase for each filter but `top`."""
+        """Describe each filter but `top` in a phrase."""
         phrases = []
         if self.planet_column:
-            kind = "planet" if self.not_known_host else "giant"
-            phrases.append(f"no known {kind}{', or undecided' if self.keep_undecided else ''}")
+            exception = ", or undecided" if self.keep_undecided else ""
+            phrases.append(f"no known {self.planet_noun}{exception}")
         if self.site:
             phrases.append(
                 f"observable from {self.site} between {self.first_night} and {self.last_night}, "
@@ -114,7 +130,8 @@ class Filters(Settings):
             limit = getattr(self, name)
             if limit is not None:
                 phrase = words.format(f"{limit:g}" if isinstance(limit, float) else limit)
-                phrases.append(phrase + ", or no velocities" * (column in _FROM_VELOCITIES))
+                exception = ", or no velocities" if column in _FROM_VELOCITIES else ""
+                phrases.append(phrase + exception)
         phrases += [str(Condition.parse(text)) for text in self.where]
         if self.unranked:
             phrases.append("unranked stars included")

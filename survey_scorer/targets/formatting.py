@@ -1,4 +1,4 @@
-"""A table's values as people read them."""
+"""Writes the values of a table of candidates as text, and tells which columns to show."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ import pandas as pd
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, COLUMNS
 from survey_scorer.text import printable
 
-#: What pandas may call the values of each type of column.
+#: For each Arrow type of a candidate's column, what `infer_dtype` of pandas may call its values.
 _KINDS = {
     "double": ("floating", "integer"),
     "int32": ("integer",),
@@ -21,7 +21,7 @@ _KINDS = {
 
 
 def is_candidate_column(cells: pd.Series) -> bool:
-    """Whether a column has the name and the type of one of the catalogue's.
+    """Whether a column has the name and the type of one in `candidates.parquet`.
 
     A joined column may have the name alone, as a `searched` of yes and no does.
     """
@@ -44,11 +44,12 @@ def is_worth_showing(cells: pd.Series) -> bool:
 
 
 def joined_columns(stars: pd.DataFrame) -> list[str]:
-    """The columns of a user's table that have kept their names."""
+    """The columns that came from a joined table and kept their names."""
     return [name for name in stars if name not in COLUMNS and not name.startswith("joined_")]
 
 
 def format_cell(column: str, value: Any) -> str:
+    """Write a value on one line, with its column's digits. A missing value gives empty text."""
     if isinstance(value, list | np.ndarray):
         return printable(", ".join(map(str, value)))
     if pd.isna(value):

@@ -19,7 +19,7 @@ from survey_scorer.targets.candidates_file import CandidatesFile
 from survey_scorer.targets.formatting import is_candidate_column
 from survey_scorer.targets.rematching import match_planets_again
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA, SELECTION_SCHEMA
-from survey_scorer.targets.wording import counted
+from survey_scorer.text import counted
 
 logger = logging.getLogger(__name__)
 

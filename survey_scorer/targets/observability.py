@@ -1,6 +1,7 @@
-"""When stars can be observed from a site. It needs no network and no table of the Earth's spin.
+"""Works out when stars can be observed from a site.
 
-UTC stands in for UT1, and refraction and aberration are left out. That costs under an arcminute.
+It needs no network and no table of the Earth's spin: UTC stands in for UT1, and refraction and
+aberration are left out. That costs under an arcminute.
 """
 
 import re
@@ -31,37 +32,47 @@ SITES = {
 }
 #: Nautical twilight is dark enough for spectra of bright stars.
 DARK_SUN_DEGREES = -12.0
+#: By default a night counts if the star spends this many hours of it under this airmass.
+MIN_HOURS, MAX_AIRMASS = 1.0, 2.0
 MOST_NIGHTS = 731
 #: The columns that `observability` gives.
 OBSERVABILITY = ("nights_observable", "hours_observable", "best_airmass")
 _STEPS_A_DAY = 288
 _DEGREES = r"\s*([+-]?\d+(?:\.\d*)?)\s*°?\s*"
+_COORDINATES = re.compile(rf"{_DEGREES}([NS]?)\s*[, ]{_DEGREES}([EW]?)\s*")
 
 
 @dataclass(frozen=True)
 class Site:
+    """A place on the Earth, in degrees. North and east are positive."""
+
     latitude: float
     longitude: float
-    """In degrees, positive to the east."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """A name from `SITES`, or coordinates such as `-29.26,-70.73` or `29.26S,70.73W`."""
+        """Read a name from `SITES`, or coordinates such as `-29.26,-70.73` or `29.26S,70.73W`."""
         for name, position in SITES.items():
             if name.replace("-", "") == re.sub(r"[\W_]", "", text.lower()):
                 return cls(*position)
-        typed = text.upper().replace("\N{MINUS SIGN}", "-")
-        found = re.fullmatch(rf"{_DEGREES}([NS]?)\s*[, ]{_DEGREES}([EW]?)\s*", typed)
-        if not found or any(found[side] and found[side - 1][0] in "+-" for side in (2, 4)):
+        found = _COORDINATES.fullmatch(text.upper().replace("\N{MINUS SIGN}", "-"))
+        latitude = _signed_degrees(found[1], found[2]) if found else None
+        longitude = _signed_degrees(found[3], found[4]) if found else None
+        if latitude is None or longitude is None:
             raise UsageError(
                 f"the site {text!r} is neither LATITUDE,LONGITUDE in degrees (north and east are "
                 f"positive) nor one of {', '.join(SITES)}"
             )
-        latitude = float(found[1]) * (-1 if found[2] == "S" else 1)
-        longitude = float(found[3]) * (-1 if found[4] == "W" else 1)
         if abs(latitude) > 90 or not -180 <= longitude <= 360:
             raise UsageError(f"the site {text!r} is not on the Earth; give the latitude first")
         return cls(latitude, (longitude + 180) % 360 - 180)
+
+
+def _signed_degrees(number: str, hemisphere: str) -> float | None:
+    """An angle from its number and any letter. It is None if both give a sign, as in `-29S`."""
+    if hemisphere and number[0] in "+-":
+        return None
+    return -float(number) if hemisphere in ("S", "W") else float(number)
 
 
 def observability(
@@ -70,10 +81,10 @@ def observability(
     first_night: date,
     last_night: date,
     *,
-    max_airmass: float = 2.0,
-    min_hours: float = 1.0,
+    max_airmass: float = MAX_AIRMASS,
+    min_hours: float = MIN_HOURS,
 ) -> pd.DataFrame:
-    """`nights_observable`, `hours_observable` and `best_airmass` of each row with `ra` and `dec`.
+    """Work out the `OBSERVABILITY` columns of each star. They are missing without `ra` and `dec`.
 
     A night has the date of its evening. It counts if the star spends `min_hours` of it below
     `max_airmass` (the secant of the zenith distance). The Moon is not considered.
@@ -86,7 +97,8 @@ def observability(
     placed = stars[["ra", "dec"]].dropna()
     direction = erfa.s2c(*np.radians(placed.to_numpy(float).T))
     hours, good_nights, highest = np.zeros((3, len(placed)))
-    noon = erfa.cal2jd(*first_night.timetuple()[:3])[1] + 0.5 - site.longitude / 360
+    _, midnight_mjd = erfa.cal2jd(first_night.year, first_night.month, first_night.day)
+    noon = midnight_mjd + 0.5 - site.longitude / 360
     for night in range(nights):
         sine_altitude = direction @ _dark_zeniths(site, noon + night).T
         tonight = np.count_nonzero(sine_altitude >= 1 / max_airmass, axis=1) * 24 / _STEPS_A_DAY
@@ -106,7 +118,11 @@ def _dark_zeniths(site: Site, noon_mjd: float) -> NDArray[np.float64]:
     """The ICRS direction of the zenith at each dark moment from one noon to the next."""
     days = (np.arange(_STEPS_A_DAY) + 0.5) / _STEPS_A_DAY
     angle = erfa.era00(erfa.DJM0, noon_mjd + days) + np.radians(site.longitude)
-    zenith = erfa.s2c(angle, np.radians(site.latitude)) @ erfa.c2i00b(erfa.DJM0, noon_mjd + 0.5)
-    earth = erfa.epv00(erfa.DJM0, noon_mjd + 0.5)[0]
-    _, sun = erfa.pn(-(earth["p"] + earth["v"] * (days[:, None] - 0.5)))
-    return zenith[erfa.pdp(zenith, sun) < np.sin(np.radians(DARK_SUN_DEGREES))]
+    # The Earth's axis and its orbital velocity hardly change in a day, so midnight's serve.
+    midnight_mjd = noon_mjd + 0.5
+    zenith = erfa.s2c(angle, np.radians(site.latitude)) @ erfa.c2i00b(erfa.DJM0, midnight_mjd)
+    earth, _ = erfa.epv00(erfa.DJM0, midnight_mjd)
+    from_sun = earth["p"] + earth["v"] * (days[:, None] - 0.5)
+    _, sun_direction = erfa.pn(-from_sun)
+    sine_sun_altitude = erfa.pdp(zenith, sun_direction)
+    return zenith[sine_sun_altitude < np.sin(np.radians(DARK_SUN_DEGREES))]

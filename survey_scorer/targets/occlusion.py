@@ -1,7 +1,7 @@
-"""Which wavelengths move a score: hide each in turn, and run the model again."""
+"""Finds which wavelengths move a score, by hiding each in turn and running the model again."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,13 @@ from survey_scorer.model.manifest import Manifest, OccurrenceLaw
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.resolution import REFERENCE_WAVELENGTH
+from survey_scorer.stars.odds import finite_logit
 
 logger = logging.getLogger(__name__)
 
 #: A window is this many resolution elements wide, so that it covers one line.
 WINDOW_FWHM = 2.5
-#: The model runs about twice this often, however many windows there are.
+#: The model runs about this often in each of at most two passes, however many windows there are.
 RUNS_PER_PASS = 800
 _RUNS_AT_ONCE = 64
 #: The penalty on a twin's weights, as a share of the mean variance of the spectra blended.
@@ -24,56 +25,73 @@ _RIDGE = 0.1
 
 
 def effect_unit(manifest: Manifest) -> str:
+    """The unit of a window's effect on this model, in words."""
     return "dex of [Fe/H]" if isinstance(manifest.score, OccurrenceLaw) else "log-odds"
 
 
 def blend_twin(scorer: Scorer, flux: Flux, others: Flux) -> Flux:
-    """The blend of `others`, (spectra, pixels), that is most like `flux` but scores as they do.
+    """Make the blend of `others` that is most like `flux` but scores as they do: the star's *twin*.
 
-    It is a better baseline than the continuum, which is far from any spectrum that the model has
-    seen: hiding a deep line with that moves the output whether or not the line tells stars apart.
-    The twin has the gaps of `flux` and no others, so that no gap is taken for a feature.
+    `others` is (spectra, pixels). The twin is a better baseline than the continuum, which is far
+    from any spectrum that the model has seen: hiding a deep line with that moves the output whether
+    or not the line tells stars apart.
     """
-    present = others != 1
-    mean = (others * present).sum(axis=0) / np.maximum(present.sum(axis=0), 1)
-    mean[~present.any(axis=0)] = flux[~present.any(axis=0)]
-    others = np.where(flux == 1, 1, np.where(present, others, mean)).astype(np.float32)
-    mean, output = others.mean(axis=0), _output(scorer, others)[:, None]
+    others = _with_gaps_of(flux, others)
+    mean = others.mean(axis=0)
+    output = _raw_score(scorer, others)[:, None]
     output -= output.mean()
-    spread = (others - mean).astype(np.float64)
-    spread -= output @ np.linalg.pinv(output) @ spread  # leaves what does not move the output
-    gram = spread @ spread.T
+    # These are the ways in which the spectra differ, less the part that moves the model's output.
+    differences = (others - mean).astype(np.float64)
+    differences -= output @ np.linalg.pinv(output) @ differences
+    gram = differences @ differences.T
     gram += _RIDGE * gram.diagonal().mean() * np.eye(len(gram))
-    weights = np.linalg.lstsq(gram, spread @ (flux - mean))[0]
-    return (mean + weights @ spread).astype(np.float32)
+    weights = np.linalg.lstsq(gram, differences @ (flux - mean))[0]
+    return (mean + weights @ differences).astype(np.float32)
 
 
-def occlude(
-    scorer: Scorer, flux: Flux, baseline: Flux, *, runs_per_pass: int = RUNS_PER_PASS
-) -> pd.DataFrame:
-    """`start` and `stop` (pixels), `effect` and `resolved` for windows that tile the voters' bins.
+def occlude(scorer: Scorer, flux: Flux, baseline: Flux) -> pd.DataFrame:
+    """Measure what each window of a spectrum adds to the model's output.
 
-    The effect is what the spectrum's features in a window add to the model's output, in
-    `effect_unit`: the output, less the output with that window taken from `baseline`. If windows
-    of one line each are too many, they are hidden in blocks, and then singly within the blocks
-    that mattered most. The other blocks are returned whole, with `resolved` false.
+    A window's effect is the output, less the output with that window taken from `baseline`. If
+    windows of one line each are too many, they are hidden in blocks, and then singly within the
+    blocks that mattered most.
+
+    It returns a row for each window, and together they cover the voters' bins. The columns are
+    `start` and `stop` (pixels), `effect` (in `effect_unit`) and `resolved`, which is false for a
+    block that was only hidden whole.
     """
     preprocessing = scorer.manifest.preprocessing
     fwhm = REFERENCE_WAVELENGTH / preprocessing.resolving_power
     width = max(round(WINDOW_FWHM * fwhm / preprocessing.grid.step), 2)
     bins = [preprocessing.bin_slice(index) for index in sorted(scorer.manifest.voters)]
-    measure = _measuring(scorer, flux, baseline)
-    per_block = int(np.ceil(len(_split(bins, width)) / runs_per_pass))
-    blocks = _split(bins, width * per_block)
-    coarse = measure(blocks).assign(resolved=per_block == 1)
-    if per_block == 1:
-        return coarse
-    strongest = coarse["effect"].abs().nlargest(max(runs_per_pass // per_block, 1)).index
-    fine = measure(_split([blocks[block] for block in strongest], width)).assign(resolved=True)
-    return pd.concat([coarse.drop(strongest), fine]).sort_values("start", ignore_index=True)
+    windows_per_block = int(np.ceil(len(_split(bins, width)) / RUNS_PER_PASS))
+    blocks = _split(bins, width * windows_per_block)
+    coarse = _effects(scorer, flux, baseline, blocks)
+    if windows_per_block == 1:
+        return coarse.assign(resolved=True)
+
+    strongest = coarse["effect"].abs().nlargest(max(RUNS_PER_PASS // windows_per_block, 1)).index
+    windows = _split([blocks[block] for block in strongest], width)
+    fine = _effects(scorer, flux, baseline, windows).assign(resolved=True)
+    weaker = coarse.drop(strongest).assign(resolved=False)
+    return pd.concat([weaker, fine]).sort_values("start", ignore_index=True)
+
+
+def _with_gaps_of(flux: Flux, others: Flux) -> Flux:
+    """Give spectra the gaps of `flux` and no others, so that no gap is taken for a feature.
+
+    A gap's pixels are exactly 1. Those of `others` are filled with the mean of the rest.
+    """
+    is_present = others != 1
+    n_present = is_present.sum(axis=0)
+    mean = np.where(is_present, others, 0).sum(axis=0) / np.maximum(n_present, 1)
+    mean[n_present == 0] = flux[n_present == 0]
+    filled = np.where(is_present, others, mean)
+    return np.where(flux == 1, 1, filled).astype(np.float32)
 
 
 def _split(ranges: Sequence[slice], width: int) -> list[slice]:
+    """Cut each range of pixels into pieces of at most `width`."""
     return [
         slice(start, min(start + width, whole.stop))
         for whole in ranges
@@ -81,30 +99,25 @@ def _split(ranges: Sequence[slice], width: int) -> list[slice]:
     ]
 
 
-def _measuring(
-    scorer: Scorer, flux: Flux, baseline: Flux
-) -> Callable[[Sequence[slice]], pd.DataFrame]:
-    whole = _output(scorer, flux[None])[0]
-
-    def measure(windows: Sequence[slice]) -> pd.DataFrame:
-        logger.info(f"Hiding {len(windows):,} ranges of wavelength in turn")
-        outputs = []
-        for first in range(0, len(windows), _RUNS_AT_ONCE):
-            batch = windows[first : first + _RUNS_AT_ONCE]
-            hidden = np.tile(flux, (len(batch), 1))
-            for row, window in zip(hidden, batch, strict=True):
-                row[window] = baseline[window]
-            outputs.append(_output(scorer, hidden))
-        table = pd.DataFrame([(w.start, w.stop) for w in windows], columns=["start", "stop"])
-        return table.assign(effect=whole - np.concatenate(outputs))
-
-    return measure
+def _effects(scorer: Scorer, flux: Flux, baseline: Flux, windows: Sequence[slice]) -> pd.DataFrame:
+    """The `start`, `stop` and `effect` of each window."""
+    logger.info(f"Hiding {len(windows):,} ranges of wavelength in turn")
+    with_all = _raw_score(scorer, flux[None])[0]
+    without = []
+    for first in range(0, len(windows), _RUNS_AT_ONCE):
+        batch = windows[first : first + _RUNS_AT_ONCE]
+        hidden = np.tile(flux, (len(batch), 1))
+        for row, window in zip(hidden, batch, strict=True):
+            row[window] = baseline[window]
+        without.append(_raw_score(scorer, hidden))
+    edges = [(window.start, window.stop) for window in windows]
+    table = pd.DataFrame(edges, columns=["start", "stop"])
+    return table.assign(effect=with_all - np.concatenate(without))
 
 
-def _output(scorer: Scorer, flux: Flux) -> NDArray[np.float64]:
-    """The score, on a scale where it does not saturate."""
+def _raw_score(scorer: Scorer, flux: Flux) -> NDArray[np.float64]:
+    """Score spectra on a scale that does not saturate: in [Fe/H], or else in log odds."""
     prediction = scorer.predict(flux)
     if isinstance(scorer.manifest.score, OccurrenceLaw):
         return prediction.parameters["feh"].astype(np.float64)
-    score = np.clip(prediction.score, 1e-15, 1 - 1e-15)
-    return np.log(score / (1 - score))
+    return finite_logit(prediction.score)

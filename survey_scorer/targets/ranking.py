@@ -1,4 +1,4 @@
-"""From the table of scores to the ranked stars, by all that is known of each."""
+"""Turns the table of scores into the ranked stars, using all that is known of each."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from survey_scorer.model.manifest import Manifest
 from survey_scorer.results.published import VELOCITIES_SCHEMA
 from survey_scorer.stars.exposures import gather_exposures
-from survey_scorer.stars.list_columns import list_items
+from survey_scorer.stars.list_columns import collect_lists, list_items
 from survey_scorer.stars.matching import match_stars
 from survey_scorer.stars.name_keys import find_by_name
 from survey_scorer.stars.planets import match_planets
@@ -24,22 +24,25 @@ from survey_scorer.stars.velocities.nights import nightly_means, without_repeats
 from survey_scorer.stars.velocities.updating import update_probabilities
 from survey_scorer.targets import combining
 from survey_scorer.targets.candidates import training_stars
-from survey_scorer.targets.schema import CANDIDATES_SCHEMA, STAR_FLAGS
+from survey_scorer.targets.schema import CANDIDATES_SCHEMA, PLANET_COLUMNS, STAR_FLAGS
 
 logger = logging.getLogger(__name__)
 
 #: The columns of a star from which its jitter is estimated.
 _SIGNS_OF_JITTER = ("ca_hk_index", "line_fwhm_kms", "resolving_power", "teff", "logg", "log_rhk")
-#: The columns of `RankedStars.with_order`, by which the candidates are in ascending order.
-SORT_COLUMNS = ["unranked", "minus_p_giant", "minus_merit", "star"]
+#: The candidates are in ascending order of these columns of `RankedStars.with_order`.
+SORT_COLUMNS = ["unranked", "minus_p_giant", "minus_raw_score", "star"]
 
 
 class RankedStars(NamedTuple):
+    """The stars of one table of scores, in the order of their ranks."""
+
     candidates: pa.Table
+    """The rows of `candidates.parquet`."""
     velocities: pa.Table
-    """The nightly velocities of the stars that have more than one."""
+    """The rows of `velocities.parquet`: the nightly means of the stars that have more than one."""
     order: pa.Table
-    """What the candidates are sorted by before their names."""
+    """The `SORT_COLUMNS` of the candidates, other than `star`."""
     matched: dict[str, int]
     """For each table of velocities, how many of its stars were found."""
 
@@ -78,25 +81,28 @@ def rank_stars(
         is used.
     weigh
         The function that weighs the nightly velocities, given each star's jitter. A run passes
-        one that reuses the last night's results.
+        one that reuses the results of the run before.
     """
     if not (scores["status"] == "scored").any():
-        empty = CANDIDATES_SCHEMA.empty_table(), VELOCITIES_SCHEMA.empty_table(), pa.table({})
-        return RankedStars(*empty, {})
-    spectra, stars = gather_exposures(scores, star_table)
-    spectra["night"] = combining.number_nights(spectra)
-    clean = spectra.groupby("group")["clean"].any()
-    used = spectra[spectra["clean"] | ~clean.to_numpy()[spectra["group"]]]
+        return RankedStars(
+            CANDIDATES_SCHEMA.empty_table(), VELOCITIES_SCHEMA.empty_table(), pa.table({}), {}
+        )
+    exposures, stars = gather_exposures(scores, star_table)
+    exposures["night"] = combining.number_nights(exposures)
+    is_ranked = exposures.groupby("group")["clean"].any()
+    of_unranked_star = ~is_ranked.to_numpy()[exposures["group"]]
+    used = exposures[exposures["clean"] | of_unranked_star]
     table = pd.concat(
         [
             _identify(stars, manifest, hosts),
             combining.combine_scores(used, manifest),
-            combining.history(spectra),
-            combining.motion_and_activity(spectra),
+            combining.history(exposures),
+            combining.motion_and_activity(exposures),
         ],
         axis=1,
     )
-    nights, matched = _gather_velocities(spectra, table, velocities or {})
+
+    nights, matched = _gather_velocities(exposures, table, velocities or {})
     jitter_ms = expected_jitter_ms(**{name: table[name] for name in _SIGNS_OF_JITTER})
     evidence = weigh(nights, pd.Series(jitter_ms, table.index))
     table = table.join(
@@ -107,18 +113,26 @@ def rank_stars(
         table[f"best_{name}"] = scores[name].iloc[table["best_row"]].to_numpy()
     table["mostly_flagged"] = table["n_used"] < table["n_spectra"] / 2
     table["quality_flags"] = _flags(table, used)
-    table["rank"] = np.nan
-    # The score is constant beyond the ends of the occurrence law. There [Fe/H] breaks the tie.
-    descending = (-table[["p_giant", "merit"]]).fillna(np.inf).add_prefix("minus_")
-    keys = pa.table({"unranked": ~clean, **descending, "star": table["star"]})
-    order = pc.sort_indices(keys, [(name, "ascending") for name in SORT_COLUMNS])
-    ranking = RankedStars(
-        _to_arrow(table, CANDIDATES_SCHEMA).take(order),
-        _by_star(nights[nights["star"].duplicated(keep=False)], table["star"]),
-        keys.drop_columns("star").take(order),
-        matched,
+    table["rank"] = np.nan  # It is filled in once the stars are in order.
+
+    keys = pa.table(
+        {
+            "unranked": ~is_ranked,
+            "minus_p_giant": (-table["p_giant"]).fillna(np.inf),
+            # The score is constant beyond the ends of the occurrence law, so [Fe/H] breaks ties.
+            "minus_raw_score": (-table["raw_score"]).fillna(np.inf),
+            "star": table["star"],
+        }
     )
-    return ranking._replace(candidates=next(number_ranks([ranking.with_order()])))
+    order = pc.sort_indices(keys, [(name, "ascending") for name in SORT_COLUMNS])
+    ranked = RankedStars(
+        candidates=_to_arrow(table, CANDIDATES_SCHEMA).take(order),
+        velocities=_published_velocities(nights, table["star"]),
+        order=keys.drop_columns("star").take(order),
+        matched=matched,
+    )
+    [numbered] = number_ranks([ranked.with_order()])
+    return ranked._replace(candidates=numbered)
 
 
 def number_ranks(pages: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -147,23 +161,21 @@ def log_velocity_matches(tables: Mapping[str, pd.DataFrame], matched: Mapping[st
 
 def _identify(stars: pd.DataFrame, manifest: Manifest, hosts: pd.DataFrame | None) -> pd.DataFrame:
     """Each star's names and position, its known planets, and whether the model trained on it."""
-    unknown = dict.fromkeys(["known_host", "known_giant", "known_planets", "host_name"])
+    planets = dict.fromkeys(PLANET_COLUMNS) if hosts is None else match_planets(stars, hosts)
     trained = training_stars(manifest)
+    in_training = match_stars(stars, trained)["match"] >= 0 if len(trained) else False
     table = stars.drop(columns="n_spectra").rename(columns={"doubtful": "doubtful_identity"})
-    return table.round({"ra": 6, "dec": 6}).assign(
-        **(unknown if hosts is None else match_planets(stars, hosts)),
-        in_training=len(trained) > 0 and match_stars(stars, trained)["match"] >= 0,
-    )
+    return table.round({"ra": 6, "dec": 6}).assign(**planets, in_training=in_training)
 
 
 def _gather_velocities(
-    spectra: pd.DataFrame, stars: pd.DataFrame, tables: Mapping[str, pd.DataFrame]
+    exposures: pd.DataFrame, stars: pd.DataFrame, tables: Mapping[str, pd.DataFrame]
 ) -> tuple[pd.DataFrame, dict[str, int]]:
     """Each star's nightly velocities, and how many stars of each table were found.
 
     A pipeline's velocity of an exposure is preferred to ours.
     """
-    measured = measured_velocities(spectra)
+    measured = measured_velocities(exposures)
     given, matched = measured.iloc[:0], {}
     for (name, table), star in zip(tables.items(), _find_stars(tables, stars), strict=True):
         matched[name] = table["star"][star >= 0].nunique()
@@ -172,7 +184,7 @@ def _gather_velocities(
 
 
 def _find_stars(tables: Mapping[str, pd.DataFrame], stars: pd.DataFrame) -> list[NDArray[np.intp]]:
-    """For each table, the star of each row, or -1. The catalogue is searched once for them all."""
+    """For each table, the star of each row, or -1. The stars are searched once for them all."""
     if not tables:
         return []
     written = [table["star"].astype("string") for table in tables.values()]
@@ -180,12 +192,14 @@ def _find_stars(tables: Mapping[str, pd.DataFrame], stars: pd.DataFrame) -> list
     return np.split(find_by_name(pd.concat(written, ignore_index=True), stars), ends[:-1])
 
 
-def _by_star(nights: pd.DataFrame, titles: pd.Series) -> pa.Table:
-    """The nights under their stars' titles, in order of those. A star's own keep their order."""
-    titles = pa.array(titles, pa.string())
+def _published_velocities(nights: pd.DataFrame, display_names: pd.Series) -> pa.Table:
+    """The nights of the stars that have several, sorted by their display names and then by time."""
+    nights = nights[nights["star"].duplicated(keep=False)]
+    names = pa.array(display_names, pa.string())
     star = nights["star"].to_numpy(np.intp)
-    order = pc.rank(titles).to_numpy()[star].argsort(kind="stable")
-    nights = nights.take(order).assign(star=pd.array(titles.take(star[order]), "string"))
+    alphabetical_place = pc.rank(names).to_numpy()
+    order = alphabetical_place[star].argsort(kind="stable")
+    nights = nights.take(order).assign(star=pd.array(names.take(star[order]), "string"))
     return _to_arrow(nights, VELOCITIES_SCHEMA)
 
 
@@ -197,9 +211,11 @@ def _flags(table: pd.DataFrame, used: pd.DataFrame) -> pd.Series:
     # Without a table of planets, some of these columns are absent.
     for name, is_raised in table.reindex(columns=[*STAR_FLAGS], fill_value=False).items():
         pairs.append(pd.DataFrame({"group": table.index[is_raised], "value": name}))
-    return combining.lists_by_star(pd.concat(pairs), len(table))
+    flags = pd.concat(pairs)
+    return collect_lists(flags["value"], flags["group"], len(table))
 
 
 def _to_arrow(table: pd.DataFrame, schema: pa.Schema) -> pa.Table:
+    """The columns of a table that a schema names, with its types."""
     columns = [pa.array(table[field.name], from_pandas=True).cast(field.type) for field in schema]
     return pa.table(columns, schema=schema)

@@ -1,4 +1,4 @@
-"""Saving what is made for people: exports, figures and the report."""
+"""Saves the files that users ask for: exports, figures and the report."""
 
 from pathlib import Path
 

@@ -71,13 +71,16 @@ class Candidate:
             "Lower end of the 95% interval of p_giant",
             "stat.probability;stat.min",
             format=".3f",
-            heading="From",
+            heading="Low",
         ),
     ]
     p_giant_high: Annotated[
         float,
         Column(
-            "Upper end of that interval", "stat.probability;stat.max", format=".3f", heading="To"
+            "Upper end of that interval",
+            "stat.probability;stat.max",
+            format=".3f",
+            heading="High",
         ),
     ]
     score: Annotated[
@@ -98,7 +101,8 @@ class Candidate:
         ),
     ]
     score_high: Annotated[
-        float, Column("Upper end of that interval", "stat.probability;stat.max", format=".3f")
+        float,
+        Column("Upper end of that interval", "stat.probability;stat.max", format=".3f"),
     ]
     p_companion: Annotated[
         float | None,
@@ -180,7 +184,7 @@ class Candidate:
             "time.duration",
             "yr",
             format="z.1f",
-            heading="Years",
+            heading="Span (yr)",
         ),
     ]
     rv_kms: Annotated[
@@ -228,13 +232,14 @@ class Candidate:
     ]
     best_source: Annotated[str, Column("Path or URL of the best spectrum used", "meta.ref.url")]
     best_member: Annotated[
-        int | None, Column("Which spectrum of that file; null if it has only one", "meta.id.part")
+        int | None,
+        Column("Which spectrum of that file; null if it has only one", "meta.id.part"),
     ]
 
 
 @dataclass(frozen=True)
 class SelectionColumns:
-    """What a selection adds, when it is given a site or a table to join."""
+    """The columns that a selection adds, when it is given a site or a table to join."""
 
     nights_observable: Annotated[
         int | None,
@@ -264,21 +269,24 @@ class SelectionColumns:
 
 CANDIDATES_SCHEMA = published_schema(Candidate)
 SELECTION_SCHEMA = published_schema(SelectionColumns)
+#: The description of each column of both kinds, by its name.
 COLUMNS = columns_of(Candidate) | columns_of(SelectionColumns)
+#: The columns that come from the tables of planets, and are null without any.
+PLANET_COLUMNS = ("known_host", "known_giant", "known_planets", "host_name")
 
-#: Why a spectrum gives its star no rank.
+#: The flags of a spectrum. A star is ranked only if it has a spectrum with none of these.
 SPECTRUM_FLAGS = {
-    "out_of_domain": "It is unlike the spectra that the model trained on.",
-    "low_snr": "It is too noisy, or too poor to tell a dwarf from a giant.",
-    "no_velocity": "No lines were recognised, so it could not be shifted to rest.",
-    "double_lined": "It shows the lines of two stars.",
-    "broad_lines": "Its lines are much wider than the model expects.",
-    "partial_coverage": "It lacks part of the model's range.",
-    "sun": "It is of the Sun, the sky or a body that reflects sunlight.",
-    "unranked_class": "Its survey takes it for a white dwarf, a galaxy or a quasar.",
+    "out_of_domain": "The spectrum is unlike those that the model was trained on.",
+    "low_snr": "The spectrum is too noisy, or too poor to tell a dwarf from a giant.",
+    "no_velocity": "No lines were recognised, so the spectrum could not be shifted to rest.",
+    "double_lined": "The spectrum shows the lines of two stars.",
+    "broad_lines": "The lines are much wider than the model expects.",
+    "partial_coverage": "The spectrum lacks part of the model's range of wavelength.",
+    "sun": "The spectrum is of the Sun, the sky or a body that reflects sunlight.",
+    "unranked_class": "The survey classes the object as a white dwarf, a galaxy or a quasar.",
 }
 
-#: What is noted of a star as a whole. None of these takes its rank away.
+#: The flags of a star as a whole. None of these takes its rank away.
 STAR_FLAGS = {
     "spectra_disagree": "Its spectra differ too much to be sure that they are of one steady star.",
     "mostly_flagged": "It is ranked on fewer than half of its spectra.",

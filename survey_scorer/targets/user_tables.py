@@ -1,4 +1,4 @@
-"""Reading the user's tables of planets, stars and velocities, or the folder's copies of them."""
+"""Reads the user's tables of planets, stars and velocities, or the folder's copies of them."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -32,33 +32,34 @@ _READERS: dict[str, Callable[[str], pd.DataFrame]] = {
 
 @dataclass
 class UserTables:
+    """The tables of planets, stars and velocities that a run uses."""
+
     tables: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     """Each table as its reader gives it, by its kind and by where it came from."""
     fingerprints: dict[str, str | None] = field(default_factory=dict)
-    """The tables that were read from the user's own files, each with its fingerprint from just
-    before. The folder keeps a copy of these."""
+    """For each table that was read from the user's own file, its fingerprint from just before.
+    The folder keeps a copy of these."""
     faults: list[str] = field(default_factory=list)
     """A sentence for each remembered table, or copy of one, that could not be read."""
 
     @classmethod
     def given(cls, options: Mapping[str, Sequence[str]]) -> Self:
         """Read the tables that a run's options name. Raises `UsageError` for a bad one."""
-        references = cls()
+        read = cls()
         for kind, given in options.items():
-            for location in locations_of(given):
-                references.fingerprints[location] = fingerprint_now(location)
-            references.tables[kind] = {
-                location: _READERS[kind](table)
-                for table in dict.fromkeys(given)
-                for location in locations_of([table])
-            }
-        return references
+            read.tables[kind] = {}
+            for path in dict.fromkeys(given):
+                for location in locations_of([path]):  # It has none if the path is `none`.
+                    read.fingerprints[location] = fingerprint_now(location)
+                    # A message about the table should name it as the user typed it.
+                    read.tables[kind][location] = _READERS[kind](path)
+        return read
 
     @classmethod
     def of_folder(cls, output: Output, kind: str) -> Self:
-        """The tables of one kind that a folder remembers."""
-        remembered = Remembered.load(output)
-        return cls({other: {} for other in TABLE_KINDS if other != kind}).recall(output, remembered)
+        """Read the tables of one kind that a folder remembers."""
+        none_of_the_others = cls({other: {} for other in TABLE_KINDS if other != kind})
+        return none_of_the_others.recall(output, Remembered.load(output))
 
     def recall(self, output: Output, remembered: Remembered) -> Self:
         """Add the tables that a folder remembers, of the kinds that were not given."""
@@ -71,20 +72,20 @@ class UserTables:
 
     @property
     def hosts(self) -> pd.DataFrame | None:
-        """The tables of planets, combined."""
+        """The tables of planets combined into one, or None if there are none."""
         tables = list(self.tables["planets"].values())
-        if len(tables) == 1:  # which its reader has pooled already
+        if len(tables) == 1:  # Its reader has merged its rows already.
             return tables[0]
         return combine_planets(tables) if tables else None
 
     @property
     def stars(self) -> pd.DataFrame | None:
-        """The tables of stars, combined."""
+        """The tables of stars combined into one, or None if there are none."""
         tables = list(self.tables["stars"].values())
         return combine_stars(tables) if tables else None
 
     def _recall(self, output: Output, kind: str, location: str) -> None:
-        """Read the original if that is still there and sound, and else the folder's copy."""
+        """Read a remembered table from its own file if possible, or else from the folder's copy."""
         read, fault = _READERS[kind], None
         if is_there(location):
             fingerprint = fingerprint_now(location)
@@ -106,3 +107,8 @@ class UserTables:
             fault = f"The folder's copy of {location} is damaged ({error}); give --{kind} again"
             logger.warning(fault)
             self.faults.append(fault)
+
+
+def remembered_planets(output: Output) -> pd.DataFrame | None:
+    """The hosts in the tables of planets that a folder remembers, or None if it remembers none."""
+    return UserTables.of_folder(output, "planets").hosts

@@ -18,7 +18,7 @@ from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.driver import count_gpus
 from survey_scorer.runs.cluster import GPU
 from survey_scorer.runs.settings import WORKER_TIMEOUT_SECONDS
-from survey_scorer.targets.wording import counted
+from survey_scorer.text import counted
 
 logger = logging.getLogger(__name__)
 

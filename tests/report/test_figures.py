@@ -2,7 +2,7 @@ import numpy as np
 
 from survey_scorer.model.bundle import load_bundle
 from survey_scorer.report.figures import StarFigure
-from survey_scorer.targets.figures import render, styled
+from survey_scorer.targets.panels import render, styled
 
 
 def star(seed, depth, manifest):

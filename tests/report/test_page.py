@@ -42,7 +42,7 @@ def awkward(tmp_path):
     return publish(tmp_path / "out", spectra, hosts_in(tmp_path))
 
 
-def test_the_report_tells_what_a_second_night_did(nightly, archive, tmp_path):
+def test_the_report_tells_what_a_second_run_did(nightly, archive, tmp_path):
     nightly()
     write_star(archive / "4.fits", 4)
     (archive / "notes.fits").write_text("not a spectrum")
@@ -59,7 +59,7 @@ def test_the_report_tells_what_a_second_night_did(nightly, archive, tmp_path):
     assert "5 of these stars are simulated" in page
 
 
-def test_the_report_names_the_stars_that_went_also_after_an_idle_night(nightly, archive, out):
+def test_the_report_names_the_stars_that_went_also_after_an_idle_run(nightly, archive, out):
     nightly()
     write_star(archive / "0.fits", 7)
     nightly()

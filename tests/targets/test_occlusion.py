@@ -5,6 +5,7 @@ from scipy.special import logit
 from survey_scorer.model.scorer import Scorer
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
+from survey_scorer.targets import occlusion
 from survey_scorer.targets.explanation import find_features
 from survey_scorer.targets.linelists import well_known_lines
 from survey_scorer.targets.occlusion import blend_twin, occlude
@@ -33,8 +34,9 @@ def test_an_effect_is_what_numpy_finds_when_that_window_is_hidden(scorer):
 
 
 @pytest.mark.parametrize("runs", [800, 40])
-def test_lines_are_found_once_each_with_their_sign_in_one_pass_or_two(scorer, runs):
-    windows = occlude(scorer, FLUX, np.ones_like(FLUX), runs_per_pass=runs)
+def test_lines_are_found_once_each_with_their_sign_in_one_pass_or_two(scorer, runs, monkeypatch):
+    monkeypatch.setattr(occlusion, "RUNS_PER_PASS", runs)
+    windows = occlude(scorer, FLUX, np.ones_like(FLUX))
     assert windows["resolved"].all() == (runs == 800)
     assert [0, *windows["stop"]] == [*windows["start"], 3000]
     features = find_features(windows, FLUX, np.ones_like(FLUX), PREPROCESSING, well_known_lines())

@@ -2,10 +2,12 @@
 const { rows, flags, page } = JSON.parse(document.getElementById("stars").textContent);
 const [search, more, count] = ["search", "more", "count"].map((id) => document.getElementById(id));
 const headings = [...document.querySelectorAll("#candidates th[data-column]")];
-const NOTES = headings.length;
+// After its cells, a row has the star's familiar name, its notes and its other names.
+const N_CELLS = headings.length;
 
 const squash = (text) => text.toLowerCase().replace(/[\s_]+/g, "");
-const words = new Map(rows.map((row) => [row, squash([row[1], ...row.slice(NOTES).flat()].join("\0"))]));
+const searchedText = (row) => squash([row[1], ...row.slice(N_CELLS).flat()].join("\0"));
+const words = new Map(rows.map((row) => [row, searchedText(row)]));
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 // Without its colons, a sexagesimal angle sorts as a number.
 const value = (text) => Number(text.replaceAll(":", ""));
@@ -21,13 +23,13 @@ function drawRow(row) {
     cell.dataset.label = heading.textContent;
     cell.textContent = row[column];
   });
-  const [familiarName, marks, otherNames] = row.slice(NOTES);
+  const [familiarName, notes, otherNames] = row.slice(N_CELLS);
   line.cells[1].title = otherNames;
   if (familiarName) line.cells[1].appendChild(document.createElement("small")).textContent = familiarName;
-  const notes = line.insertCell();
-  notes.className = "notes";
-  for (const note of marks) {
-    const tag = notes.appendChild(document.createElement("span"));
+  const notesCell = line.insertCell();
+  notesCell.className = "notes";
+  for (const note of notes) {
+    const tag = notesCell.appendChild(document.createElement("span"));
     tag.className = note in flags ? "tag flag" : "tag";
     tag.textContent = note;
     tag.title = flags[note] ?? "";
@@ -48,6 +50,7 @@ function sortBy(heading, column) {
   const name = heading.dataset.column;
   const now = heading.getAttribute("aria-sort");
   const isNumber = heading.classList.contains("number");
+  // A second click reverses the order. The first puts the largest numbers on top, bar rank and RA.
   const rising = now ? now === "descending" : !isNumber || name === "rank" || name === "ra";
   const compare = isNumber ? (a, b) => value(a) - value(b) : byName;
   const filled = rows.filter((row) => row[column]);
