@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 FORMATS = (".png", ".pdf", ".svg")
 #: This many of the strongest features get a panel of their own.
 _CLOSE_UPS = 6
+#: The height of the title, and of each line of the notes below it.
+_TITLE_INCHES, _LINE_INCHES = 0.5, 0.15
 
 
 def check_figure_path(path: str | Path) -> str:
@@ -71,10 +73,15 @@ def save_explanation(explanation: "Explanation", path: str | Path) -> None:
 def _explanation_figure(explanation: "Explanation") -> Figure:
     """Lay out the heading, the whole spectrum, the close-ups and any velocities, from the top."""
     has_velocities = len(explanation.velocities) > 0
-    heights = [0.95, 5.4, 2.0, 2.7] if has_velocities else [0.95, 5.4, 2.0]
+    notes = _notes(explanation)
+    heights = [_TITLE_INCHES + _LINE_INCHES * len(notes), 5.4, 2.0]
+    if has_velocities:
+        heights.append(2.7)
     figure = Figure(figsize=(12, sum(heights)))
     rows = figure.add_gridspec(len(heights), height_ratios=heights)
-    _draw_heading(figure.add_subfigure(rows[0]), explanation)
+    head = figure.add_subfigure(rows[0])
+    head.text(0.06, 1 - 0.33 / heights[0], _title(explanation.candidate), size=13, weight="bold")
+    head.text(0.06, 1 - 0.45 / heights[0], "\n".join(notes), color=MUTED, va="top")
     _draw_whole_spectrum(figure.add_subfigure(rows[1]), explanation)
     _draw_close_ups(figure.add_subfigure(rows[2]), explanation)
     if has_velocities:
@@ -84,8 +91,7 @@ def _explanation_figure(explanation: "Explanation") -> Figure:
     return figure
 
 
-def _draw_heading(part: SubFigure, explanation: "Explanation") -> None:
-    star = explanation.candidate
+def _title(star: pd.Series) -> str:
     rank = "not ranked" if pd.isna(star["rank"]) else f"rank {star['rank']}"
     facts = [
         f"P(giant) {star['p_giant']:.3f} ({format_interval(star, 'p_giant', ' to ')})",
@@ -93,7 +99,12 @@ def _draw_heading(part: SubFigure, explanation: "Explanation") -> None:
         rank,
         *star["quality_flags"],
     ]
-    title = f"{textwrap.shorten(printable(full_name(star)), 60)}: {', '.join(facts)}"
+    return f"{textwrap.shorten(printable(full_name(star)), 60)}: {', '.join(facts)}"
+
+
+def _notes(explanation: "Explanation") -> list[str]:
+    """The lines below the title: what was compared, what the velocities did, and any caveats."""
+    star = explanation.candidate
     source = printable(PurePosixPath(star["best_source"]).name)
     if pd.notna(star["best_member"]):
         source = f"Spectrum {star['best_member']} of {source}"
@@ -102,8 +113,7 @@ def _draw_heading(part: SubFigure, explanation: "Explanation") -> None:
         f"and compared with {explanation.against}."
     )
     notes = " ".join([about, describe_velocities(star), *explanation.manifest.caveats])
-    part.text(0.06, 0.65, title, size=13, weight="bold")
-    part.text(0.06, 0.52, textwrap.fill(notes, 150), color=MUTED, va="top")
+    return textwrap.wrap(notes, 150)
 
 
 def _draw_whole_spectrum(part: SubFigure, explanation: "Explanation") -> None:

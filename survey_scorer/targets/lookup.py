@@ -43,7 +43,7 @@ def find_candidate(candidates: pd.DataFrame | CandidatesFile, star: str) -> pd.S
     if isinstance(candidates, CandidatesFile):
         candidates = candidates.columns(["star"])
     close = _close_names(star, candidates["star"])
-    hint = _suggest(close) if close else "`candidates --unranked` lists them all"
+    hint = _suggest(close) if close else "see the names in `candidates --unranked`"
     raise UsageError(f"{star!r} is not the name of any star; {hint}")
 
 

@@ -109,8 +109,8 @@ def test_stars_without_a_catalogue_name_are_called_as_written_or_by_position():
             "dec": [np.nan, np.nan, -15.93748, 0, 0],
         }
     )
-    titles = group_stars(frame).table["star"].tolist()
-    assert titles == ["=1+1", "<script>", "J014404.0-155614", pd.NA, pd.NA]
+    displayed = group_stars(frame).table["star"].tolist()
+    assert displayed == ["=1+1", "<script>", "J014404.0-155614", pd.NA, pd.NA]
 
 
 def test_no_spectra_give_no_stars():

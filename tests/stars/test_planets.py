@@ -160,7 +160,7 @@ def test_each_mass_of_exoplanet_eu_is_judged_by_its_own_errors(tmp_path, cells, 
 
 
 @pytest.mark.parametrize(("cells", "massive"), [("20,0", True), ("20,1", False), ("12,0", False)])
-def test_a_companion_is_massive_only_if_it_is_weighed(tmp_path, cells, massive):
+def test_a_companion_is_massive_only_if_its_mass_is_measured(tmp_path, cells, massive):
     table = hosts(tmp_path, f"{FULL_NASA}\nHD 1 b,HD 1,10,-30,{cells}", giant_mass=(1, 5))
     assert verdict(table)[1].massive_companion == massive
 
@@ -292,7 +292,7 @@ def test_a_surveys_star_is_matched_within_a_few_arcsec_and_the_hosts_motion(
     assert found["known_host"].tolist() == [expected]
 
 
-def test_the_real_exports_settle_together_what_nasas_leaves_open(test_data):
+def test_the_real_exports_decide_together_what_nasas_leaves_open(test_data):
     files = ["nasa_pscomppars_2026-04-22.csv", "exoplanet_eu_catalog.csv"]
     nasa, eu = (read_planets(test_data / "catalogues" / name) for name in files)
     stars = pd.DataFrame({"star": ["HD 160691", "HD 10180", "HD 40307", "HD 217014"]})

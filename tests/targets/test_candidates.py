@@ -1,4 +1,5 @@
 import datetime
+import pickle
 import random
 import subprocess
 import sys
@@ -9,7 +10,15 @@ import pytest
 from survey_scorer.model.manifest import PlattScaling, TrainingStar
 from survey_scorer.targets.candidates import read_candidates
 from survey_scorer.targets.schema import CANDIDATES_SCHEMA
-from tests.targets.surveys import LAW, candidates_of, hosts_in, publish, spectrum
+from tests.targets.surveys import (
+    LAW,
+    candidates_of,
+    hosts_in,
+    manifest,
+    publish,
+    scores_of,
+    spectrum,
+)
 
 STARTER_LIKE = {"score": LAW, "parameters": ("feh",)}
 
@@ -230,7 +239,13 @@ def test_one_call_loads_the_table_with_whole_ranks_and_its_provenance(tmp_path):
     assert stars.attrs["model_id"].startswith("depth-")
 
 
-def test_building_candidates_imports_nothing_heavy():
-    code = "import sys, survey_scorer.targets.ranking; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"astropy.coordinates", "scipy.stats", "matplotlib"} & {*loaded}
+def test_ranking_a_few_stars_imports_nothing_heavy(tmp_path):
+    spectra = [spectrum(name, ra=10.0, dec=5.0) for name in ("HD 1", "HIP 2", None)]
+    (tmp_path / "input").write_bytes(pickle.dumps((scores_of(spectra).to_pandas(), manifest())))
+    code = (
+        "import pickle, sys; from survey_scorer.targets.ranking import rank_stars; "
+        "rank_stars(*pickle.load(open(sys.argv[1], 'rb'))); print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", code, tmp_path / "input"]
+    loaded = subprocess.check_output(command, text=True).split()
+    assert not {"astropy.coordinates", "scipy.special", "scipy.spatial", "matplotlib"} & {*loaded}

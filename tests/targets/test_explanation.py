@@ -43,6 +43,14 @@ def test_an_unknown_star_gets_a_suggestion():
         find_candidate(STARS, "HD 1070")
 
 
+def test_a_name_that_two_stars_share_is_told_from_one_that_none_has():
+    with pytest.raises(UsageError, match="name of several stars; did you mean") as raised:
+        find_candidate(STARS, "tau Cet = alf Cen B")
+    assert {"HD 10700", "alf Cen B"} <= set(str(raised.value).split("'"))
+    with pytest.raises(UsageError, match="not the name of any star; see the names"):
+        find_candidate(STARS, "Betelgeuse")
+
+
 @pytest.mark.integration
 def test_a_trained_model_is_explained_by_the_lines_that_were_planted(tmp_path, client):
     """Bins 14 to 16 of the paper's grid. Only an invented element in bin 15 decides the label."""

@@ -20,7 +20,7 @@ def test_velocities_from_around_the_clock_are_cut_into_days():
     assert len(nightly_means(rows(55000 + np.arange(50) / 10))) == 5
 
 
-def test_one_wild_exposure_is_dropped_and_two_that_disagree_widen_the_error():
+def test_one_outlying_exposure_is_dropped_and_two_that_disagree_widen_the_error():
     nights = nightly_means(rows([1.0, 1.1, 1.2, 5.0, 5.1], [1, 3, 900, 0, 100]))
     np.testing.assert_allclose(nights[["rv_ms", "rv_error_ms"]], [[2, 2], [50, 50]])
 
