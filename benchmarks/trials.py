@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
 import survey_scorer
@@ -34,8 +35,10 @@ def runs(small: str, large: str, models: list[str | None], rescore: bool) -> dic
     That is the difference of the runs on two archives, over the difference of their spectra. With
     `rescore`, the first model fills the folder and each other one scores it again.
     """
-    # The versions keep `connect` in different modules, but each has it beside `run`.
-    connect = sys.modules[survey_scorer.run.__module__].connect
+    old = survey_scorer.__version__ == "0.1.0"
+    connect = import_module(
+        "survey_scorer.survey.cluster" if old else "survey_scorer.runs.cluster"
+    ).connect
     seconds: dict[str, list[float]] = {small: [], large: []}
     cpu: dict[str, list[float]] = {small: [], large: []}
     records = {}
