@@ -1,9 +1,10 @@
 """Our ONNX graphs against tf2onnx's own translation of the same Keras models, on one core.
 
-    python -m benchmarks.inference [basic] [pretrained] [default] [--voters 25]
+    python -m benchmarks.inference [basic] [pretrained] [default] [--voters 25] [--write FOLDER]
 
 The weights are untrained. Each graph is timed at its own best batch size, in CPU time. For the
 basic ensemble a third graph runs all voters as grouped convolutions and batched products.
+`--write` times nothing, and writes the ensembles as bundles, for `benchmarks.gpu`.
 """
 
 import argparse
@@ -22,7 +23,7 @@ import tensorflow as tf
 import tf2onnx
 from keras import layers
 
-from benchmarks.reference import RECIPES, Reference, untrained_ensemble
+from benchmarks.reference import RECIPES, Reference, untrained_ensemble, write_reference_bundle
 from survey_scorer.model.bundle import ENSEMBLE_FILE
 from survey_scorer.spectra.grid import PAPER_GRID, Flux
 from survey_scorer.spectra.preprocessing import Preprocessing
@@ -133,7 +134,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", default=list(RECIPES))
     parser.add_argument("--voters", type=int, default=25)
+    parser.add_argument("--write", type=Path, metavar="FOLDER")
     options = parser.parse_args()
+    if options.write:
+        for design in options.designs:
+            (options.write / design).mkdir(parents=True)
+            write_reference_bundle(options.write / design, design=design)
+        return
     print(f"A large matrix product reaches {peak_rate() / 1e9:.0f} GFLOP/s on this core.")
     for design in options.designs:
         compare(design, options.voters)

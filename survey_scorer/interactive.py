@@ -192,7 +192,7 @@ def score(
         The folder of a bundle, or what `load_bundle` gives. By default, the starter. The last few
         models stay loaded, and one that has changed on disk is read again.
     device
-        `"cpu"`, `"cuda"`, or `"auto"` for a GPU if there is one.
+        `"cpu"`, `"cuda"`, or `"auto"` for a GPU if there is one and the model is large.
 
     Returns
     -------

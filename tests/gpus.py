@@ -5,7 +5,7 @@ from functools import partial
 import onnxruntime as ort
 
 from survey_scorer.model import driver, session
-from survey_scorer.model.cuda_needs import Needs, Target
+from survey_scorer.model.cuda_needs import GpuCode, Needs
 from survey_scorer.model.session import CPU, CUDA
 
 BUSY = "CUDA failure 46: CUDA-capable device(s) is/are busy or unavailable"
@@ -38,6 +38,8 @@ class DriverLibrary:
 
 
 def install_driver(monkeypatch, **machine):
+    """A driver for such a machine, on which `auto` offers the GPU even the tests' small models."""
+    monkeypatch.setattr(session, "SMALLEST_GRAPH_FOR_GPU", 0)
     monkeypatch.setattr(driver, "_load_library", lambda: DriverLibrary(**machine))
 
 
@@ -62,7 +64,7 @@ def install_cuda(monkeypatch, *, opening=None, running=None):
                 raise running
             return super().run(*arguments)
 
-    needs = Needs("ONNX Runtime", 13, frozenset({Target((7, 5)), Target((8, 0))}))
+    needs = Needs("ONNX Runtime", 13, frozenset({GpuCode((7, 5)), GpuCode((8, 0))}))
     monkeypatch.setattr(session, "installed_needs", lambda: needs)
     monkeypatch.setattr(session, "BoundSession", partial(session.BoundSession, device_type="cpu"))
     monkeypatch.setattr(ort, "InferenceSession", Session)

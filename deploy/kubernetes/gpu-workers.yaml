@@ -1,4 +1,4 @@
-# Optional: workers that score, each on a GPU of its own. Those of cluster.yaml then only prepare.
+# Optional: workers that score a large model, each on a GPU of its own. See docs/deployment.md.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskWorkerGroup
 metadata:

@@ -45,6 +45,8 @@ def doctor(
             or f"GPU and CPU scores differ by at most {worker.gpu_difference:.1e}. "
             f"It takes {worker.cpu_workers_per_gpu} CPU workers to keep this GPU busy.",
         ]
+        if worker.model_is_small and not worker.why_no_gpu:
+            lines.append("This model is quicker on CPUs, so only --device cuda gives it the GPU.")
         for line in lines:
             print_line(f"  {line}")
         for fault in worker.faults:

@@ -47,7 +47,7 @@ def run(
     device: Annotated[
         Literal["auto", "cpu", "cuda"] | None,
         Option(
-            metavar="auto|cpu|cuda", help="Where to score. By default, on GPUs if there are any."
+            metavar="auto|cpu|cuda", help="Where to score. By default, a large model uses any GPUs."
         ),
     ] = None,
     planets: Annotated[

@@ -24,8 +24,8 @@ PTX, ONE_CAPABILITY_ONLY = 1, 0x100000
 
 
 @dataclass(frozen=True, order=True)
-class Target:
-    """The GPUs that some code was compiled for."""
+class GpuCode:
+    """Code that was compiled for one generation of GPUs."""
 
     capability: Version
     portable: bool = False
@@ -42,15 +42,17 @@ class Target:
 
 @dataclass(frozen=True)
 class Needs:
+    """What a build of ONNX Runtime needs of the driver and the GPU."""
+
     wheel: str
-    """Whose needs these are."""
+    """The build's name and version."""
     cuda: int
     """The major version of CUDA."""
-    targets: frozenset[Target]
-    """There are none if they could not be read."""
+    compiled: frozenset[GpuCode]
+    """The GPU code that the build holds. It is empty if that could not be read."""
 
     def __str__(self) -> str:
-        gpu = f", and a GPU of {self._capabilities}" if self.targets else ""
+        gpu = f", and a GPU of {self._capabilities}" if self.compiled else ""
         return f"{self.wheel} needs {self._driver}{gpu}"
 
     def unmet_by(self, driver: Driver) -> list[str]:
@@ -62,7 +64,8 @@ class Needs:
                 "Update the driver, or install an older onnxruntime-gpu."
             )
         for gpu in driver.gpus[:1]:
-            if self.targets and not any(t.runs_on(gpu.capability) for t in self.targets):
+            has_code = any(code.runs_on(gpu.capability) for code in self.compiled)
+            if self.compiled and not has_code:
                 unmet.append(
                     f"{wheel} has code for {self._capabilities}, and the {gpu.name} has "
                     f"{dotted(gpu.capability)}. Install an onnxruntime-gpu that has code for it."
@@ -76,46 +79,47 @@ class Needs:
 
     @property
     def _capabilities(self) -> str:
-        listed = [dotted(capability) for capability in sorted({t.capability for t in self.targets})]
-        if any(target.portable and not target.exact for target in self.targets):
+        capabilities = {code.capability for code in self.compiled}
+        listed = [dotted(capability) for capability in sorted(capabilities)]
+        if any(code.portable and not code.exact for code in self.compiled):
             listed.append("later")
         *others, last = listed
         return "compute capability " + (f"{', '.join(others)} or {last}" if others else last)
 
 
 def installed_needs() -> Needs | None:
-    """None if this ONNX Runtime is not built for CUDA."""
+    """Read the needs of the installed ONNX Runtime. Gives None if it is not built for CUDA."""
     import onnxruntime as ort
 
     cuda = getattr(ort, "cuda_version", None)
     if not cuda:
         return None
-    folder, targets = Path(ort.__file__).parent / "capi", set()
+    folder, compiled = Path(ort.__file__).parent / "capi", set()
     for library in folder.glob("*onnxruntime_providers_cuda.*"):
-        targets |= read_targets(library)
-    return Needs(f"ONNX Runtime {ort.__version__}", int(cuda.split(".")[0]), frozenset(targets))
+        compiled |= read_gpu_code(library)
+    return Needs(f"ONNX Runtime {ort.__version__}", int(cuda.split(".")[0]), frozenset(compiled))
 
 
-def read_targets(library: Path) -> set[Target]:
-    """What a library's GPU code was compiled for. Nothing, if its format is not the known one."""
+def read_gpu_code(library: Path) -> set[GpuCode]:
+    """List the GPU code in a library. The list is empty if its format is not the known one."""
     with (
         contextlib.suppress(OSError, ValueError, struct.error),
         library.open("rb") as stream,
         mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
     ):
-        return set(_targets_in(content))
+        return set(_gpu_code_in(content))
     return set()
 
 
-def _targets_in(content: mmap.mmap) -> Iterator[Target]:
+def _gpu_code_in(content: mmap.mmap) -> Iterator[GpuCode]:
     start = content.find(FAT_BINARY)
     while start >= 0:
         (size,) = struct.unpack_from("<Q", content, start + len(FAT_BINARY))
         place, end = start + 16, start + 16 + size
         while place < end:
-            kind, header, code, capability, flags = CODE_HEADER.unpack_from(content, place)
-            place += header + code
+            kind, header, body, capability, flags = CODE_HEADER.unpack_from(content, place)
+            place += header + body
             if header < CODE_HEADER.size or place > end:
                 raise ValueError("not a fat binary")
-            yield Target(divmod(capability, 10), kind == PTX, bool(flags & ONE_CAPABILITY_ONLY))
+            yield GpuCode(divmod(capability, 10), kind == PTX, bool(flags & ONE_CAPABILITY_ONLY))
         start = content.find(FAT_BINARY, end)

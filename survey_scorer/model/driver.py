@@ -23,7 +23,7 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Driver:
-    """Without a driver, it has no GPUs and nothing is known."""
+    """What NVIDIA's driver reports. If there is no driver, every field is empty."""
 
     gpus: tuple[Gpu, ...] = ()
     cuda: Version | None = None
@@ -33,6 +33,7 @@ class Driver:
 
 
 def ask_driver() -> Driver:
+    """Ask NVIDIA's driver for its version and its GPUs."""
     try:
         library = _load_library()
     except OSError:
@@ -46,7 +47,8 @@ def ask_driver() -> Driver:
     library.cuDeviceGetCount(ctypes.byref(count))
     library.cuDriverGetVersion(ctypes.byref(version))
     gpus = tuple(_describe(library, number) for number in range(count.value))
-    return Driver(gpus, cuda=divmod(version.value // 10, 100))
+    major, minor = divmod(version.value // 10, 100)  # version 12.4 is given as 12040
+    return Driver(gpus, cuda=(major, minor))
 
 
 def count_gpus() -> int:
@@ -54,6 +56,7 @@ def count_gpus() -> int:
 
 
 def dotted(version: Version) -> str:
+    """Write a version as `12.4`."""
     return f"{version[0]}.{version[1]}"
 
 

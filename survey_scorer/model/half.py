@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from survey_scorer.errors import SurveyScorerError
 from survey_scorer.model.session import Outputs, Session
 
-#: On the first so many spectra of a run, no score may move by more than this.
+#: The trial: on a worker's first so many spectra, no score may move by more than this.
 TRIAL_SPECTRA, TOLERANCE = 256, 1e-3
-#: Follows the provider's name in a row that may have been scored so.
+#: This follows the provider's name in a row that may have been scored in half precision.
 HALF_SUFFIX = " in float16"
 
 
 def to_half(graph: bytes) -> bytes:
-    """The same graph with float16 weights and arithmetic, and float32 inputs and outputs."""
+    """Convert a graph to float16 weights and arithmetic. Inputs and outputs stay float32."""
     try:
         import onnx
         from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -27,7 +27,7 @@ def to_half(graph: bytes) -> bytes:
 
 
 class HalfPrecision:
-    """Gives float32's results during the trial, and float16's once it has passed."""
+    """Runs a graph in float16, after a trial in which it is compared with float32."""
 
     def __init__(self, full: Session, half: Session) -> None:
         self._full, self._half = full, half
@@ -37,6 +37,10 @@ class HalfPrecision:
     def run(
         self, flux: NDArray[np.float32], score: Callable[[Outputs], NDArray[np.float64]]
     ) -> Outputs:
+        """Give float32's outputs during the trial, and float16's afterwards.
+
+        `score` turns outputs into scores. Raises an error if those differ by over `TOLERANCE`.
+        """
         outputs = self._half.run(flux)
         with self._on_trial:
             if self._agreed >= TRIAL_SPECTRA and np.isfinite(score(outputs)).all():

@@ -31,7 +31,7 @@ CUDA_OPTIONS = {
     "use_tf32": "0",  # on by default, and keeps only 10 bits of each factor
     "arena_extend_strategy": "kSameAsRequested",  # doubling would strand memory that a batch needs
 }
-#: What is said when the device is full.
+#: Phrases by which an error shows that the GPU's memory is full.
 OUT_OF_MEMORY = (
     "failed to allocate",  # by ONNX Runtime's allocator
     "available memory of",
@@ -47,6 +47,9 @@ CPU_ROWS = 16
 #: operations, so it gains from many rows, while a large one's data would outgrow the cache.
 CPU_BATCH_PIXELS = 400_000
 GPU_BATCH_SIZE = 64
+#: `auto` leaves a smaller graph on the CPU. Every core can run such a graph in less time than it
+#: takes to read a spectrum, so passing all spectra through a GPU's one worker only slows a run.
+SMALLEST_GRAPH_FOR_GPU = 10 * 10**6
 
 
 class CudaError(SurveyScorerError):
@@ -54,7 +57,7 @@ class CudaError(SurveyScorerError):
 
 
 class Session:
-    """Runs on the CPU.
+    """A graph that is loaded on the CPU.
 
     With `padded`, each batch is filled up to a multiple of `CPU_ROWS`. Without it a few spectra
     take less time, but the last digits of a score may depend on the size of its batch.
@@ -66,11 +69,11 @@ class Session:
         rows = CPU_BATCH_PIXELS // pixels if isinstance(pixels, int) else 0  # it may be left open
         self.batch_size = CPU_ROWS * max(rows // CPU_ROWS, 1)
         self.provider: str = session.get_providers()[0]
-        """The one that the session really got, which need not be the one it asked for."""
+        """The execution provider that the session got, which may not be the one it asked for."""
         self._names = [output.name for output in session.get_outputs()]
 
     def run(self, flux: NDArray[np.float32]) -> Outputs:
-        """`flux` has shape (spectra, pixels), with at least one spectrum."""
+        """Give the graph's outputs for `flux`, of shape (spectra, pixels) and not empty."""
         results = []
         for start in range(0, len(flux), self.batch_size):
             batch = np.ascontiguousarray(flux[start : start + self.batch_size], dtype=np.float32)
@@ -78,10 +81,14 @@ class Session:
             if spare:
                 batch = np.concatenate([batch, np.ones((spare, batch.shape[1]), np.float32)])
             results.append(self._run_batch(batch))
-        columns = zip(self._names, zip(*results, strict=True), strict=True)
-        return {name: np.concatenate(parts)[: len(flux)] for name, parts in columns}
+        outputs = {}
+        for place, name in enumerate(self._names):
+            with_padding = np.concatenate([result[place] for result in results])
+            outputs[name] = with_padding[: len(flux)]
+        return outputs
 
     def _spare_rows(self, rows: int) -> int:
+        """Count the rows of padding for a batch of so many spectra."""
         return -rows % CPU_ROWS if self._padded else 0
 
     def _run_batch(self, batch: NDArray[np.float32]) -> list[NDArray[np.float32]]:
@@ -89,7 +96,7 @@ class Session:
 
 
 class BoundSession(Session):
-    """Runs on a GPU, through one input buffer that stays on the device."""
+    """A graph that is loaded on a GPU, with one input buffer that stays on the device."""
 
     def __init__(self, session: "ort.InferenceSession", device_type: str = "cuda") -> None:
         super().__init__(session)
@@ -99,6 +106,7 @@ class BoundSession(Session):
         self._in_use = threading.Lock()  # a worker's other threads read from Zarr meanwhile
 
     def run(self, flux: NDArray[np.float32]) -> Outputs:
+        """Give the graph's outputs. The batch is halved for as long as memory runs out."""
         with self._in_use:
             while True:
                 try:
@@ -110,7 +118,7 @@ class BoundSession(Session):
                     self._buffer = None
 
     def _spare_rows(self, rows: int) -> int:
-        """Every batch has one shape, so that cuDNN searches for its algorithms only once."""
+        """Pad every batch to one shape, so that cuDNN chooses its algorithms only once."""
         return self.batch_size - rows
 
     def _run_batch(self, batch: NDArray[np.float32]) -> list[NDArray[np.float32]]:
@@ -132,7 +140,7 @@ class BoundSession(Session):
 def open_session(
     graph: bytes, device: Device = "auto", *, threads: int = 1, padded: bool = True
 ) -> Session:
-    """Open a graph on the CPU or on the first visible GPU.
+    """Open a graph on the CPU or on the first visible GPU, as `device_for` decides.
 
     If CUDA does not load, `cuda` raises `CudaError`, and `auto` warns and uses the CPU.
     """
@@ -141,7 +149,7 @@ def open_session(
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    if usable_gpus(device):
+    if usable_gpus(device_for(graph, device)):
         try:
             return BoundSession(_cuda_session(graph, options))
         except CudaError as error:
@@ -151,10 +159,17 @@ def open_session(
     return Session(ort.InferenceSession(graph, options, providers=[CPU]), padded=padded)
 
 
-def usable_gpus(device: Device) -> int:
-    """How many of this machine's GPUs to try. If there are none, `cuda` raises `CudaError`.
+def device_for(graph: bytes, device: Device) -> Device:
+    """Turn `auto` into `cpu` if the graph is too small to gain from a GPU."""
+    if device == "auto" and len(graph) < SMALLEST_GRAPH_FOR_GPU:
+        return "cpu"
+    return device
 
-    It asks only the driver. A session would take a GPU in exclusive mode from its worker.
+
+def usable_gpus(device: Device) -> int:
+    """Count this machine's GPUs, or none for `cpu`. If there are none, `cuda` raises `CudaError`.
+
+    It asks only the driver, because a session would keep a worker out of a GPU in exclusive mode.
     """
     if device == "cpu":
         return 0
@@ -168,6 +183,7 @@ def usable_gpus(device: Device) -> int:
 
 
 def _cuda_session(graph: bytes, options: "ort.SessionOptions") -> "ort.InferenceSession":
+    """Open a graph with CUDA and run one spectrum through it, or raise `CudaError`."""
     import onnxruntime as ort
 
     if CUDA not in ort.get_available_providers():

@@ -17,7 +17,7 @@ from survey_scorer.model.bundle import Bundle, load_bundle
 from survey_scorer.model.cuda_needs import installed_needs
 from survey_scorer.model.driver import Driver, ask_driver, dotted
 from survey_scorer.model.scorer import Scorer
-from survey_scorer.model.session import GPU_BATCH_SIZE, CudaError, usable_gpus
+from survey_scorer.model.session import GPU_BATCH_SIZE, CudaError, device_for, usable_gpus
 from survey_scorer.results.output import Output
 from survey_scorer.results.rows import SpectrumRow
 from survey_scorer.results.store import Store, flux_digest
@@ -39,15 +39,16 @@ PREPARING, FEEDING = ("read", "measure", "store"), ("load", "normalise")
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Of one worker."""
+    """What `doctor` found on one worker."""
 
     host: str
     version: str
     onnxruntime: str
     provider: str
     why_no_gpu: str | None
+    """Why it does not score on a GPU. It is None if it does."""
     milliseconds: dict[str, float]
-    """For one spectrum in each stage. `cpu` and `gpu` are inference."""
+    """The time of each stage, for one spectrum. `cpu` and `gpu` are the model's own times."""
     gpu_difference: float | None = None
     """The most that a score on the GPU differs from the CPU's."""
     marked: bool = False
@@ -55,6 +56,8 @@ class Diagnosis:
     needs: str | None = None
     """What its ONNX Runtime needs of a driver and a GPU, if that is built for CUDA."""
     driver: Driver = field(default_factory=Driver)
+    model_is_small: bool = False
+    """Whether the model is so small that a run gives it to a GPU only with `device="cuda"`."""
 
     @property
     def hardware(self) -> str | None:
@@ -75,6 +78,7 @@ class Diagnosis:
 
     @property
     def faults(self) -> list[str]:
+        """What is wrong with the worker, in a phrase for each fault."""
         faults = []
         if self.marked and self.why_no_gpu:
             faults.append("it is marked GPU=1 but scores on the CPU")
@@ -88,7 +92,27 @@ class Diagnosis:
 def doctor(
     *, model: str | Path | None = None, workers: int | None = None, scheduler: str | None = None
 ) -> dict[str, Diagnosis]:
-    """Examine each worker of a cluster, by default of a small one on this machine."""
+    """Find out what each worker of a cluster runs on, and how fast it is.
+
+    Parameters
+    ----------
+    model
+        The folder of the bundle to time. By default it is the starter.
+    workers
+        How many CPU workers to start on this machine, beside one for each GPU. By default, one.
+    scheduler
+        The address of an existing Dask cluster, to examine in place of those workers.
+
+    Returns
+    -------
+    dict
+        A `Diagnosis` for the address of each worker.
+
+    Raises
+    ------
+    SurveyScorerError
+        If the cluster cannot be reached, has no workers, or lacks this package.
+    """
     bundle = load_bundle(model)
     gpus = 0 if scheduler else usable_gpus("auto")
     with connect(workers or 1, scheduler, gpus=gpus) as client:
@@ -108,7 +132,7 @@ def doctor(
 
 
 def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
-    """Take spectra through every stage in this process."""
+    """Time simulated spectra through every stage, on this worker. `marked` is as in `Diagnosis`."""
     keep_freed_memory()
     milliseconds = {}
 
@@ -122,9 +146,8 @@ def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
 
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{number}.fits") for number in range(STARS)]
-        for star, path in zip(
-            draw_stars(Population(stars=STARS, feros_fraction=0)), paths, strict=True
-        ):
+        stars = draw_stars(Population(stars=STARS, feros_fraction=0))
+        for star, path in zip(stars, paths, strict=True):
             write_fits(observe(star), path)
         exposures = timed("read", STARS, lambda: [read_exposure(path) for path in paths])
         spectra = timed("measure", STARS, lambda: [to_stored(exposure) for exposure in exposures])
@@ -155,6 +178,7 @@ def examine(bundle: Bundle, *, marked: bool) -> Diagnosis:
         marked=marked,
         needs=str(needs) if needs else None,
         driver=ask_driver(),
+        model_is_small=device_for(bundle.graph, "auto") == "cpu",
     )
     if found.driver.gpus and not marked:
         return found

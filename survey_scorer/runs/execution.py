@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from survey_scorer.archives.files import size_in
 from survey_scorer.archives.listing import has_scheme
+from survey_scorer.model.session import Device, usable_gpus
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs import side_process
 from survey_scorer.runs.batch_queue import BatchQueue
@@ -16,8 +17,6 @@ from survey_scorer.runs.settings import DOWNLOADS, WORKER_TIMEOUT_SECONDS
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from survey_scorer.model.session import Device
 
 #: The most files and spectra, and bytes of files, in a small plan. One process does that much in
 #: about the time that a cluster takes to start.
@@ -31,17 +30,20 @@ class Workers:
     count: int | None = None
     """How many CPU workers to start on this machine. None means one for each core."""
     scheduler: str | None = None
-    gpus: int = 0
-    """How many GPU workers to start beside them."""
     client: "Client | None" = None
     downloads: int = DOWNLOADS
     """The most downloads from ESO at one time."""
     timeout: float = WORKER_TIMEOUT_SECONDS
     """The seconds for which there may be no worker."""
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the run starts its own workers, on this machine."""
+        return not self.client and not self.scheduler
+
     def may_be_one_process(self) -> bool:
         """Tell whether nothing was asked for that needs a cluster."""
-        return not (self.client or self.scheduler or self.gpus) and self.count in (None, 1)
+        return self.is_local and self.count in (None, 1)
 
 
 def carry_out(
@@ -50,7 +52,7 @@ def carry_out(
     ledger: LedgerWriter,
     workers: Workers,
     *,
-    device: "Device | None",
+    device: Device | None,
     progress: Progress | None = None,
 ) -> Recorder:
     """Do the work and commit its rows. With no `device`, only fill the store.
@@ -58,16 +60,17 @@ def carry_out(
     Returns the recorder, which has counted what the workers did.
     """
     if workers.may_be_one_process() and is_small(plan):
+        if device == "auto":
+            device = "cpu"  # which finishes a small plan before CUDA has started
         with Recorder(ledger, context.model_id, len(plan), progress) as recorder:
-            _run_in_side_process(
-                plan, context, recorder, workers, "cpu" if device == "auto" else device
-            )
+            _run_in_side_process(plan, context, recorder, workers, device)
         return recorder
     side_process.dismiss_early()
     from survey_scorer.runs.cluster_runner import ClusterRunner  # Dask is slow to import
 
     count = min(workers.count or default_workers(), len(plan))
-    with connect(count, workers.scheduler, gpus=workers.gpus, client=workers.client) as client:
+    gpus = usable_gpus(device) if device and workers.is_local else 0
+    with connect(count, workers.scheduler, gpus=gpus, client=workers.client) as client:
         runner = ClusterRunner(
             client,
             context,
@@ -93,7 +96,7 @@ def is_small(plan: Plan) -> bool:
 
 
 def _run_in_side_process(
-    plan: Plan, context: RunContext, recorder: Recorder, workers: Workers, device: "Device | None"
+    plan: Plan, context: RunContext, recorder: Recorder, workers: Workers, device: Device | None
 ) -> None:
     batches = BatchQueue(plan.batches(workers=1), downloads=workers.downloads)
     with side_process.SideProcess(context, workers.timeout) as process:

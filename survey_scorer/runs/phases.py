@@ -8,6 +8,7 @@ from survey_scorer.archives.listing import walk_sources
 from survey_scorer.archives.source import MISSING, Listing
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.model.bundle import Bundle
+from survey_scorer.model.session import device_for
 from survey_scorer.results.counting import count_by_status, count_damaged
 from survey_scorer.results.packing import remove_duplicates
 from survey_scorer.results.record import RunRecord, last_finished
@@ -87,8 +88,9 @@ class Phases:
         self._report_plan(plan)
         if plan:
             with timing(record.seconds, "score"):
+                device = device_for(self.bundle.graph, settings.device)
                 done = carry_out(
-                    plan, context, ledger, self.workers, device=settings.device, progress=progress
+                    plan, context, ledger, self.workers, device=device, progress=progress
                 )
             record.devices, record.worker_seconds = dict(done.devices), dict(done.seconds)
             record.most_tasks_in_flight = done.most_in_flight

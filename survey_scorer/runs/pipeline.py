@@ -69,7 +69,8 @@ def run(
     scheduler
         The address of a running Dask scheduler, to use in place of `workers`.
     device
-        Where to score: `"cpu"`, `"cuda"`, or by default `"auto"`, for GPUs if there are any.
+        Where to score: `"cpu"`, `"cuda"`, or by default `"auto"`, which uses any GPUs for a model
+        that is large enough to gain from them.
     config
         A TOML file of settings, which the arguments above overrule. Its keys are their names, and
         also `half_precision`, `downloads`, `keep_fits`, `worker_timeout` and `task_timeout`.
@@ -152,15 +153,16 @@ def _refuse_own_velocities(tables: Sequence[str], output: Output) -> None:
 
 def _choose_workers(settings: RunSettings, client: "Client | None") -> Workers:
     """Say where the work is done. Raises an error if CUDA is asked for here and cannot be had."""
-    is_local = not client and not settings.scheduler
-    return Workers(
+    workers = Workers(
         count=settings.workers,
         scheduler=settings.scheduler,
-        gpus=usable_gpus(settings.device) if is_local else 0,
         client=client,
         downloads=settings.downloads,
         timeout=settings.worker_timeout,
     )
+    if settings.device == "cuda" and workers.is_local:
+        usable_gpus("cuda")
+    return workers
 
 
 def _log_model(bundle: Bundle) -> None:

@@ -4,7 +4,13 @@ import subprocess
 import onnxruntime as ort
 import pytest
 
-from survey_scorer.model.cuda_needs import FAT_BINARY, Needs, Target, installed_needs, read_targets
+from survey_scorer.model.cuda_needs import (
+    FAT_BINARY,
+    GpuCode,
+    Needs,
+    installed_needs,
+    read_gpu_code,
+)
 from survey_scorer.model.driver import Driver, Gpu, ask_driver
 from tests.gpus import install_driver
 
@@ -36,17 +42,17 @@ def test_the_targets_are_those_that_nvcc_was_asked_for(tmp_path):
     codes = ["compute_75,code=sm_75", "compute_80,code=compute_80", "compute_90a,code=sm_90a"]
     options = [f"-gencode=arch={code}" for code in codes]
     subprocess.run(["nvcc", "-fatbin", "kernel.cu", *options], cwd=tmp_path, check=True)
-    assert read_targets(tmp_path / "kernel.fatbin") == {
-        Target((7, 5)),
-        Target((8, 0), portable=True),
-        Target((9, 0), exact=True),
+    assert read_gpu_code(tmp_path / "kernel.fatbin") == {
+        GpuCode((7, 5)),
+        GpuCode((8, 0), portable=True),
+        GpuCode((9, 0), exact=True),
     }
 
 
 @pytest.mark.parametrize("content", [b"", b"text", FAT_BINARY, FAT_BINARY + b"\x40" + bytes(99)])
 def test_a_library_that_cannot_be_read_rules_out_no_gpu(tmp_path, content):
     (tmp_path / "library").write_bytes(content)
-    needs = Needs("ONNX Runtime", 13, frozenset(read_targets(tmp_path / "library")))
+    needs = Needs("ONNX Runtime", 13, frozenset(read_gpu_code(tmp_path / "library")))
     assert needs.unmet_by(Driver((Gpu("Any", (5, 0)),), cuda=(13, 0))) == []
     assert str(needs).endswith("(580 or later)")
 
@@ -54,9 +60,9 @@ def test_a_library_that_cannot_be_read_rules_out_no_gpu(tmp_path, content):
 @pytest.mark.parametrize(
     ("target", "served"),
     [
-        (Target((8, 6)), [(8, 6), (8, 9)]),
-        (Target((8, 6), portable=True), [(8, 6), (8, 9), (10, 0)]),
-        (Target((8, 6), exact=True), [(8, 6)]),
+        (GpuCode((8, 6)), [(8, 6), (8, 9)]),
+        (GpuCode((8, 6), portable=True), [(8, 6), (8, 9), (10, 0)]),
+        (GpuCode((8, 6), exact=True), [(8, 6)]),
     ],
 )
 def test_code_runs_on_its_own_generation_and_only_ptx_on_later_ones(target, served):

@@ -127,6 +127,19 @@ def test_reinstalling_is_not_advised_where_it_mends_nothing(
     assert "pip install" not in str(raised.value)
 
 
+def test_auto_gives_a_gpu_only_a_large_model(monkeypatch):
+    smallest = session.SMALLEST_GRAPH_FOR_GPU
+    install_driver(monkeypatch)
+    monkeypatch.setattr(session, "SMALLEST_GRAPH_FOR_GPU", smallest)
+    install_cuda(monkeypatch)
+    starter = load_bundle().graph
+    large = onnx.load_from_string(starter)
+    large.doc_string = " " * 50_000_000  # about the size of the paper's basic ensemble
+    assert open_session(starter, "auto").provider == CPU
+    assert open_session(starter, "cuda").provider == CUDA
+    assert open_session(large.SerializeToString(), "auto").provider == CUDA
+
+
 def test_a_graph_that_leaves_its_width_open_runs_on_a_gpu(graph, flux, monkeypatch):
     model = onnx.load_from_string(graph)
     model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "pixels"

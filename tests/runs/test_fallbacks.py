@@ -74,11 +74,27 @@ def test_with_device_cuda_no_worker_falls_back(nightly, gpu_client, monkeypatch)
         nightly(client=gpu_client, device="cuda")
 
 
+def test_a_small_model_stays_on_the_cpu_unless_cuda_is_asked_for(
+    nightly, gpu_client, monkeypatch, tmp_path
+):
+    attempts = install_cuda(monkeypatch)
+    monkeypatch.setattr("survey_scorer.model.session.SMALLEST_GRAPH_FOR_GPU", 10**7)
+    record = nightly(client=gpu_client)
+    assert (record.devices, record.fallbacks, attempts) == ({CPU: 4}, [], [])
+    assert nightly(client=gpu_client, out=tmp_path / "b", device="cuda").devices == {CUDA: 4}
+
+
+def test_a_few_files_are_scored_without_starting_a_gpu_worker(nightly, monkeypatch):
+    install_driver(monkeypatch)
+    record = nightly(client=None)
+    assert (record.devices, record.fallbacks, record.most_tasks_in_flight) == ({CPU: 4}, [], 1)
+
+
 def test_the_client_leaves_the_gpu_to_its_worker(nightly, monkeypatch):
     """The stand-in is in this process only, so the worker that is started for it finds no GPU."""
     install_driver(monkeypatch)
     attempts = install_cuda(monkeypatch)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    record = nightly(client=None, workers=1)
+    record = nightly(client=None, workers=2)
     assert (attempts, record.devices) == ([], {CPU: 4})
     assert "shows no GPU" in record.fallbacks[0]

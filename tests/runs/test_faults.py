@@ -189,8 +189,9 @@ def test_a_pipe_and_a_read_that_never_returns_fail_and_the_rest_is_published(
 
 
 def test_gpu_workers_score_and_their_loss_does_not_hang_the_run(
-    on_cluster, cluster, undisturbed, tmp_path
+    on_cluster, cluster, undisturbed, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr("survey_scorer.model.session.SMALLEST_GRAPH_FOR_GPU", 0)
     cluster.add_worker("--preload", "preload.py", "--name", "cpu")
     gpu = cluster.add_worker("--preload", "preload.py", "--name", "gpu", "--resources", "GPU=1")
     assert "load" in on_cluster().worker_seconds

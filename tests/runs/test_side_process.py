@@ -120,5 +120,5 @@ def test_a_plan_is_small_if_one_process_is_about_as_quick_as_several(source, siz
 
 def test_workers_that_were_asked_for_are_used():
     assert Workers().may_be_one_process()
-    for workers in Workers(2), Workers(gpus=1), Workers(scheduler="tcp://127.0.0.1:1"):
+    for workers in Workers(2), Workers(scheduler="tcp://127.0.0.1:1"):
         assert not workers.may_be_one_process()
