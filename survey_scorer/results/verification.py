@@ -173,7 +173,8 @@ def _check_store(
 ) -> None:
     """Read every stored spectrum, score a `sample` of them again, and note both in `result`."""
     store = Store(ledger.output)
-    scorer = Scorer(bundle, "cpu") if bundle else None
+    # Spectra are scored one at a time here, so padding would multiply the work.
+    scorer = Scorer(bundle, "cpu", padded=False) if bundle else None
     model_id = last_published(ledger.output).get("model_id", "")
     stored = ledger.select(
         """
