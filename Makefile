@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 demo: .venv/.scoring
 	$(BIN)/survey-scorer run examples --out results
-	$(BIN)/survey-scorer candidates results
+	$(BIN)/survey-scorer candidates results --top 5
 
 test: .venv/.developing
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -26,7 +26,7 @@ integration: .venv/.developing .venv/.servers
 	PATH="$$PATH:$(CURDIR)/$(BIN)" PYTHON=$(PYTHON) .ci/lowest
 
 benchmarks: .venv/.developing
-	for name in speed inference scale millions grouping candidates; do \
+	for name in speed inference scale millions grouping candidates tables; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
 

@@ -1,100 +1,116 @@
-"""The commands, snippets and links of the README and the manual."""
+"""The commands, snippets and links of the README, the manual and the commands' help."""
 
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import typer
-from typer.testing import CliRunner
 
+from survey_scorer.archives.eso.selection import ProductQuery
 from survey_scorer.cli import app
+from survey_scorer.runs.pipeline import run
+from survey_scorer.runs.settings import RunSettings
 from survey_scorer.simulation import Population, simulate
+from survey_scorer.training.recipe import Recipe
+from tests.manual import ROOT, Command, Shown, follow, steps_in
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
-#: These need a network, a cluster or hours. They are parsed here, and run on stand-ins elsewhere.
-NOT_RUN = re.compile(r"eso[:-]|://|paper-|harps\.toml|Labelled_Dataset")
-#: The pages that train a model.
-SLOW = ("training.md", "evaluation.md")
+COMMANDS = typer.main.get_command(app).commands
+#: Commands that need a network, a cluster or hours. Other tests run their like on stand-ins.
+CANNOT_RUN = re.compile(r"eso[:-]|://|paper-|harps\.toml|Labelled_Dataset")
+PAGES_THAT_TRAIN = ("training.md", "simulation.md")
 
 
-def steps(page):
-    """The page's commands, as lists of arguments, and its Python snippets, in order."""
-    text = page.read_text().replace("\\\n", " ")
-    pattern = r"^```python\n((?s:.*?))^```|^(?:    )?survey-scorer ([a-z]+\b.*)"
-    return [
-        snippet or shlex.split(command, comments=True)
-        for snippet, command in re.findall(pattern, text, re.MULTILINE)
-    ]
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
-def furnish(folder, page):
-    """The files that the manual takes a reader to have."""
-    for name in "examples", "training":
-        shutil.copytree(ROOT / name, folder / name)
-    planets = ["pl_name,hostname,ra,dec,pl_bmassj,pl_bmassjlim", "b,HD 217014,344.37,20.77,0.46,0"]
-    (folder / "magnitudes.csv").write_text("star,vmag\nHD 10700,3.5\nHD 217014,5.5\n")
-    if page.name == "evaluation.md":
-        stars = simulate(folder / "own", Population(stars=40, per_star=1))
-        (folder / "own/spectra").rename(folder / "spectra")
-        planets += [f"b,{star},,,1.0,0" for star in stars.loc[stars["host"] > 0, "star"]]
-        others = simulate(folder / "others", Population(stars=12, per_star=1, seed=1))
-        others.assign(path="others/" + others["path"]).to_csv(folder / "other-stars.csv")
-    (folder / "pscomppars.csv").write_text("\n".join(planets))
+def can_run(step):
+    return not (isinstance(step, Command) and CANNOT_RUN.search(" ".join(step.arguments)))
+
+
+def parsed(command):
+    name, *arguments = command.arguments
+    return COMMANDS[name].make_context(name, arguments).params
 
 
 @pytest.fixture(scope="module")
 def results(client, tmp_path_factory):
-    from survey_scorer.runs.pipeline import run
-
     out = tmp_path_factory.mktemp("results")
     run(ROOT / "examples", out, client=client)
     return out
 
 
+@pytest.fixture
+def readers_folder(results, tmp_path, monkeypatch):
+    """A working directory with the files that the manual takes a reader to have."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "110")
+    for folder in ROOT / "examples", ROOT / "training":
+        shutil.copytree(folder, folder.name)
+    shutil.copytree(results, "results")
+    Path("magnitudes.csv").write_text("star,vmag\nHD 10700,3.5\nHD 217014,5.5\n")
+    Path("pscomppars.csv").write_text(
+        "pl_name,hostname,ra,dec,pl_bmassj,pl_bmassjlim\nb,HD 217014,344.37,20.77,0.46,0\n"
+    )
+
+
+def write_stars_to_train_on():
+    stars = simulate("own", Population(stars=40, per_star=1))
+    Path("own/spectra").rename("spectra")
+    with Path("pscomppars.csv").open("a") as planets:
+        planets.writelines(f"b,{star},,,1.0,0\n" for star in stars.loc[stars["host"] > 0, "star"])
+    others = simulate("others", Population(stars=12, per_star=1, seed=1))
+    others.assign(path="others/" + others["path"]).to_csv("other-stars.csv")
+
+
+@pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(
-            page,
-            id=str(page.relative_to(ROOT)),
-            marks=[pytest.mark.integration] * (page.name in SLOW),
-        )
+        pytest.param(page, marks=pytest.mark.integration) if page.name in PAGES_THAT_TRAIN else page
         for page in PAGES
-        if steps(page)
+        if any(map(can_run, steps_in(page.read_text()))) and "tutorial" not in page.name
     ],
+    ids=name_of,
 )
-def test_what_a_page_shows_works(page, results, tmp_path, monkeypatch):
-    furnish(tmp_path, page)
-    shutil.copytree(results, tmp_path / "results")
-    monkeypatch.chdir(tmp_path)
-    for step in steps(page):
-        if isinstance(step, str):
-            (tmp_path / "snippet.py").write_text(step)
-            done = subprocess.run([sys.executable, "snippet.py"], capture_output=True, text=True)
-            assert done.returncode == 0, step + done.stderr
-        elif NOT_RUN.search(" ".join(step)):
-            command = typer.main.get_command(app).commands[step[0]]
-            assert command.make_context(step[0], step[1:]).params
-        else:
-            step = [str(ROOT / "examples") if a in ("/data/harps", "examples") else a for a in step]
-            done = subprocess.run(
-                [sys.executable, "-m", "survey_scorer", *step], capture_output=True, text=True
-            )
-            assert done.returncode == 0, f"{step}: {done.stderr}"
+def test_what_a_page_shows_works(page):
+    if page.name == "training.md":
+        write_stars_to_train_on()
+    follow(filter(can_run, steps_in(page.read_text().replace("/data/harps", "examples"))))
 
 
-def test_the_readme_shows_the_real_ranking(results):
-    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    printed = CliRunner().invoke(app, ["candidates", str(results)], env={"COLUMNS": "120"}).stdout
-    assert " ".join(shown.split()) in " ".join(printed.split())
+@pytest.mark.usefixtures("readers_folder")
+def test_the_examples_in_the_help_work():
+    examples = {}
+    for name, command in COMMANDS.items():
+        arguments = re.search(rf"survey-scorer {name}\b(.*)", command.help)[1]
+        examples[name] = Command([name, *shlex.split(arguments)])
+    for name in "simulate", "labels", "train", "evaluate", "doctor":  # too slow, or need a cluster
+        parsed(examples.pop(name))  # which raises if the command would not take it
+    examples["forget"] = examples.pop("forget")  # last, since `explain` needs that star
+    follow(examples.values())
+    assert Path("targets.vot").exists()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_commands_that_cannot_run_here_name_real_configurations_and_queries(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    steps = [step for page in PAGES for step in steps_in(page.read_text())]
+    given = [parsed(step) for step in steps if not can_run(step)]
+    recipes = {Recipe.load(options["recipe"]).ensemble for options in given if "recipe" in options}
+    assert recipes == {"basic"}
+    sources = set()
+    for options in given:
+        if "config" in options:
+            named = {"sources": list(options["sources"] or ()), "out": options["out"]}
+            sources.update(RunSettings.load(options["config"], **named).sources)
+    queries = [ProductQuery.from_source(source) for source in sources if source.startswith("eso:")]
+    assert ("HARPS",) in [query.instrument for query in queries]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -104,8 +120,21 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
-def test_every_command_has_an_example_that_parses():
-    for name, command in typer.main.get_command(app).commands.items():
-        example = re.search(rf"survey-scorer {name}\b(.*)", command.help)
-        assert example, name
-        assert command.make_context(name, shlex.split(example[1])).params
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_modules_that_the_manual_names_exist():
+    text = "".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"`((?:[a-z_]+/)+[a-z_]*(?:\.py))`", text))
+    folders = ROOT, ROOT / "survey_scorer"
+    assert {name for name in named if not any((f / name).exists() for f in folders)} == set()
+
+
+@pytest.mark.parametrize("printed", ["HD 1 0.25", "HD 2 0.123", "HD 1"])
+def test_output_that_differs_from_the_page_is_noticed(printed):
+    shown = Shown("HD 1   0.123\n")
+    shown.check("rank 0.5\nHD 1 0.124 more")
+    with pytest.raises(AssertionError):
+        shown.check(printed)

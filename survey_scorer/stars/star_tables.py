@@ -58,7 +58,7 @@ def read_stars(paths: str | Path | Sequence[str | Path]) -> pd.DataFrame:
     Parameters
     ----------
     paths
-        One table or several. docs/identity.md lists the columns that are understood.
+        One table or several. docs/tables.md lists the columns that are understood.
 
     Returns
     -------

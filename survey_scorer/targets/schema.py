@@ -77,7 +77,7 @@ class Candidate:
     p_giant_high: Annotated[
         float,
         Column(
-            "Upper end of that interval",
+            "Upper end of the 95% interval of p_giant",
             "stat.probability;stat.max",
             format=".3f",
             heading="High",
@@ -102,7 +102,9 @@ class Candidate:
     ]
     score_high: Annotated[
         float,
-        Column("Upper end of that interval", "stat.probability;stat.max", format=".3f"),
+        Column(
+            "Upper end of the 95% interval of the score", "stat.probability;stat.max", format=".3f"
+        ),
     ]
     p_companion: Annotated[
         float | None,
@@ -124,12 +126,12 @@ class Candidate:
     ]
     n_velocities: Annotated[
         int | None,
-        Column("Nightly velocities that were weighed", "meta.number", heading="Velocities"),
+        Column("Number of nightly mean velocities", "meta.number", heading="Velocities"),
     ]
     rv_rms_ms: Annotated[
         float | None,
         Column(
-            "Scatter of those velocities about their zero points",
+            "Scatter of the nightly velocities about their zero points",
             "spect.dopplerVeloc.opt;stat.stdev",
             "m/s",
             format=".1f",
@@ -165,7 +167,7 @@ class Candidate:
         int, Column("Scored exposures, with copies counted once", "meta.number;obs")
     ]
     n_used: Annotated[
-        int, Column("Those behind the score: the unflagged ones, or else all", "meta.number")
+        int, Column("Exposures behind the score: the unflagged ones, or else all", "meta.number")
     ]
     snr: Annotated[
         float | None,
@@ -180,7 +182,7 @@ class Candidate:
     baseline_years: Annotated[
         float | None,
         Column(
-            "From the first exposure to the last",
+            "Time from the first exposure to the last",
             "time.duration",
             "yr",
             format="z.1f",
@@ -199,7 +201,7 @@ class Candidate:
     rv_range_kms: Annotated[
         float | None,
         Column(
-            "From the 5th to the 95th percentile of precise velocities",
+            "Range of its precise velocities, from the 5th to the 95th percentile",
             "spect.dopplerVeloc.opt;arith.diff",
             "km/s",
             format=".2f",
@@ -208,7 +210,7 @@ class Candidate:
     line_fwhm_kms: Annotated[
         float | None,
         Column(
-            "Median line width in the sharpest spectra, with the instrument's",
+            "Median line width in the sharpest spectra, including the instrument's",
             "spect.line.width",
             "km/s",
             format="z.1f",
@@ -233,7 +235,7 @@ class Candidate:
     best_source: Annotated[str, Column("Path or URL of the best spectrum used", "meta.ref.url")]
     best_member: Annotated[
         int | None,
-        Column("Which spectrum of that file; null if it has only one", "meta.id.part"),
+        Column("Which spectrum of the file best_source; null if it has only one", "meta.id.part"),
     ]
 
 

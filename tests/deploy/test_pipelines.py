@@ -1,4 +1,6 @@
+import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -11,13 +13,15 @@ PIPELINES = Path(__file__).parents[2] / "pipelines"
 
 
 @pytest.mark.parametrize("config", sorted(PIPELINES.glob("*.toml")), ids=lambda path: path.stem)
-def test_a_configuration_loads_also_with_its_suggestions_uncommented(config, tmp_path):
-    lines = config.read_text().splitlines()
-    keys = tuple(f"# {key} = " for key in RunSettings.model_fields)
-    suggested = [line.removeprefix("# ") if line.startswith(keys) else line for line in lines]
-    (tmp_path / config.name).write_text("\n".join(suggested))
-    assert RunSettings.load(config).sources
-    assert RunSettings.load(tmp_path / config.name).sources
+def test_a_configuration_loads_and_each_suggestion_changes_a_setting(config, tmp_path):
+    text = config.read_text()
+    suggested = re.findall(r"^# (\w+) = ", text, re.MULTILINE)
+    (tmp_path / config.name).write_text(re.sub(r"^# (?=\w+ = )", "", text, flags=re.MULTILINE))
+    plain, uncommented = RunSettings.load(config), RunSettings.load(tmp_path / config.name)
+    assert plain.model_fields_set == set(tomllib.loads(text))
+    changed = {key for key in suggested if getattr(uncommented, key) != getattr(plain, key)}
+    assert changed == set(suggested)
+    assert f"--config pipelines/{config.name}" in text
 
 
 def test_the_night_after_a_backfill_reads_only_what_is_new(archive, depth_model, client, tmp_path):

@@ -1,4 +1,4 @@
-"""The figures of docs/evaluation.md on real spectra."""
+"""The figures of docs/training.md on real spectra."""
 
 import pandas as pd
 import pytest
