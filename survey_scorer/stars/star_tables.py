@@ -164,7 +164,8 @@ def _identify(cells: list[str]) -> tuple[str | None, list[str], str | None]:
     listed = []
     for cell in filter(None, cells):
         listed += [" ".join(name.split()) for name in cell.split("|")]
-    first_name, keys = None, []
+    first_name = None
+    keys: list[str] = []
     for place, name in enumerate(listed):
         # SIMBAD begins the name of a whole multiple system with two asterisks.
         is_of_the_system = place > 0 and name.startswith("**")
