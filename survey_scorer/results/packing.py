@@ -129,7 +129,7 @@ def arrays_to_repack(ledger: Ledger, store: Store) -> list[str]:
             continue
         if used < layout.rows:
             chosen.add(name)
-        if used * layout.row_bytes <= ARRAY_BYTES // 2:
+        if used * layout.row_bytes <= ARRAY_BYTES // 2 and not _would_grow(store, name, used):
             small[layout.grid, layout.dtype].append(name)
     for alike in small.values():
         if len(alike) > 1:
@@ -140,12 +140,17 @@ def arrays_to_repack(ledger: Ledger, store: Store) -> list[str]:
 def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
     """Move what is needed of some arrays into as few new ones as will hold it, and delete them.
 
-    An array with a damaged spectrum is left as it is, for `verify` to report.
+    An array with a damaged spectrum is left as it is, for `verify` to report. So is one that would
+    take more room afterwards.
     """
     arrays = set(arrays) - set(ledger.head.unaccounted)
     if not arrays:
         return
-    _remove(ledger, store, arrays - rows_in_use(ledger).keys())
+    used = rows_in_use(ledger)
+    _remove(ledger, store, arrays - used.keys())
+    arrays = {name for name in arrays & used.keys() if not _would_grow(store, name, used[name])}
+    if not arrays:
+        return
     needed = ledger.select(
         f"{NEEDED} AND array_name IN (SELECT unnest($arrays)) ORDER BY array_name",
         arrays=list(arrays),
@@ -166,6 +171,15 @@ def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
     ledger.drop(needed)
     for new in filling.values():
         _move(ledger, store, new)
+
+
+def _would_grow(store: Store, name: str, used: int) -> bool:
+    """Tell whether `used` rows of an array would take more room in a new one than it takes now.
+
+    That can be so for the arrays of version 0.1.0, which are compressed.
+    """
+    layout = store.layout(name)
+    return layout is not None and used * layout.row_bytes > store.size(name)
 
 
 @dataclass

@@ -165,6 +165,10 @@ class Store:
             return self._arrays.layout(name)
         return None
 
+    def size(self, name: str) -> int:
+        """Add up the bytes in an array's files."""
+        return self._output.size(f"{STORE}/{name}")
+
     def sync(self, name: str) -> None:
         """Wait until an array is on the disk. Call this before deleting another copy of it."""
         if self._output.is_local and os.name == "posix":

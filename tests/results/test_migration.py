@@ -143,6 +143,16 @@ def test_a_lost_ledger_of_version_1_is_rebuilt(night, out, loss):
     assert_whole(out)
 
 
+def test_cleaning_does_not_enlarge_its_compressed_store(out):
+    before = Output(out).size("store.zarr")
+    survey_scorer.clean(out)
+    assert Output(out).size("store.zarr") < before
+    assert stored_rows(out) == 4  # the replaced spectrum is gone
+    arrays = snapshot(out / "store.zarr")
+    survey_scorer.clean(out)
+    assert snapshot(out / "store.zarr") == arrays
+
+
 def test_later_parts_and_cursors_of_version_1_are_kept(night, out):
     table = pq.read_table(out / LEDGER)
     late = [table.to_pylist()[0] | {"source": "/data/late.fits", "added": date(2020, 1, 1)}]
