@@ -134,6 +134,11 @@ def _work_done(record: "RunRecord") -> list[str]:
         device = provider.replace("CPUExecutionProvider", "the CPU")
         device = device.replace("CUDAExecutionProvider", "the GPU")
         lines.append(f"This run scored {counted(count, 'spectrum', 'spectra')} on {device}.")
+    if sum(record.devices.values()) > record.counts.get("scored", 0):
+        lines.append(
+            "Some of those are not counted in the table, such as the earlier spectrum of a file "
+            "that was read again."
+        )
     lines += record.fallbacks
     if record.moved:
         lines.append(f"Found {counted(record.moved, 'file')} that had been moved or renamed.")

@@ -34,9 +34,15 @@ def status(
         print_table(headings, [_row_of_run(record) for record in found.runs])
     waiting = [group for group in found.causes if group.waiting]
     final = [group for group in found.causes if not group.waiting]
+    if found.scored_earlier:
+        scores = counted(found.scored_earlier, "score")
+        print_line(
+            f"\nThe catalogues hold {scores} from an earlier model, {found.published_model}. "
+            "The next run scores the same spectra with the new model, from the store."
+        )
     if waiting:
         _print_causes("The next run tries these again", waiting)
-    else:
+    elif not found.scored_earlier:
         print_line("\nNothing is waiting to be tried again.")
     if final:
         _print_causes("These stay as they are", final)
@@ -48,7 +54,7 @@ def _facts(found: "Status") -> dict[str, str]:
     facts = {"Model": found.model, "Last scored by": found.published_model or "no run yet"}
     for kind, tables in found.tables.items():
         facts[kind.title()] = ", ".join(tables) or "no table"
-    scored = counted(found.scored, "spectrum", "spectra")
+    scored = counted(found.scored + found.scored_earlier, "spectrum", "spectra")
     stored = counted(found.spectra, "spectrum", "spectra")
     sizes = {name: decimal(size) for name, size in found.bytes.items()}
     facts["Files"] = f"{found.files:,}, with {scored} scored"

@@ -10,6 +10,7 @@ from survey_scorer.results.output import LEDGER, STORE
 from survey_scorer.results.published import last_published
 from survey_scorer.results.record import RunRecord, read_records
 from survey_scorer.results.remembered import Remembered
+from survey_scorer.results.rows import NOT_SCORED_YET
 from survey_scorer.results.store import Store
 
 
@@ -46,6 +47,9 @@ class Status:
     """How many spectra are in the store, with copies counted once."""
     scored: int
     """How many rows have a score from the model that the next run uses."""
+    scored_earlier: int
+    """How many others have a score from `published_model`, and wait to be scored again. There are
+    such rows after an upgrade that changes the starter, or an interrupted change of model."""
     causes: list[CauseCount]
     """Why other rows have no score, or what is wrong with the files of scored ones."""
     arrays: int
@@ -70,7 +74,8 @@ def status(out: str | Path, *, runs: int = 5) -> Status:
     -------
     Status
         With the `model`, the records of the `runs`, the numbers of `files`, stored `spectra` and
-        `scored` rows, the `causes` for which rows have no score, and the sizes in `bytes`.
+        `scored` rows, the `causes` for which rows have no score, and the sizes in `bytes`. Rows
+        that only the model before has scored are counted in `scored_earlier`.
 
     Raises
     ------
@@ -85,6 +90,7 @@ def status(out: str | Path, *, runs: int = 5) -> Status:
         model_id = remembered.bundle(output).model_id
     except SurveyScorerError:  # the folder's copy of the bundle is lost, but its scores are not
         model_id = remembered.model
+    published_model = last_published(output).get("model_id")
     with read_ledger(output) as ledger:
         (counts,) = ledger.query(
             """
@@ -97,6 +103,8 @@ def status(out: str | Path, *, runs: int = 5) -> Status:
             SELECT
                 status,
                 cause,
+                (cause = '{NOT_SCORED_YET}' AND earlier.content IS NOT NULL) IS TRUE
+                    AS scored_earlier,
                 count(*) AS count,
                 bool_or(
                     status IN ('deferred', 'failed')
@@ -104,19 +112,30 @@ def status(out: str | Path, *, runs: int = 5) -> Status:
                 ) AS waiting,
                 min(source) FILTER (cause IS NOT NULL) AS source,
                 arg_min(reason, source) AS reason
-            FROM ({CATALOGUE})
-            GROUP BY status, cause ORDER BY waiting DESC, count DESC, cause
+            FROM ({CATALOGUE}) AS catalogue
+            LEFT JOIN (
+                SELECT content, member FROM scores WHERE model_id = $earlier AND status = 'scored'
+            ) AS earlier ON earlier.content = catalogue.content AND earlier.member = member_index
+            GROUP BY status, cause, scored_earlier ORDER BY waiting DESC, count DESC, cause
             """,
             model_id=model_id,
+            earlier=None if published_model == model_id else published_model,
         ).to_pylist()
+    causes, scored_earlier = [], 0
+    for group in groups:
+        if group.pop("scored_earlier"):
+            scored_earlier += group["count"]
+        elif group["cause"]:
+            causes.append(CauseCount(**group))
     folders = {"store": STORE, "ledger": LEDGER, "whole": ""}
     return Status(
         runs=read_records(output, last=runs),
         model=remembered.model,
-        published_model=last_published(output).get("model_id"),
+        published_model=published_model,
         tables=remembered.tables,
         scored=sum(group["count"] for group in groups if group["status"] == "scored"),
-        causes=[CauseCount(**group) for group in groups if group["cause"]],
+        scored_earlier=scored_earlier,
+        causes=causes,
         arrays=len(Store(output).names()),
         bytes={name: output.size(folder) for name, folder in folders.items()},
         **counts,

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from survey_scorer.cli import app
 from survey_scorer.results.lock import locked
 from survey_scorer.results.output import Output
+from survey_scorer.results.remembered import Remembered
 from tests.files import settle, write_star
 from tests.kills import survives
 
@@ -38,6 +39,16 @@ def test_status_shows_the_runs_what_is_waiting_the_model_and_the_sizes(
     waiting, left = text.partition("tries these again")[2].split("These stay as they are")
     assert f"1 failed unreadable {archive}/late .fits" in waiting
     assert f"1 scored file damaged {archive}/0.fits (empty:" in left
+
+
+def test_status_keeps_counting_the_scores_of_the_model_before(nightly, out):
+    earlier = nightly().model_id
+    assert "earlier model" not in printed("status", out)
+    (out / "remembered.json").write_text(Remembered(model="starter").model_dump_json())
+    text = printed("status", out)
+    assert "Files 4, with 4 spectra scored" in text
+    assert f"The catalogues hold 4 scores from an earlier model, {earlier}." in text
+    assert "not scored yet" not in text
 
 
 def test_diff_and_forget_name_their_stars(nightly, archive, out):
