@@ -87,7 +87,7 @@ def write_report(
         manifest=manifest,
         run=next(iter(read_records(output, last=1)), None),
         stars=_count_stars(overview),
-        has_planets=file.was_matched_to_planets(),
+        has_planets=selected.expectation.has_planets,
         files=_count_files(output),
         chosen=selected.stars.attrs
         | {"count": selected.n_stars, "is_cut": selected.n_stars == top},

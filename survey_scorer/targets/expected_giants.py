@@ -17,36 +17,24 @@ class Expectation(NamedTuple):
     stars: int
     """How many stars are in the sum."""
     undecided_stars: int
-    """How many of those have a `known_giant` that is null."""
+    """How many stars of the sum have a `known_giant` that is null."""
     without_velocities: int
-    """How many of those count as never searched. One night shows no more than none."""
+    """How many stars of the sum count as never searched: those with one night of velocities or
+    none."""
     known_giants: int
     """How many stars are left out of the sum because they have a known giant."""
     unranked: int
     """How many are left out because they have no rank."""
+    has_planets: bool
+    """Whether the run had a table of planets."""
 
     def __str__(self) -> str:
         """The number, what was summed, and what may make the sum too high."""
-        left_out = []
-        if self.known_giants:
-            left_out.append(f"{self.known_giants:,} with a known giant")
-        if self.unranked:
-            left_out.append(f"{self.unranked:,} unranked")
-        method = f"That is the sum of p_giant over {counted(self.stars, 'star')}"
-        if left_out:
-            method += f", leaving out {' and '.join(left_out)}"
-
-        sentences = [f"Expected new giants: {self.rounded}.", f"{method}."]
+        sentences = [f"Expected new giants: {self.rounded}.", self._method()]
         if self.undecided_stars:
-            sentences.append(
-                f"It includes {_rounded(self.undecided_giants)} from "
-                f"{counted(self.undecided_stars, 'star')} that may already have a known one."
-            )
+            sentences.append(self._caveat_on_planets())
         if self.without_velocities:
-            sentences.append(
-                f"The run has no velocities for {self.without_velocities:,} of the "
-                f"{self.stars:,}, so the sum is too high if others have searched them already."
-            )
+            sentences.append(self._caveat_on_velocities())
         return " ".join(sentences)
 
     @property
@@ -54,9 +42,37 @@ class Expectation(NamedTuple):
         """The expected number, as it is printed."""
         return _rounded(self.giants)
 
+    def _method(self) -> str:
+        left_out = []
+        if self.known_giants:
+            left_out.append(f"{self.known_giants:,} with a known giant")
+        if self.unranked:
+            left_out.append(f"{self.unranked:,} unranked")
+        method = f"That is the sum of p_giant over {counted(self.stars, 'star')}"
+        return f"{method}, leaving out {' and '.join(left_out)}." if left_out else f"{method}."
 
-def expect_new_giants(stars: pd.DataFrame) -> Expectation:
-    """Sum `p_giant` over a list of candidates.
+    def _caveat_on_planets(self) -> str:
+        if not self.has_planets:
+            return "The run had no table of planets, so that may include giants already known."
+        return (
+            f"It includes {_rounded(self.undecided_giants)} from "
+            f"{counted(self.undecided_stars, 'star')} that may already have a known one."
+        )
+
+    def _caveat_on_velocities(self) -> str:
+        if self.without_velocities < self.stars:
+            which = f"{self.without_velocities:,} of the {self.stars:,}"
+        else:
+            which = "that star" if self.stars == 1 else "any of them"
+        them = "it" if self.without_velocities == 1 else "them"
+        return (
+            f"The run has no velocities for {which}, so the sum is too high if others have "
+            f"searched {them} already."
+        )
+
+
+def expect_new_giants(stars: pd.DataFrame, *, has_planets: bool = True) -> Expectation:
+    """Sum `p_giant` over a list of candidates, whose run `has_planets` if it had such a table.
 
     A star with a known giant adds nothing, and nor does one whose spectra are all flagged.
     """
@@ -73,6 +89,7 @@ def expect_new_giants(stars: pd.DataFrame) -> Expectation:
         without_velocities=int(is_unsearched.sum()),
         known_giants=int(has_known_giant.sum()),
         unranked=int((~is_ranked).sum()),
+        has_planets=has_planets,
     )
 
 

@@ -30,8 +30,8 @@ class SelectedStars(NamedTuple):
     """The stars that pass some filters."""
 
     stars: pd.DataFrame
-    """The first of them, or all, as `select_candidates` gives them. But the index is each star's
-    position in the file."""
+    """Their rows, up to the `most_rows` of `select`. They are as `select_candidates` gives them,
+    except that the index is each star's position in the file."""
     n_stars: int
     """How many there are in all."""
     expectation: Expectation
@@ -123,7 +123,9 @@ def select(file: CandidatesFile, filters: Filters, most_rows: int | None = None)
     stars = stars.iloc[: filters.top]
 
     own = file.columns(_OWN_COLUMNS).loc[stars.index] if join else stars
-    expectation = expect_new_giants(stars.assign(**{name: own[name] for name in _OWN_COLUMNS}))
+    summed = stars.assign(**{name: own[name] for name in _OWN_COLUMNS})
+    has_planets = stars["known_giant"].notna().any() or file.was_matched_to_planets()
+    expectation = expect_new_giants(summed, has_planets=bool(has_planets))
     first = stars.iloc[:most_rows]
     rows = file.rows(first.index)
     if join:

@@ -31,8 +31,10 @@ def known_planets(star: StarRow) -> str:
     if pd.isna(planets) or planets == "":
         if pd.isna(star["known_host"]):
             return UNDECIDED
+        if not star["known_host"]:
+            return "none"
         # A folder of version 0.1.0 has the host's name, but not its planets'.
-        return f"of {format_cell('host_name', star['host_name'])}" if star["known_host"] else "none"
+        return f"yes (as {format_cell('host_name', star['host_name'])})"
     words, last_host = [], None
     for host, space, letter in sorted(name.rpartition(" ") for name in str(planets).split(", ")):
         words.append(letter if host == last_host else host + space + letter)

@@ -59,6 +59,16 @@ def test_the_report_tells_what_a_second_run_did(nightly, archive, tmp_path):
     assert "5 of these stars are simulated" in page
 
 
+def test_the_report_explains_only_the_columns_that_it_has(tmp_path):
+    bare = page_of(publish(tmp_path / "bare", [spectrum("HD 1", 0.2)]), top=0)
+    full = page_of(observers_list(tmp_path / "full"), top=0)
+    for words in "Searched is the", "Companion is the", "Known planets are":
+        assert words in full
+        assert words not in bare
+    assert "no table of planets, so that may include" in words_of(bare, "selection")
+    assert "no table of planets" not in full
+
+
 def test_the_report_names_the_stars_that_went_also_after_an_idle_run(nightly, archive, out):
     nightly()
     write_star(archive / "0.fits", 7)

@@ -188,6 +188,15 @@ def test_the_expected_number_says_how_many_stars_count_as_never_searched(out):
     assert expect_new_giants(select_candidates(out).assign(n_velocities=1)).without_velocities == 6
 
 
+@pytest.mark.parametrize(
+    ("count", "words"),
+    [(1, "for that star, so the sum is too high if others have searched it"), (2, "any of them")],
+)
+def test_a_list_with_no_velocities_at_all_is_not_counted_against_itself(out, count, words):
+    stars = select_candidates(out, not_known_giant=True, top=count).assign(n_velocities=0)
+    assert words in str(expect_new_giants(stars))
+
+
 def test_a_star_that_version_1_flagged_may_be_host_is_undecided(tmp_path):
     out = shutil.copytree(VERSION_1 / "results", tmp_path / "out")
     amend(out, quality_flags=[[], [], ["may_be_host"]])

@@ -30,7 +30,7 @@ def test_the_verdict_says_what_the_velocities_did(changes, words):
     [
         ("55 Cnc c, 55 Cnc b, 55 Cnc B b", True, "55 Cnc b, c, 55 Cnc B b"),
         ("TOI-1.01, TOI-1.02", True, "TOI-1.01, TOI-1.02"),
-        (None, True, "of 55 Cnc"),
+        (None, True, "yes (as 55 Cnc)"),
         ("", False, "none"),
         (None, None, "undecided"),
     ],
