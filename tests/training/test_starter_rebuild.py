@@ -1,3 +1,5 @@
+import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -6,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
+from survey_scorer.evaluation.assessment import write_metrics
 from survey_scorer.model.bundle import STARTER
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.reading import read_exposure
@@ -205,3 +208,11 @@ def test_the_shipped_law_is_that_of_the_searched_stars_and_predicts_each_survey(
 
 def test_the_shipped_card_is_what_its_template_makes_of_the_shipped_metrics():
     assert card_text(STARTER) == (STARTER / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_card_has_a_dash_for_a_measure_that_had_no_stars(tmp_path):
+    folder = shutil.copytree(STARTER, tmp_path / "starter")
+    metrics = json.loads((folder / "metrics.json").read_bytes())
+    metrics["lamost"] |= {"giants": 0, "giants_ranked": np.nan}
+    write_metrics(folder / "metrics.json", metrics)
+    assert "of 0 with a log g under 3 | - |" in card_text(folder)

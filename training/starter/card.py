@@ -15,10 +15,10 @@ import typer
 from survey_scorer.evaluation.assessment import METRICS_FILE
 from survey_scorer.model.bundle import STARTER, load_bundle
 from survey_scorer.model.manifest import OCCURRENCE_MAX_FEH
+from survey_scorer.training.bundling.card import CARD_FILE
 from training.starter.real_spectra import PIPELINE_ERROR
 from training.starter.stars import REFERENCES
 
-CARD_FILE = "README.md"
 _TEMPLATE = Path(__file__).with_name("card.md.jinja")
 
 
@@ -34,7 +34,7 @@ def card_text(folder: Path) -> str:
         )
 
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
-    environment.filters["fmt"] = format
+    environment.filters["fmt"] = _formatted
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         metrics,
         model_id=bundle.model_id,
@@ -56,9 +56,14 @@ def _cell(figures: dict[str, Any], key: str, style: str) -> str:
     if key not in figures:
         return ""
     if f"{key}_interval" not in figures:
-        return format(figures[key], style)
-    low, high = figures[f"{key}_interval"]
-    return f"{figures[key]:{style}} ({low:{style}}-{high:{style}})"
+        return _formatted(figures[key], style)
+    low, high = (_formatted(end, style) for end in figures[f"{key}_interval"])
+    return f"{_formatted(figures[key], style)} ({low}-{high})"
+
+
+def _formatted(value: float | None, style: str) -> str:
+    """Format a number. One that is null, as the mean of no stars is, gives a dash."""
+    return "-" if value is None else format(value, style)
 
 
 if __name__ == "__main__":

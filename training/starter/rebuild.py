@@ -38,13 +38,14 @@ from survey_scorer.spectra.grid import Flux
 from survey_scorer.spectra.normalise import normalise
 from survey_scorer.spectra.reading import read_exposure
 from survey_scorer.spectra.stored import to_stored
+from survey_scorer.training.bundling.card import CARD_FILE
 from survey_scorer.training.bundling.export import export_ensemble
 from survey_scorer.training.networks.ensemble import Ensemble
 from survey_scorer.training.recipe import Recipe
 from survey_scorer.training.stacking import fit_stack
 from survey_scorer.training.tasks import BinTasks
 from training.starter import assessment, miles, real_spectra
-from training.starter.card import CARD_FILE, write_starter_card
+from training.starter.card import write_starter_card
 from training.starter.card_figures import held_out_figure, lamost_figure
 from training.starter.labels import PARAMETERS, derive_labels
 from training.starter.occurrence import read_occurrence
@@ -71,9 +72,7 @@ _ROWS_AT_ONCE = 512
 
 def rebuild(
     out: Annotated[Path, typer.Option(help="The bundle's folder.")] = STARTER,
-    examples: Annotated[Path, typer.Option(help="For the spectra of the example stars.")] = Path(
-        "examples"
-    ),
+    examples: Annotated[Path, typer.Option(help="For the example spectra.")] = Path("examples"),
     work: Annotated[Path, typer.Option(help="For the download and finished voters.")] = WORK,
     workers: Annotated[int | None, typer.Option(help="By default, one a core.")] = None,
     lamost: Annotated[
@@ -209,9 +208,9 @@ def _cross_validate(
     """
     outside = pd.Series(False, predicted.index)
     ridge = pd.DataFrame(np.nan, stars.index, PARAMETERS)
-    examples = np.flatnonzero(~splits.test), np.flatnonzero(splits.test)
+    examples_held_out = np.flatnonzero(~splits.test), np.flatnonzero(splits.test)
     own = predicted[predicted["kind"] == OWN]
-    for fitted, held in [*splits.folds, examples]:
+    for fitted, held in [*splits.folds, examples_held_out]:
         domain = _fit_domain(flux, predicted.iloc[fitted])
         for start in range(0, len(held), _ROWS_AT_ONCE):
             part = held[start : start + _ROWS_AT_ONCE]
