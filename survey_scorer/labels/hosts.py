@@ -59,12 +59,12 @@ def _decide(match: pd.DataFrame, given: pd.Series) -> pd.Series:
     `match` has the columns of `match_planets`, and `unplaced` for a star that may be in the table
     under another name. `given` is the label that the spectrum's star came with, if any.
     """
-    undetected = match["unplaced"] | match["upper_limit"]
+    inconclusive = match["unplaced"] | match["upper_limit"]
     # What the tables leave open overturns no label that was given.
-    host = match["known_giant"].mask(undetected | match["disputed_giant"], given)
+    host = match["known_giant"].mask(inconclusive | match["disputed_giant"], given)
     # With no label given, a star is a non-host if no table reports anything like a giant of it.
     possible_giant = match["unknown_mass"] | match["disputed_giant"]
-    return host.mask(host.isna() & undetected & ~possible_giant, False)
+    return host.mask(host.isna() & inconclusive & ~possible_giant, False)
 
 
 def _basis(match: pd.DataFrame) -> pd.Series:

@@ -82,7 +82,7 @@ def _describe_run(scores: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give the two tables of `_describe` from a run's table of scores.
 
     A spectrum that the run's model could not score may suit another model, so it counts as read.
-    The model's [Fe/H] is kept only for spectra with no flag, since it is not to be trusted else.
+    The model's [Fe/H] is kept only for spectra with no flag, since only those can be trusted.
     """
     usable = scores["flux_digest"].notna() & ~scores["cause"].isin([FORGOTTEN, SUPERSEDED])
     feh = scores["feh"].astype(float).where(scores["quality_flags"].str.len() == 0)

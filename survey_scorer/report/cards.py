@@ -18,7 +18,7 @@ from survey_scorer.targets.wording import describe_velocities, format_interval, 
 from survey_scorer.text import counted
 
 #: The cards end where their figures would take more of the page than this.
-MOST_BYTES = 6_000_000
+_MOST_IMAGE_BYTES = 6_000_000
 
 
 def star_cards(
@@ -55,7 +55,7 @@ def star_cards(
             if not len(nights):  # The spectrum then has the card's whole width on a large screen.
                 images["wide_spectrum"] = figures.as_data_url(wide.of(flux, votes[best]), dpi=130)
         n_bytes += sum(map(len, images.values()))
-        if n_bytes > MOST_BYTES:
+        if n_bytes > _MOST_IMAGE_BYTES:
             break
         text = {
             "rank": cell_text(star, "rank"),

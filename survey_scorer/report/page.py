@@ -81,6 +81,7 @@ def write_report(
     phrases = checked.in_words()
     tabled = selected.stars if phrases else file.rows(overview.index[:MOST_ROWS])
     drawn = selected.stars.head(STARS_DRAWN if top is None else min(top, MOST_STARS_DRAWN))
+    counts = {"count": selected.n_stars, "is_cut": selected.n_stars == top}
     page = _render(
         name=PurePosixPath(output.location).name,
         model_id=model_id,
@@ -89,8 +90,7 @@ def write_report(
         stars=_count_stars(overview),
         has_planets=selected.expectation.has_planets,
         files=_count_files(output),
-        chosen=selected.stars.attrs
-        | {"count": selected.n_stars, "is_cut": selected.n_stars == top},
+        chosen=selected.stars.attrs | counts,
         filters=checked,
         phrases=phrases,
         expectation=selected.expectation,

@@ -44,7 +44,8 @@ def simulate(
 
     Returns
     -------
-    The table in `labels.csv`, with a row for each labelled spectrum.
+    pandas.DataFrame
+        The table in `labels.csv`, with a row for each labelled spectrum.
 
     Raises
     ------
@@ -73,9 +74,22 @@ def simulate(
 
 
 def best_auc(labels: pd.DataFrame) -> float:
-    """The ROC AUC of the true host probability, which no model can expect to beat.
+    """Measure the ROC AUC of the true host probability, which no model can expect to beat.
 
-    `labels` has rows of the table that `simulate` gives. Each star counts once.
+    Parameters
+    ----------
+    labels
+        Any rows of the table that `simulate` gives. Each star counts once.
+
+    Returns
+    -------
+    float
+        The chance that a host has a higher `host_probability` than another star.
+
+    Raises
+    ------
+    UsageError
+        If the rows are all of hosts, or all of other stars.
     """
     stars = labels.drop_duplicates("star")
     host = stars["host"].astype(bool)

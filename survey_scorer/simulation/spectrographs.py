@@ -66,7 +66,8 @@ def observe(
 
     Returns
     -------
-    The spectrum in the barycentric frame, with zeros in the spectrograph's gaps.
+    Exposure
+        The spectrum in the barycentric frame, with zeros in the spectrograph's gaps.
     """
     rng = np.random.default_rng(seed)
     spectrograph = SPECTROGRAPHS[star.instrument]

@@ -58,6 +58,7 @@ class _Side:
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
+        """Prepare a table that `match_stars` was given."""
         keys = keys_of(table)
         position = sky_vectors(_column(table, "ra"), _column(table, "dec"))
         return cls(table, keys, key_rows(keys), position)

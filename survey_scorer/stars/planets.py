@@ -86,8 +86,7 @@ def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
         A row for each star, with these columns:
 
         - `known_host`, `known_giant`, and `known_planets`, which has their names between commas.
-        - `host_name` and `separation_arcsec`, also of a doubtful match, and `host_names`, the keys
-          of a sure one.
+        - `host_name`, even of a doubtful match, and `host_names`, the keys of a sure one.
         - The flags `doubtful_match`, `may_be_host`, `name_conflict`, `massive_companion` and
           `disputed_planet`.
         - `upper_limit`, `unknown_mass` and `disputed_giant`, as in `read_planets`.
@@ -118,7 +117,6 @@ def match_planets(stars: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
             "known_planets": planets,
             "host_name": hosts["star"].reindex(match).set_axis(stars.index),
             "host_names": host["names"],
-            "separation_arcsec": found["separation_arcsec"],
             "doubtful_match": doubtful,
             "may_be_host": may_be_host,
             "name_conflict": conflict,

@@ -108,7 +108,7 @@ def _weighted_mean_and_scatter(
     return mean, variance.mul(bessel, axis=0) ** 0.5
 
 
-def history(exposures: pd.DataFrame) -> pd.DataFrame:
+def observing_history(exposures: pd.DataFrame) -> pd.DataFrame:
     """How often, when and with what each star was observed."""
     group, by_star = exposures["group"], exposures.groupby("group")
     first, last = by_star["mjd"].min(), by_star["mjd"].max()

@@ -96,7 +96,7 @@ def rank_stars(
         [
             _identify(stars, manifest, hosts),
             combining.combine_scores(used, manifest),
-            combining.history(exposures),
+            combining.observing_history(exposures),
             combining.motion_and_activity(exposures),
         ],
         axis=1,

@@ -35,6 +35,7 @@ def known_planets(star: StarRow) -> str:
             return "none"
         # A folder of version 0.1.0 has the host's name, but not its planets'.
         return f"yes (as {format_cell('host_name', star['host_name'])})"
+    # A planet that follows another of the same host is written as its letter alone.
     words, last_host = [], None
     for host, space, letter in sorted(name.rpartition(" ") for name in str(planets).split(", ")):
         words.append(letter if host == last_host else host + space + letter)

@@ -130,9 +130,8 @@ class CostModel:
         if design.search:
             # At most, each candidate is traced anew in each round, and the winner once more.
             traces = 1 + sum(count for count, _ in rounds(design))
-            cost += _search_epochs(design) * (searched * per_row) + Span(0.3, 1) * (
-                traces * tracing
-            )
+            cost += _search_epochs(design) * (searched * per_row)
+            cost += Span(0.3, 1) * (traces * tracing)
         return cost
 
     def _time(

@@ -9,7 +9,7 @@ import pandas as pd
 from distributed import Client
 
 from survey_scorer.errors import SurveyScorerError
-from survey_scorer.labels.labelling import label_stars
+from survey_scorer.labels.hosts import label_stars
 from survey_scorer.labels.reading import FEH_FROM
 from survey_scorer.labels.sample import Sample, make_sample
 from survey_scorer.labels.unlabelled import Unlabelled, choose_unlabelled

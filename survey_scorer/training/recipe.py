@@ -37,7 +37,8 @@ class Recipe(Settings):
     controls: bool = True
     """Whether to fit the SVM and random-forest stacks of section 4.1.3, for comparison."""
     targets: tuple[Parameter, ...] = ("teff", "logg", "feh")
-    """The stellar parameters that the networks predict besides the label, if the table has them."""
+    """The stellar parameters that the networks predict besides the label, if the table has them.
+    These are targets of the training, and have nothing to do with the targets to observe."""
     abstain: bool = False
     """Whether voters give each parameter's error too, and abstain where their bin has no data.
     The meta-learner then weights them by those errors. It suits spectra of uneven quality."""

@@ -8,8 +8,9 @@ from survey_scorer.simulation import Population, simulate
 from survey_scorer.spectra.grid import Grid
 from survey_scorer.spectra.preprocessing import Preprocessing
 from survey_scorer.targets.candidates import nullable_frame
-from survey_scorer.targets.explanation import explain_star, find_candidate
+from survey_scorer.targets.explanation import explain_star
 from survey_scorer.targets.figures import save_explanation
+from survey_scorer.targets.lookup import find_candidate
 from tests.bundles import write_depth_bundle
 from tests.targets.surveys import candidates_of, spectrum
 

@@ -33,9 +33,8 @@ def score_listed(listed: pd.DataFrame, folder: Path, bundle: Path, client: Clien
         run(manifest, out, model=bundle, client=client)
         scores, candidates = read_scores(out), read_candidates(out)
     predicted = scores.set_index("source")[_PREDICTED].reindex(paths)
-    predicted["ranked"] = predicted.index.isin(
-        candidates["best_source"][candidates["rank"].notna()]
-    )
+    ranked_files = candidates["best_source"][candidates["rank"].notna()]
+    predicted["ranked"] = predicted.index.isin(ranked_files)
     return predicted.set_axis(listed.index)
 
 
@@ -76,19 +75,15 @@ def score_echelle(table: Path, sweetcat: Path | None, bundle: Path, client: Clie
     That is from `BENCHMARKS`, or else from SWEET-Cat. Unusable files are left out.
     """
     listed = read_table(table, ["path"]).dropna(subset="star")[["star", "path"]]
-    predicted = listed.join(score_listed(listed, table.parent, bundle, client)).dropna(subset="feh")
-    predicted["reference_feh"] = (
-        look_up(predicted, read_sweetcat(sweetcat))["fe_h"] if sweetcat else np.nan
-    )
-    predicted["reference_feh"] = (
-        predicted["star"].map(BENCHMARKS).fillna(predicted["reference_feh"])
-    )
-    predicted["file"] = [Path(path).name for path in predicted.pop("path")]
-    predicted["quality_flags"] = [
-        sorted(set(flags) - {SUN}) for flags in predicted["quality_flags"]
-    ]
-    predicted["flagged"] = predicted["quality_flags"].map(bool)
-    return predicted.drop(columns="ranked").sort_values(["flagged", "star", "file"])
+    spectra = listed.join(score_listed(listed, table.parent, bundle, client)).dropna(subset="feh")
+    reference = spectra["star"].map(BENCHMARKS)
+    if sweetcat:
+        reference = reference.fillna(look_up(spectra, read_sweetcat(sweetcat))["fe_h"])
+    spectra["reference_feh"] = reference
+    spectra["file"] = [Path(path).name for path in spectra.pop("path")]
+    spectra["quality_flags"] = [sorted(set(flags) - {SUN}) for flags in spectra["quality_flags"]]
+    spectra["flagged"] = spectra["quality_flags"].map(bool)
+    return spectra.drop(columns="ranked").sort_values(["flagged", "star", "file"])
 
 
 def compare_echelle(spectra: pd.DataFrame) -> dict[str, Any] | None:

@@ -27,12 +27,12 @@ _SPLITS = {
     "star": "The stars were divided into a training set and a test set. No star is in both, under "
     "any of its names, and every star counts the same however many spectra it has. The test stars "
     "had no part in the training. Each training star was scored *out of fold*, by networks fitted "
-    "without it. Those scores were used to choose the voters, the calibration and the threshold, "
-    "so the out-of-fold figures are somewhat optimistic.",
-    "paper": "The spectra were divided into four sets as in Zammit & Zarb Adami (2024), whatever "
-    "their star. So one star's spectra can be in both the training and the test set, and every "
-    "spectrum counts the same. The calibration and the threshold were fitted on the validation "
-    "set.",
+    "without it. Those scores were used to choose the voters and the meta-learner, and to fit the "
+    "calibration and the threshold, so the out-of-fold figures are somewhat optimistic.",
+    "paper": "The spectra were divided into four sets as in Zammit & Zarb Adami (2024), evenly in "
+    "label and instrument but whatever their star. So one star's spectra can be in both the "
+    "training and the test set, and every spectrum counts the same. The calibration and the "
+    "threshold were fitted on the validation set.",
 }
 _MEASURES_EXPLAINED = (
     "*ROC AUC* is the chance that a host scores above a non-host: 0.5 is guessing, and 1 is "

@@ -50,9 +50,9 @@ class InspectBin(layers.Layer):
         share = ops.matmul(present, shares)
         misfit = ops.matmul(present * ops.abs(centred - explained), shares)
         noise = ops.log(misfit / (share + _TINY) + 0.01)
-        votes = ops.cast(ops.greater(share, LEAST_SHARE + _TINY), flux.dtype)
+        voted = ops.cast(ops.greater(share, LEAST_SHARE + _TINY), flux.dtype)
         # The constants bring both numbers to about the size of the network's other features.
-        return centred, ops.concatenate([noise + 1, 4 * (1 - share)], axis=1), votes
+        return centred, ops.concatenate([noise + 1, 4 * (1 - share)], axis=1), voted
 
     def adapt(self, flux: NDArray[np.float32]) -> None:
         """Set the weights from training spectra, of shape (spectra, pixels)."""
@@ -110,11 +110,11 @@ class WeightedMeans(layers.Layer):
         """Apply the layer with the weights given, so that the export can give it constants."""
         by_voter = ops.reshape(opinions, (-1, self.voters, self.start.shape[0] + 1))
         by_voter = ops.transpose(by_voter, (1, 0, 2))
-        numbers, votes = by_voter[:, :, :-1], by_voter[:, :, -1:]
+        numbers, voted = by_voter[:, :, :-1], by_voter[:, :, -1:]
         mapped = ops.matmul(numbers, kernel + shared + self.start) + bias
         values, log_weights = mapped[:, :, : self.channels], mapped[:, :, self.channels :]
         # The limits and the factor exp(-2) keep the weights within the range of half precision.
-        weights = votes * ops.exp(ops.clip(log_weights, -6.0, 9.0) - 2)
+        weights = voted * ops.exp(ops.clip(log_weights, -6.0, 9.0) - 2)
         total = ops.sum(weights, axis=0) + _TINY
         means = ops.sum(weights / total * values, axis=0)
-        return means, 2 - 0.5 * ops.log(total), ops.max(votes, axis=0)
+        return means, 2 - 0.5 * ops.log(total), ops.max(voted, axis=0)

@@ -82,10 +82,10 @@ def basic_voter(design: BasicVoter, pixels: int, outputs: int) -> keras.Model:
 def abstaining_voter(design: BasicVoter, pixels: int, objective: Objective) -> keras.Model:
     """Build a basic voter that may abstain, and whose dense layers are told of noise and gaps."""
     flux = keras.Input((pixels,))
-    centred, condition, votes = InspectBin()(flux)
+    centred, condition, voted = InspectBin()(flux)
     x = _dense_layers(layers.Concatenate()([_packs(centred, design), condition]), design)
     predicted = layers.Dense(objective.outputs - 1)(x)
-    return keras.Model(flux, layers.Concatenate()([predicted, votes]))
+    return keras.Model(flux, layers.Concatenate()([predicted, voted]))
 
 
 def _packs(flux: KerasTensor, design: BasicVoter) -> KerasTensor:
@@ -208,9 +208,8 @@ def averaging_meta_learner(design: MetaLearner, voters: int, objective: Objectiv
     penalty = weight_penalty(design.l1, design.l2)
     opinions = keras.Input((voters * objective.outputs,))
     channels = MEANS_PER_ESTIMATE * objective.estimates
-    means, log_errors, votes = WeightedMeans(voters, objective.estimates, channels, penalty)(
-        opinions
-    )
+    weighted_means = WeightedMeans(voters, objective.estimates, channels, penalty)
+    means, log_errors, any_voted = weighted_means(opinions)
     x = layers.Concatenate()([means, log_errors])
     features = [x]
     for units in _dense_widths(design):
@@ -218,7 +217,7 @@ def averaging_meta_learner(design: MetaLearner, voters: int, objective: Objectiv
         features.append(x)
     linear = layers.Dense(objective.outputs - 1, kernel_initializer="zeros")
     predicted = linear(layers.Concatenate()(features))
-    return keras.Model(opinions, layers.Concatenate()([predicted, votes]))
+    return keras.Model(opinions, layers.Concatenate()([predicted, any_voted]))
 
 
 def _base(x: KerasTensor, filters: int, penalty: Any) -> KerasTensor:
