@@ -74,10 +74,17 @@ class CandidatesFile:
         return nullable_frame(pa.concat_tables(parts).take(place)).set_axis(positions)
 
     def was_matched_to_planets(self) -> bool:
-        """Whether the stars show that their run had a table of planets."""
-        if self.columns(["known_host"]).notna().any(axis=None):
+        """Whether the stars show that their run had a table of planets.
+
+        Such a table gives each star a `known_host`, or a flag that says why it has none. So the
+        first page is enough to tell.
+        """
+        stars = next(self.pages(["known_host", "quality_flags"]), None)
+        if stars is None:
+            return False
+        if stars["known_host"].notna().any():
             return True
-        flags = self.columns(["quality_flags"])["quality_flags"].list.flatten()
+        flags = stars["quality_flags"].list.flatten()
         return bool(flags.isin(("may_be_host", "doubtful_match", "disputed_planet")).any())
 
 

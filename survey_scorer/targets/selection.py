@@ -124,8 +124,7 @@ def select(file: CandidatesFile, filters: Filters, most_rows: int | None = None)
 
     own = file.columns(_OWN_COLUMNS).loc[stars.index] if join else stars
     summed = stars.assign(**{name: own[name] for name in _OWN_COLUMNS})
-    has_planets = stars["known_giant"].notna().any() or file.was_matched_to_planets()
-    expectation = expect_new_giants(summed, has_planets=bool(has_planets))
+    expectation = expect_new_giants(summed, has_planets=file.was_matched_to_planets())
     first = stars.iloc[:most_rows]
     rows = file.rows(first.index)
     if join:
