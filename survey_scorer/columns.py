@@ -17,7 +17,10 @@ R = TypeVar("R")
 
 
 def _per_class(function: Callable[[type], R]) -> Callable[[type], R]:
-    """Cache a function of a record's class. With a bare `cache`, mypy takes it for unhashable."""
+    """Cache a function that takes a record's class.
+
+    This is `functools.cache` under another signature, since mypy takes such a class for unhashable.
+    """
     return cache(function)
 
 

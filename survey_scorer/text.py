@@ -24,7 +24,10 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def printable(text: str) -> str:
-    """Replace line breaks and control codes with spaces. XML forbids them, and terminals obey."""
+    """Replace line breaks and control codes with spaces.
+
+    XML forbids most control codes, and a terminal would act on them.
+    """
     if text.isprintable():
         return text
     return "".join(" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)

@@ -14,6 +14,7 @@ from survey_scorer.archives.folders import FolderArchive
 from survey_scorer.archives.source import MISSING, Listing, SourceFile
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import is_url, local_path
+from survey_scorer.spectra.hdu import BLOCK_BYTES
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ ARCHIVES: tuple[type[Archive], ...] = (EsoArchive, FolderArchive)
 #: Spectra come as FITS and IPAC tables too, so only a column of paths shows that one is a manifest.
 #: This finds its name in either kind of header, within the length of four FITS blocks.
 _PATH_COLUMN = re.compile(rb"(?im)TTYPE\d+ *= '(path|filename) *'|^(\|.*)?\| *(path|filename) *\|")
-_MANIFEST_HEADER_BYTES = 4 * 2880
+_MANIFEST_HEADER_BYTES = 4 * BLOCK_BYTES
 
 
 def archive_of(source: str) -> type[Archive]:
@@ -43,7 +44,8 @@ def list_sources(
     listing = Listing(cursors=dict(cursors or {}))
     found: dict[str, SourceFile] = {}
     for file in walk_sources(sources, listing, skip=skip):
-        found[file.source] = merged(found[file.source], file) if file.source in found else file
+        earlier = found.get(file.source)
+        found[file.source] = merge_entries(earlier, file) if earlier else file
     listing.files = list(found.values())
     return listing
 
@@ -77,7 +79,7 @@ def walk_sources(
             listing.problems.append(f"{source}: {getattr(error, 'strerror', None) or error}")
 
 
-def merged(first: SourceFile, second: SourceFile) -> SourceFile:
+def merge_entries(first: SourceFile, second: SourceFile) -> SourceFile:
     """Combine two entries for one file, keeping the better name and the better position.
 
     A value is better than a manifest's blank cell, which is better than no manifest at all.

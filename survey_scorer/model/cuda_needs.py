@@ -63,9 +63,9 @@ class Needs:
                 f"{wheel} needs {self._driver}, and this one stops at CUDA {dotted(driver.cuda)}. "
                 "Update the driver, or install an older onnxruntime-gpu."
             )
-        for gpu in driver.gpus[:1]:
-            has_code = any(code.runs_on(gpu.capability) for code in self.compiled)
-            if self.compiled and not has_code:
+        if driver.gpus and self.compiled:
+            gpu = driver.gpus[0]
+            if not any(code.runs_on(gpu.capability) for code in self.compiled):
                 unmet.append(
                     f"{wheel} has code for {self._capabilities}, and the {gpu.name} has "
                     f"{dotted(gpu.capability)}. Install an onnxruntime-gpu that has code for it."
@@ -101,7 +101,7 @@ def installed_needs() -> Needs | None:
 
 
 def read_gpu_code(library: Path) -> set[GpuCode]:
-    """List the GPU code in a library. The list is empty if its format is not the known one."""
+    """Find the GPU code in a library. None is found if its format is not the known one."""
     with (
         contextlib.suppress(OSError, ValueError, struct.error),
         library.open("rb") as stream,

@@ -1,7 +1,7 @@
 """ONNX Runtime sessions that run a graph on any number of spectra, in batches.
 
-The last batch is padded, so that not even the rounding of a score depends on which spectra it
-was run with.
+In a run the last batch is padded, so that not even the rounding of a score depends on which
+spectra it was run with.
 """
 
 import contextlib

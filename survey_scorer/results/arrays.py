@@ -30,7 +30,7 @@ CHUNK = "c.0.0"
 
 
 @dataclass(frozen=True)
-class ArrayLayout:
+class ArrayInfo:
     """The size, wavelength grid and number type of an array."""
 
     rows: int
@@ -81,9 +81,9 @@ class ArrayFiles:
         array = self._open(name)
         return np.asarray(array[:]), _grid_of(array)
 
-    def layout(self, name: str) -> ArrayLayout:
+    def info(self, name: str) -> ArrayInfo:
         array = self._open(name)
-        return ArrayLayout(array.shape[0], _grid_of(array), np.dtype(array.dtype))
+        return ArrayInfo(array.shape[0], _grid_of(array), np.dtype(array.dtype))
 
     def metadata(self, array: str | None) -> Any:
         """Read the `zarr.json` of an array or, for None, of the store itself."""

@@ -227,7 +227,8 @@ def _flag_sunlight(table: pa.Table) -> pa.Table:
         return table
     field = table.field("quality_flags")
     suspects = table.select([field.name, "star", "source"]).take(rows).to_pylist()
-    flagged = pa.array([with_sun_flag(*row.values()) for row in suspects], field.type)
+    lists = [with_sun_flag(row["quality_flags"], row["star"], row["source"]) for row in suspects]
+    flagged = pa.array(lists, field.type)
     # The new lists are put after the old ones, and taken from there for the rows in question.
     order = np.arange(len(table))
     order[rows] = len(table) + np.arange(rows.size)

@@ -24,8 +24,9 @@ class Cleaning:
     """What `clean` did."""
 
     arrays_before: int
+    """How many arrays the store had."""
     arrays_after: int
-    """These two count the arrays in the store, before and after."""
+    """How many it has now."""
     models: int
     """How many copies of earlier models were deleted. Their scores stay in the ledger."""
     freed_bytes: int

@@ -73,9 +73,9 @@ def migrate_store(store: Store, places: Places) -> None:
         store.set_attributes({"format_version": FORMAT_VERSION})
     digests = {place: digest for digest, place in places.items()}
     for name in store.names():
-        layout = store.layout(name)
-        if layout and "grid" not in store.attributes(array=name):
-            known = [digests.get((name, index)) for index in range(layout.rows)]
+        info = store.info(name)
+        if info and "grid" not in store.attributes(array=name):
+            known = [digests.get((name, index)) for index in range(info.rows)]
             store.set_attributes(array_attributes(VERSION_1_GRID, known), array=name)
 
 

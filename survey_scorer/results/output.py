@@ -123,7 +123,7 @@ class Output:
         with self.explaining("write", name):
             write_file(self.url(name), content)
 
-    def publish(self, name: str, table: pa.Table) -> None:
+    def write_table(self, name: str, table: pa.Table) -> None:
         """Write a table as a Parquet file."""
         self.write(name, to_parquet(table))
 

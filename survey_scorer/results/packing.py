@@ -124,13 +124,13 @@ def arrays_to_repack(ledger: Ledger, store: Store) -> list[str]:
     chosen = set()
     small: defaultdict[tuple[Grid, np.dtype], list[str]] = defaultdict(list)
     for name, used in rows_in_use(ledger).items():
-        layout = store.layout(name)
-        if layout is None or name in ledger.head.unaccounted:
+        info = store.info(name)
+        if info is None or name in ledger.head.unaccounted:
             continue
-        if used < layout.rows:
+        if used < info.rows:
             chosen.add(name)
-        if used * layout.row_bytes <= ARRAY_BYTES // 2 and not _would_grow(store, name, used):
-            small[layout.grid, layout.dtype].append(name)
+        if used * info.row_bytes <= ARRAY_BYTES // 2 and not _would_grow(store, name, used):
+            small[info.grid, info.dtype].append(name)
     for alike in small.values():
         if len(alike) > 1:
             chosen.update(alike)
@@ -178,8 +178,8 @@ def _would_grow(store: Store, name: str, used: int) -> bool:
 
     That can be so for the arrays of version 0.1.0, which are compressed.
     """
-    layout = store.layout(name)
-    return layout is not None and used * layout.row_bytes > store.size(name)
+    info = store.info(name)
+    return info is not None and used * info.row_bytes > store.size(name)
 
 
 @dataclass
@@ -201,7 +201,10 @@ def _move(ledger: LedgerWriter, store: Store, new: _NewArray) -> None:
 
 
 def _remove(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
-    """Delete arrays, after marking the store so that no ledger that needed them is believed."""
+    """Delete arrays, after noting the ledger's commit in the store.
+
+    An older ledger, which may need those arrays, is then recognised as out of date.
+    """
     if arrays:
         store.note_commit(ledger.head.commit)
     for name in arrays:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import SurveyScorerError, UsageError
 from survey_scorer.locations import explaining
-from survey_scorer.results.arrays import VERSION_1_GRID, ArrayFiles, ArrayLayout, metadata_file
+from survey_scorer.results.arrays import VERSION_1_GRID, ArrayFiles, ArrayInfo, metadata_file
 from survey_scorer.results.output import STORE, Output
 from survey_scorer.results.rows import SpectrumRow
 from survey_scorer.spectra.grid import Grid
@@ -159,10 +159,10 @@ class Store:
         flux, _ = self._read_array(name)
         return [flux_digest(row) for row in flux]
 
-    def layout(self, name: str) -> ArrayLayout | None:
+    def info(self, name: str) -> ArrayInfo | None:
         """Read an array's size, grid and number type. Returns None if the array is lost."""
         with explaining("read", self.location), contextlib.suppress(*DAMAGE):
-            return self._arrays.layout(name)
+            return self._arrays.info(name)
         return None
 
     def size(self, name: str) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,7 @@ from survey_scorer.results.published import (
 )
 from survey_scorer.results.rows import ScoreRow, SpectrumRow
 from survey_scorer.results.store import Store
+from survey_scorer.text import counted
 
 #: The most by which a score may differ on another device or processor.
 TOLERANCE = 1e-4
@@ -44,8 +45,9 @@ class Damage(NamedTuple):
     source: str
     """The file that it came from."""
     spectrum: SpectrumRow
+    """Its row in the ledger's table of spectra, as `mark` writes it."""
     score: ScoreRow
-    """These two are its rows in the ledger, as `mark` writes them. `score.cause` names the harm."""
+    """Its row in the table of scores, likewise. The `cause` there says what is wrong."""
 
 
 @dataclass
@@ -191,9 +193,8 @@ def _check_store(
     )
     misplaced = {(row.content, row.member): row for row in find_misplaced(ledger, store)}
     if misplaced:
-        result.problems.append(
-            f"{len(misplaced):,} spectra lie in other arrays than the ledger says"
-        )
+        spectra = counted(len(misplaced), "spectrum lies", "spectra lie")
+        result.problems.append(f"{spectra} in other arrays than the ledger says")
     lost: list[SpectrumRow] = []
     wrong: list[SpectrumRow] = []
     for table in stored.groups("array_name"):
@@ -205,7 +206,8 @@ def _check_store(
                 lost.append(row)
             elif scorer and entry["score"] is not None:
                 result.rescored += 1
-                if not _agrees(entry, *scorer.judge([spectrum])):
+                (verdict,) = scorer.judge([spectrum])
+                if not _agrees(entry, verdict):
                     wrong.append(row)
         result.spectra += len(rows)
         if progress:
@@ -237,7 +239,7 @@ def _damage(
     return damaged
 
 
-def _agrees(kept: dict, verdict: object) -> bool:
+def _agrees(kept: dict[str, Any], verdict: Verdict | FileError) -> bool:
     """Tell whether a new verdict repeats the score and the votes that the ledger has `kept`."""
     if not isinstance(verdict, Verdict):
         return False

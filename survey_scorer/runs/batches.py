@@ -25,7 +25,10 @@ class ToRead:
 
     @property
     def downloads(self) -> bool:
-        """Whether the batch counts as one of the downloads that may run at one time."""
+        """Whether the batch counts as one of the downloads that may run at one time.
+
+        It counts only once, because its task fetches the files one after another.
+        """
         return archive_of(self.rows["source"][0].as_py()).throttled
 
     def singles(self) -> list["Batch"]:

@@ -80,7 +80,7 @@ def save_evidence(output: Output, results: Iterable[pa.Table], *, any_new: bool)
     rows = pa.concat_tables(tables).to_pandas().drop_duplicates("digest")
     if any_new or len(rows) < len(_read_kept(output)):
         table = pa.Table.from_pandas(rows, preserve_index=False)
-        output.publish(EVIDENCE, with_provenance(table, _VERSIONS))
+        output.write_table(EVIDENCE, with_provenance(table, _VERSIONS))
 
 
 def _read_kept(output: Output) -> pd.DataFrame:

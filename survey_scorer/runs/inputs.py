@@ -17,7 +17,7 @@ from survey_scorer.columns import from_table, schema_of
 from survey_scorer.errors import FileError, UnusableSpectrumError
 from survey_scorer.results.catalogue import CATALOGUE
 from survey_scorer.results.lock import locked
-from survey_scorer.results.opening import open_or_rebuild
+from survey_scorer.results.opening import open_or_rebuild, open_writer
 from survey_scorer.results.output import Output
 from survey_scorer.results.replacements import apply_replacements
 from survey_scorer.results.rows import DAMAGED_IN_STORE, NOT_SCORED_YET, UNKNOWN, SpectrumRow
@@ -71,7 +71,7 @@ def describe_files(
     """
     with tempfile.TemporaryDirectory() as folder:
         output = Output(folder)
-        with locked(output) as lock, open_or_rebuild(output, lock)[0] as ledger:
+        with locked(output) as lock, open_writer(output, lock) as ledger:
             context = RunContext(output, None, keep_spectra=False)
             readers = Workers(workers, client=client)
             table, located = _ingest(sources, ledger, context, readers, progress)

@@ -12,11 +12,12 @@ from operator import attrgetter
 
 import pyarrow as pa
 
-from survey_scorer.archives.listing import merged
+from survey_scorer.archives.listing import merge_entries
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.columns import from_table, schema_of, to_table
-from survey_scorer.results.ledger import PAGE_ROWS, Ledger, TempTable
+from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.rows import UNKNOWN
+from survey_scorer.results.temp_table import PAGE_ROWS, TempTable
 from survey_scorer.results.writing import LedgerWriter
 
 #: SQL for the position that a manifest gives. It is null where the manifest leaves it blank.
@@ -61,7 +62,7 @@ def _merge_repeats(repeats: TempTable) -> Iterator[SourceFile]:
     """Combine the rows of each file that was listed more than once. They are sorted by source."""
     files = chain.from_iterable(from_table(SourceFile, page) for page in repeats.pages())
     for _, rows_of_file in groupby(files, attrgetter("source")):
-        yield reduce(merged, rows_of_file)
+        yield reduce(merge_entries, rows_of_file)
 
 
 def compare_listing(ledger: Ledger, listing: TempTable) -> ListingChanges:

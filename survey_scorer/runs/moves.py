@@ -14,8 +14,8 @@ from survey_scorer.archives.fetching import Fetcher
 from survey_scorer.archives.listing import ARCHIVES, has_left
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.errors import FileError
-from survey_scorer.results.ledger import TempTable
 from survey_scorer.results.rows import without_names
+from survey_scorer.results.temp_table import TempTable
 from survey_scorer.results.writing import LedgerWriter
 from survey_scorer.runs.listing_changes import ListingChanges
 from survey_scorer.spectra import reading
@@ -70,12 +70,12 @@ def follow_unread(ledger: LedgerWriter, changes: ListingChanges, fetcher: Fetche
             SELECT source, seen, fingerprint || {old_key} AS key
             FROM files SEMI JOIN gone USING (source)
         """
-        unknown = f"""
+        new_paths = f"""
             SELECT source, 'infinity'::TIMESTAMP AS seen, fingerprint || {new_key} AS key
             FROM probed ANTI JOIN files USING (source) WHERE probe IS NOT NULL
         """
         sql = f"""
-            WITH pairs AS ({_pairs(departures, unknown)})
+            WITH pairs AS ({_pairs(departures, new_paths)})
             SELECT files.* REPLACE (pairs.arrival AS source)
             FROM files JOIN pairs USING (source)
             UNION ALL

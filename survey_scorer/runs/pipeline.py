@@ -69,8 +69,8 @@ def run(
     scheduler
         The address of a running Dask scheduler, to use in place of `workers`.
     device
-        Where to score: `"cpu"`, `"cuda"`, or by default `"auto"`, which uses any GPUs for a model
-        that is large enough to gain from them.
+        Where to score: `"cpu"`, `"cuda"`, or by default `"auto"`, which uses any GPUs unless the
+        model or the amount of work is too small to gain from them.
     config
         A TOML file of settings, which the arguments above overrule. Its keys are their names, and
         also `half_precision`, `downloads`, `keep_fits`, `worker_timeout` and `task_timeout`.

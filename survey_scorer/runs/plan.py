@@ -12,8 +12,9 @@ from survey_scorer.archives.files import size_in
 from survey_scorer.archives.listing import ARCHIVES, fingerprint_now
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.columns import schema_of
-from survey_scorer.results.ledger import Ledger, TempTable
+from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.rows import DAMAGED_IN_STORE
+from survey_scorer.results.temp_table import TempTable
 from survey_scorer.results.writing import CONTENTS_IN_USE, LedgerWriter
 from survey_scorer.runs.batches import Batch, ToRead, ToScore
 from survey_scorer.runs.listing_changes import LISTED_DEC, LISTED_RA, ListingChanges

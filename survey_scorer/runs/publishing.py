@@ -62,8 +62,9 @@ class CatalogueComparison(NamedTuple):
     """How a draft of the candidates differs from the published ones."""
 
     stars: int
+    """How many stars the draft has."""
     lost_rank: dict[str, int]
-    """These two are as in `Published`."""
+    """How many stars have a published rank and none in the draft, by the reason."""
     has_changed: bool
     """Whether any star is new, gone or moved."""
 

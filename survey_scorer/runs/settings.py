@@ -72,7 +72,8 @@ class RunSettings(Settings):
     scheduler: str | None = None
     """The address of a Dask scheduler to use instead."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where to score. `auto` means on GPUs if there are any."""
+    """Where to score. `auto` uses any GPUs, unless the model or the amount of work is too small to
+    gain from them."""
     half_precision: bool = False
     """Whether to score in float16 on GPUs. That is done only where it agrees with float32."""
     downloads: PositiveInt = DOWNLOADS

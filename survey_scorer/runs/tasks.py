@@ -32,8 +32,8 @@ class _Found:
     row: SpectrumRow
     spectrum: StoredSpectrum | None = None
     """Its flux. It is None if it is unusable or lost, and once it has been stored and scored."""
-    has_result: bool = False
-    """Whether it has been through the step of scoring, and so gets a row in the table of scores."""
+    gets_score_row: bool = False
+    """Whether it has been through the step of scoring, with or without success."""
     verdict: Verdict | UnusableSpectrumError | None = None
     """What the model made of it. This stays None if the spectrum is lost from the store."""
 
@@ -77,7 +77,7 @@ class Task:
         """Read files into the store, or load spectra from it. Then score, if there is a scorer."""
         found = self._ingest(batch.files) if isinstance(batch, ToRead) else self._load(batch)
         if self.scorer:
-            scores = [_score_row(item, self.scorer) for item in found if item.has_result]
+            scores = [_score_row(item, self.scorer) for item in found if item.gets_score_row]
             self.outcome.scores = to_table(ScoreRow, scores)
         return self.outcome
 
@@ -133,7 +133,7 @@ class Task:
         A file that fails half-way gives no spectra, so the ledger keeps those that it had before.
         """
         opened = FileReading(file.file, self.fetcher, self.outcome.seconds)
-        tried = partial(replace, file, reader_version=reading.reader_version())
+        file = replace(file, reader_version=reading.reader_version())
         found = []
         try:
             for exposure in opened.exposures(self.begin_step):
@@ -144,11 +144,11 @@ class Task:
             if isinstance(error, ArchiveStoppedError):
                 self.outcome.stop = error
             self._drop_waiting(set(found))
-            return tried(probe=opened.probe).after_error(error), []
+            return replace(file, probe=opened.probe).after_error(error), []
         content = content_id([item.row for item in found])
         for item in found:
             item.row = replace(item.row, content=content)
-        return tried(probe=opened.probe).after_reading(content), found
+        return replace(file, probe=opened.probe).after_reading(content), found
 
     def _drop_waiting(self, dropped: set[_Found]) -> None:
         self._waiting = [item for item in self._waiting if item not in dropped]
@@ -185,7 +185,7 @@ class Task:
                 item.verdict = verdict
         for item in piece:
             item.spectrum = None
-            item.has_result = self.scorer is not None
+            item.gets_score_row = self.scorer is not None
 
 
 def _measure(exposure: Exposure) -> _Found:
@@ -203,7 +203,10 @@ def _measure(exposure: Exposure) -> _Found:
 
 
 def _take_spectra(piece: Sequence[_Found]) -> Iterator[StoredSpectrum]:
-    """Yield each spectrum and drop our hold on it, so the next reuses its still cached memory."""
+    """Yield each spectrum and take it out of its item.
+
+    Its memory is then freed at once, and is still in the processor's cache when the next reuses it.
+    """
     for item in piece:
         spectrum, item.spectrum = item.spectrum, None
         assert spectrum

@@ -35,7 +35,7 @@ def divide(flux: Flux, continuum: Flux) -> Flux:
     return np.divide(flux, np.where(continuum > 0, continuum, np.float32(np.nan)))
 
 
-def mask_spikes(flux: Flux, grid: Grid) -> Flux:
+def bridge_spikes(flux: Flux, grid: Grid) -> Flux:
     """Bridge with a straight line what stands far above the pixels around it, or far below zero.
 
     "Far" follows the local scatter, from noise and from lines alike, so that neither is clipped:

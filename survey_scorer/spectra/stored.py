@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from survey_scorer.errors import UnusableSpectrumError
 from survey_scorer.spectra import kernels, masking
-from survey_scorer.spectra.continuum import mask_spikes
+from survey_scorer.spectra.continuum import bridge_spikes
 from survey_scorer.spectra.even_axis import Axis, EvenAxis, as_even, pixels_within
 from survey_scorer.spectra.exposure import Exposure, Observation
 from survey_scorer.spectra.float16 import SMALLEST_NORMAL, narrow_to_float16, widen_to_float32
@@ -59,7 +59,7 @@ class StoredSpectrum:
     @cached_property
     def despiked(self) -> Flux:
         """The flux as float32, with its spikes bridged."""
-        return mask_spikes(self.flux32, self.grid)
+        return bridge_spikes(self.flux32, self.grid)
 
 
 def to_stored(exposure: Exposure) -> StoredSpectrum:
@@ -113,7 +113,7 @@ def _is_partly_faint(flux: Flux) -> bool:
 def _measured(exposure: Exposure, grid: Grid, kept: NDArray, snr: float) -> StoredSpectrum:
     """Measure the flux as it will be `kept`, so that a fresh spectrum equals a stored one."""
     flux = widen_to_float32(kept)
-    despiked = mask_spikes(flux, grid)
+    despiked = bridge_spikes(flux, grid)
     stored = StoredSpectrum(kept, measure_exposure(exposure, grid, flux, despiked, snr), grid)
     vars(stored)["despiked"] = despiked  # filling the cache saves a tenth of a spectrum's time
     return stored

@@ -15,7 +15,7 @@ from tests.targets.surveys import candidates_of, hosts_in, scores_of, spectrum
 
 def as_file(table):
     with tempfile.TemporaryDirectory() as folder:
-        Output(folder).publish("a", with_provenance(table, {"format_version": FORMAT_VERSION}))
+        Output(folder).write_table("a", with_provenance(table, {"format_version": FORMAT_VERSION}))
         return CandidatesFile(folder, "a")
 
 

@@ -2,7 +2,7 @@ import math
 import random
 from functools import reduce
 
-from survey_scorer.archives.listing import merged
+from survey_scorer.archives.listing import merge_entries
 from survey_scorer.archives.source import MISSING, SourceFile
 from survey_scorer.columns import from_table
 from survey_scorer.runs import listing_changes
@@ -22,7 +22,7 @@ def test_a_file_that_is_listed_twice_gets_one_row_with_what_was_listed_last(out,
         for ra in rng.choices([None, math.nan, 1.0, 2.0], k=60)
     ]
     names = {file.source for file in files}
-    expected = [reduce(merged, (f for f in files if f.source == name)) for name in names]
+    expected = [reduce(merge_entries, (f for f in files if f.source == name)) for name in names]
     with writing(out) as ledger:
         (held,) = load_listing(ledger, iter(files)).pages()
     assert sorted(map(repr, from_table(SourceFile, held))) == sorted(map(repr, expected))

@@ -6,7 +6,7 @@ import pytest
 from survey_scorer.errors import UnusableSpectrumError, UsageError
 from survey_scorer.simulation import Star, observe
 from survey_scorer.spectra.bridging import bridge_gaps
-from survey_scorer.spectra.continuum import mask_spikes
+from survey_scorer.spectra.continuum import bridge_spikes
 from survey_scorer.spectra.exposure import Exposure
 from survey_scorer.spectra.flags import quality_flags
 from survey_scorer.spectra.grid import PAPER_GRID, SPEED_OF_LIGHT_KMS, STORE_GRID, Grid
@@ -114,7 +114,7 @@ def test_in_a_coarse_spectrum_a_cosmic_ray_is_masked_and_a_wide_emission_line_is
     line = 1 + 5 * np.exp(-0.5 * ((grid.centres - 5000) / 3) ** 2).astype(np.float32)
     struck = line.copy()
     struck[300:304] = 9
-    np.testing.assert_allclose(mask_spikes(struck, grid), line, atol=1e-6)
+    np.testing.assert_allclose(bridge_spikes(struck, grid), line, atol=1e-6)
 
 
 def test_spikes_are_masked_and_leave_their_neighbours_alone():
@@ -138,7 +138,7 @@ def test_the_level_of_noise_does_not_move_the_default_continuum():
 
 def test_noise_is_not_mistaken_for_spikes():
     flux = np.random.default_rng(0).normal(1, 0.5, STORE_GRID.pixels).astype(np.float32)
-    np.testing.assert_array_equal(mask_spikes(flux, STORE_GRID), flux)
+    np.testing.assert_array_equal(bridge_spikes(flux, STORE_GRID), flux)
 
 
 def test_the_papers_steps_divide_by_a_cubic_and_mask_where_it_is_not_above_zero():

@@ -38,7 +38,7 @@ def observers_list(folder):
     nights = {"star": "HD 1", "mjd": mjd, "rv_ms": 56 * np.sin(mjd), "rv_error_ms": 3.0}
     nights = pd.DataFrame(nights).assign(instrument=["HARPS"] * 6 + ["_$HIRES<b>"] * 6)
     nights.loc[:5, "rv_ms"] -= 33_000
-    output.publish(VELOCITIES, pa.Table.from_pandas(nights, VELOCITIES_SCHEMA))
+    output.write_table(VELOCITIES, pa.Table.from_pandas(nights, VELOCITIES_SCHEMA))
     return folder
 
 
@@ -51,7 +51,7 @@ def amend(folder, **columns):
         table = table.set_column(
             table.column_names.index(name), field, pa.array(values, field.type)
         )
-    output.publish(CANDIDATES, with_provenance(table, provenance(table)))
+    output.write_table(CANDIDATES, with_provenance(table, provenance(table)))
 
 
 def remember_planets(folder, path):

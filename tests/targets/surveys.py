@@ -54,7 +54,9 @@ def publish(folder, spectra, hosts=None):
     with output.draft(SCORES) as draft:
         write_score_pages([scores_of(spectra)], bundle, draft, ledger_commit=0)
     scores = output.read_schema(SCORES)
-    output.publish(CANDIDATES, with_provenance(candidates_of(spectra, hosts), provenance(scores)))
+    output.write_table(
+        CANDIDATES, with_provenance(candidates_of(spectra, hosts), provenance(scores))
+    )
     return folder
 
 

@@ -21,7 +21,9 @@ def test_a_large_catalogue_gives_a_stars_rows_from_those_near_it_alone(tmp_path,
     table = rank_stars(
         arrow_backed_frame(scores), sky.manifest, sky.references.hosts, listed
     ).candidates
-    Output(tmp_path).publish(CANDIDATES, with_provenance(table, {"format_version": FORMAT_VERSION}))
+    Output(tmp_path).write_table(
+        CANDIDATES, with_provenance(table, {"format_version": FORMAT_VERSION})
+    )
     catalogue, stars = CandidatesFile(tmp_path), nullable_frame(table)
 
     def pages(columns):

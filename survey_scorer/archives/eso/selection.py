@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from survey_scorer.archives.eso.products import PREFIX, archive_id
 from survey_scorer.errors import UsageError
 from survey_scorer.settings import Settings
+from survey_scorer.spectra.dates import MJD_ZERO
 
 DEFAULT_INSTRUMENTS = ("HARPS", "FEROS")
 #: These keys take several values, with commas between them.
@@ -19,7 +20,6 @@ _LIST_KEYS = ("instrument", "target", "cone", "programme", "id")
 #: When a product entered the archive, and when it stopped being proprietary.
 _PUBLISHED, _RELEASED = "publication_date", "obs_release_date"
 _DATES = (_PUBLISHED, _RELEASED)
-_MJD_ZERO = date(1858, 11, 17)
 
 
 def _programme(text: str) -> str:
@@ -122,9 +122,9 @@ class ProductQuery(Settings):
         if self.until:
             terms.append(_all_before(_DATES, _midnight(self.until + timedelta(days=1))))
         if self.observed_since:
-            terms.append(f"t_min >= {(self.observed_since - _MJD_ZERO).days}")
+            terms.append(f"t_min >= {_mjd(self.observed_since)}")
         if self.observed_until:
-            terms.append(f"t_min < {(self.observed_until - _MJD_ZERO).days + 1}")
+            terms.append(f"t_min < {_mjd(self.observed_until) + 1}")
         if self.snr:
             terms.append(f"snr >= {self.snr:f}")
         if self.target:
@@ -205,6 +205,10 @@ def _timestamp(moment: datetime) -> str:
 
 def _midnight(day: date) -> datetime:
     return datetime(day.year, day.month, day.day, tzinfo=UTC)
+
+
+def _mjd(day: date) -> int:
+    return (day - MJD_ZERO.date()).days
 
 
 def _spellings(name: str) -> set[str]:
