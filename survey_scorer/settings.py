@@ -20,12 +20,15 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], *, origin: object = "settings") -> Self:
-        """Validate `values`, or raise a `UsageError` that names `origin` and each bad key."""
+        """Validate `values`, or raise a `UsageError` that names each bad key.
+
+        The message begins with the `origin` of the values, unless that is None.
+        """
         try:
             return cls.model_validate(values)
         except ValidationError as error:
             problems = "; ".join(map(_describe, error.errors()))
-            raise UsageError(f"{origin}: {problems}") from None
+            raise UsageError(problems if origin is None else f"{origin}: {problems}") from None
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

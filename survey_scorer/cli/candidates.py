@@ -29,7 +29,8 @@ def candidates(
         int | None,
         Option(
             metavar="N",
-            help="Keep the best N of the stars that pass the other filters.",
+            help="Keep the best N of the stars that pass the other filters. "
+            f"Without it, {ROWS_SHOWN} are printed and all are exported.",
             rich_help_panel="Filters",
         ),
     ] = None,

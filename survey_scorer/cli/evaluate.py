@@ -15,7 +15,8 @@ def evaluate(
         str,
         Option(
             metavar="TABLE",
-            help="The spectra to test on: a table with the columns `path`, `star` and `host`.",
+            help="The spectra to test on: a table with the columns `path` and `host`, and "
+            "optionally `star`.",
         ),
     ],
     bundle: Annotated[
@@ -47,7 +48,7 @@ def evaluate(
     scheduler: Scheduler = None,
     seed: Annotated[
         int,
-        Option(metavar="N", min=0, help="The random seed for the bootstrap's error ranges."),
+        Option(metavar="N", min=0, help="The random seed for the 95% intervals."),
     ] = 0,
 ) -> None:
     """Test a model on labelled stars that it has not seen, and compare it with metallicity alone.

@@ -142,9 +142,9 @@ def _work_done(record: "RunRecord") -> list[str]:
     lines += record.fallbacks
     if record.moved:
         lines.append(f"Found {counted(record.moved, 'file')} that had been moved or renamed.")
+    if not (record.read or record.rescored or record.remeasured or record.moved):
+        lines.append("No new spectra.")
     if record.weighed:
-        lines.append(f"Weighed the new or changed velocities of {counted(record.weighed, 'star')}.")
-    work = record.read + record.rescored + record.remeasured + record.moved + record.weighed
-    if not work and not record.lost_rank:
-        lines.append("Nothing new.")
+        stars = counted(record.weighed, "star")
+        lines.append(f"Updated p_giant from the new or changed velocities of {stars}.")
     return lines

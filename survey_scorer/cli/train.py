@@ -17,7 +17,8 @@ def train(
         str | None,
         Option(
             metavar="TABLE",
-            help="The spectra to learn from: a table with the columns `path`, `star` and `host`.",
+            help="The spectra to learn from: a table with the columns `path` and `host`, and "
+            "optionally `star`.",
         ),
     ] = None,
     planets: Annotated[

@@ -123,7 +123,7 @@ class RunSettings(Settings):
         if "workers" in given or "scheduler" in given:  # either overrules both of the file's
             values.pop("workers", None)
             values.pop("scheduler", None)
-        return cls.parse(values | given, origin=config or "run")
+        return cls.parse(values | given, origin=config or None)
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:

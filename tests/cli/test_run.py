@@ -22,6 +22,8 @@ def test_a_run_prints_plain_lines_and_a_summary(archive, depth_model, tmp_path):
     assert re.search(r"Z 5 of 5 files, [\d.]+/s, 0:00:00 left", output)
     assert re.search(r"scored +4\s+rejected +1 +not FITS", output)
     assert "untrained" in output
+    assert "No new spectra." not in output
+    assert "No new spectra." in command("run", "--config", tmp_path / "night.toml")[1]
 
     assert command("clean", out)[0] == 0
     assert command("verify", out)[0] == 0
@@ -35,7 +37,7 @@ def test_a_run_prints_plain_lines_and_a_summary(archive, depth_model, tmp_path):
     [
         (["absent", "--out", "{out}"], "absent: No such file"),
         (["{out}"], "name one with --out"),
-        (["--out", "{out}"], "no sources are given"),
+        (["--out", "{out}"], "error: no sources are given"),
         (["{out}", "--out", "{out}", "--model", "absent"], "absent is not a bundle"),
         (["{out}", "--out", "~nouser/x"], "no home folder ~nouser"),
         (["~nouser/x", "--out", "{out}"], "no home folder ~nouser"),
