@@ -1,4 +1,4 @@
-"""The formats that astropy reads: FITS, VOTable, ECSV, IPAC, and CDS with its variant MRT.
+"""The formats that astropy reads: FITS, VOTable, ECSV, IPAC, CDS, MRT and its own Parquet.
 
 Each function gives a DataFrame whose index is the row as the user sees it, and whose
 `attrs["units"]` has the unit of each heading that declares one.
@@ -6,7 +6,7 @@ Each function gives a DataFrame whose index is the row as the user sees it, and 
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ import pandas as pd
 import pyarrow as pa
 from astropy.io import ascii as astropy_ascii
 from astropy.io import fits, votable
-from astropy.table import MaskedColumn, Table
+from astropy.table import Column, MaskedColumn, Table
+from astropy.time import Time
 
 from survey_scorer.errors import UsageError
 from survey_scorer.tables.values import UNTYPED
@@ -23,7 +24,7 @@ _OLD_EQUINOX = re.compile(r"(?<!\d)(?:1855|1875|1900|1950)(?!\d)")
 
 
 def read_fits(content: bytes) -> pd.DataFrame:
-    """The first table of a FITS file."""
+    """Read the first table of a FITS file."""
     with fits.open(io.BytesIO(content)) as hdus:
         hdu = next((hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)), None)
         if hdu is None:
@@ -33,41 +34,43 @@ def read_fits(content: bytes) -> pd.DataFrame:
 
 
 def read_votable(content: bytes) -> pd.DataFrame:
-    """The one table of a VOTable."""
+    """Read a VOTable, which must hold one table."""
     tables = list(votable.parse(io.BytesIO(content)).iter_tables())
     if len(tables) != 1:
         raise ValueError(f"it holds {len(tables)} tables, and must hold one")
     return _from_table(tables[0].to_table(use_names_over_ids=True))
 
 
+def read_parquet(content: bytes) -> pd.DataFrame:
+    """Read a Parquet file that astropy wrote."""
+    return _from_table(Table.read(io.BytesIO(content), format="parquet"))
+
+
 def read_ecsv(lines: list[str]) -> pd.DataFrame:
-    """An ECSV table."""
+    """Read an ECSV table."""
     table = _from_table(Table.read(lines, format="ascii.ecsv"))
-    return table.set_axis(_last(_line_numbers(lines, comment="#"), len(table)))
+    return _indexed_by_line(table, _filled_lines(lines, comment=("#",)))
 
 
 def read_ipac(lines: list[str], path: str) -> pd.DataFrame:
-    """An IPAC table, as IRSA and the NASA Exoplanet Archive give."""
-    numbers = _line_numbers(lines, comment=("\\", "#"))
-    kept = [lines[number - 1] for number in numbers]
-    table = _read_fixed_width(_reader(astropy_ascii.Ipac), kept, numbers)
+    """Read an IPAC table, as IRSA and the NASA Exoplanet Archive give."""
+    filled = _filled_lines(lines, comment=("\\", "#"))
+    table = _read_fixed_width(_reader(astropy_ascii.Ipac), filled)
     # astropy ignores what lies under a bar, and so would cut a value that is out of line.
-    bars = [bar.start() for bar in re.finditer(r"\|", kept[0])]
-    for number in table.index:
-        line = lines[number - 1].ljust(bars[-1] + 1)
-        if "".join([line[bar] for bar in bars]).strip() or line[bars[-1] :].strip():
-            raise UsageError(
-                f"{path}, row {number}: a value does not lie between its column's bars"
-            )
+    bars = [bar.start() for bar in re.finditer(r"\|", filled[min(filled)])]
+    for line in table.index:
+        text = filled[line].ljust(bars[-1])
+        outside = "".join([text[bar] for bar in bars[:-1]]) + text[bars[-1] :]
+        if outside.strip():
+            raise UsageError(f"{path}, row {line}: a value does not lie between its column's bars")
     return table
 
 
 def read_cds(lines: list[str], name: str, readme: list[str] | None) -> pd.DataFrame:
-    """A CDS table whose file is called `name` in its `readme`, or an MRT table, which has none."""
+    """Read a CDS table, which its `readme` calls `name`, or an MRT table, which has no ReadMe."""
     reader = _reader(astropy_ascii.Cds)
     reader.header.readme, reader.data.table_name = readme, name
-    numbers = _line_numbers(lines, comment=())
-    return _read_fixed_width(reader, [lines[number - 1] for number in numbers], numbers)
+    return _read_fixed_width(reader, _filled_lines(lines))
 
 
 class _CellsAsWritten(astropy_ascii.BaseOutputter):
@@ -81,23 +84,20 @@ def _reader(kind: type[astropy_ascii.BaseReader]) -> astropy_ascii.BaseReader:
     return astropy_ascii.get_reader(kind, outputter_cls=_CellsAsWritten, fill_values=[])
 
 
-def _read_fixed_width(
-    reader: astropy_ascii.BaseReader, lines: list[str], numbers: list[int]
-) -> pd.DataFrame:
-    columns, cells = reader.read(lines), {}
+def _read_fixed_width(reader: astropy_ascii.BaseReader, lines: dict[int, str]) -> pd.DataFrame:
+    """Read `lines` as untyped cells, or as text where a column is declared to be that."""
+    columns, cells = reader.read(list(lines.values())), {}
     for column in columns:
         written = pa.array(column.str_vals, pa.string(), mask=getattr(column, "mask", None))
-        is_text = issubclass(column.type, astropy_ascii.StrType)
-        cells[_heading(column)] = pd.array(written, UNTYPED).astype(
-            "string" if is_text else UNTYPED
-        )
+        dtype = "string" if issubclass(column.type, astropy_ascii.StrType) else UNTYPED
+        cells[_heading(column)] = pd.array(written, UNTYPED).astype(dtype)
     table = pd.DataFrame(cells)
     table.attrs["units"] = _units(columns)
-    return table.set_axis(_last(numbers, len(table)))
+    return _indexed_by_line(table, lines)
 
 
 def _with_blanks_masked(hdu: fits.TableHDU) -> Table:
-    """An ASCII table of FITS. `Table.read` takes a blank integer for 0, and fails on a TNULL."""
+    """Read an ASCII table. `Table.read` takes a blank integer for 0, and fails on a TNULL."""
     written, table = np.asarray(hdu.data), Table()
     for column in hdu.columns:
         blanks = [b"", str(column.null or "").strip().encode()]
@@ -107,9 +107,9 @@ def _with_blanks_masked(hdu: fits.TableHDU) -> Table:
 
 
 def _from_table(table: Table) -> pd.DataFrame:
-    table.convert_bytestring_to_unicode()  # so that bad text fails here, and not later
-    columns = [column for column in table.itercols() if column.ndim == 1]
-    frame = table[[column.info.name for column in columns]].to_pandas()
+    """Convert a table to pandas, with rows that count from 1."""
+    table = _with_simple_columns(table)
+    frame, columns = table.to_pandas(), list(table.itercols())
     for column in columns:
         if isinstance(column, MaskedColumn) and column.dtype.kind == "i" and column.mask.any():
             # astropy 7.0 passes these through floats, which cannot hold a Gaia identifier.
@@ -117,6 +117,25 @@ def _from_table(table: Table) -> pd.DataFrame:
     frame.columns = [_heading(column.info) for column in columns]
     frame.attrs["units"] = _units(column.info for column in columns)
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def _with_simple_columns(table: Table) -> Table:
+    """The table without its columns of arrays, and with a `SkyCoord` as `ra` and `dec`."""
+    simple = Table([column for column in table.itercols() if _is_simple(column)], copy=False)
+    simple.convert_bytestring_to_unicode()  # so that bad text fails here, and not later
+    for name, column in table.columns.items():
+        if isinstance(column, Time) and column.ndim == 1:
+            simple[name] = column
+        elif hasattr(column, "icrs") and {"ra", "dec"}.isdisjoint(map(str.lower, simple.colnames)):
+            simple["ra"], simple["dec"] = column.icrs.ra.to("deg"), column.icrs.dec.to("deg")
+    return simple
+
+
+def _is_simple(column: Any) -> bool:
+    """Whether a column has one plain value in each row."""
+    if not isinstance(column, Column) or column.ndim > 1:
+        return False
+    return column.dtype != object or not any(np.ndim(cell) for cell in column)
 
 
 def _heading(column: Any) -> str:
@@ -130,15 +149,17 @@ def _heading(column: Any) -> str:
 
 
 def _units(columns: Iterable[Any]) -> dict[str, str]:
+    """The unit of each heading that has one. CDS writes `---` for none."""
     units = {_heading(column): str(getattr(column, "unit", None) or "") for column in columns}
     return {heading: unit for heading, unit in units.items() if unit.strip("-")}
 
 
-def _line_numbers(lines: list[str], comment: str | tuple[str, ...]) -> list[int]:
-    """The numbers, from 1, of the lines that are neither blank nor a comment."""
+def _filled_lines(lines: list[str], comment: tuple[str, ...] = ()) -> dict[int, str]:
+    """The lines that are not blank and do not begin with a `comment` mark, by their numbers."""
     numbered = enumerate(lines, start=1)
-    return [number for number, line in numbered if line.strip() and not line.startswith(comment)]
+    return {line: text for line, text in numbered if text.strip() and not text.startswith(comment)}
 
 
-def _last(numbers: Sequence[int], count: int) -> np.ndarray:
-    return np.array(numbers[len(numbers) - count :], dtype=np.int64)
+def _indexed_by_line(table: pd.DataFrame, lines: dict[int, str]) -> pd.DataFrame:
+    """Give the rows the numbers of the last of `lines`. The others are the header's."""
+    return table.set_axis(np.fromiter(lines, np.int64)[len(lines) - len(table) :])

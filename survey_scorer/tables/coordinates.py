@@ -1,4 +1,4 @@
-"""The positions in a table, under the headings and in the notations that people use."""
+"""Reading the positions in a table, under the headings and in the notations that people use."""
 
 import logging
 import re
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from survey_scorer.tables.headings import column_name
 from survey_scorer.tables.values import (
+    MINUS_SIGNS,
     NUMBER,
     as_cells,
     numbers,
@@ -36,6 +37,7 @@ _MINUTES = {"ram", "ra_m", "ra_min"}
 _RA_PARTS, _DEC_SIGN, _DEC_PARTS = ("rah", "ram", "ras"), "de", ("ded", "dem", "des")
 #: SIMBAD's web pages give both angles in one column.
 _SIMBAD = re.compile(r"coord\d_(?:icrs|fk5)_j2000.*")
+#: The size in degrees of each other unit of angle.
 _DEGREES_IN = {"rad": 180 / np.pi, **dict.fromkeys(("h", "hr", "hour", "hours", "hourangle"), 15)}
 
 
@@ -48,11 +50,12 @@ def position_columns(names: Collection[str]) -> list[str] | None:
     ra = "ra" if "ra" in names else next(filter(_RA.fullmatch, names), None)
     dec = "dec" if "dec" in names else next(filter(_DEC.fullmatch, names), None)
     has_parts = all(name in names for name in (*_RA_PARTS[:2], *_DEC_PARTS[:2]))
-    if has_parts and dec == _DEC_SIGN:
+    if has_parts and dec == _DEC_SIGN:  # That is `DE-`, and not the declination.
         dec = next((name for name in names if name != dec and _DEC.fullmatch(name)), None)
-    only_hours = ra is not None and re.search(f"{_HOURS}$", ra) and not _MINUTES.isdisjoint(names)
-    if ra and dec and not only_hours:
-        return [ra, dec]
+    if ra and dec:
+        has_only_whole_hours = re.search(f"{_HOURS}$", ra) and not _MINUTES.isdisjoint(names)
+        if not has_only_whole_hours:
+            return [ra, dec]
     if has_parts:
         return [name for name in (*_RA_PARTS, _DEC_SIGN, *_DEC_PARTS) if name in names]
     return list(filter(_SIMBAD.fullmatch, names))[:1] or None
@@ -82,7 +85,7 @@ def positions(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         ra_column, dec_column = _RA_PARTS[0], _DEC_PARTS[0]
         ra, dec = 15 * _add_parts(table, _RA_PARTS), _add_parts(table, _DEC_PARTS)
         if _DEC_SIGN in table:
-            dec = dec.mask(table[_DEC_SIGN].isin(["-", "\N{MINUS SIGN}"]), -dec.abs())
+            dec = dec.mask(table[_DEC_SIGN].isin(["-", *MINUS_SIGNS]), -dec.abs())
     refuse_rows(table, ra_column, (ra < 0) | (ra > 360), "it must be from 0 to 360 degrees")
     refuse_rows(table, dec_column, dec.abs() > 90, "it must be from -90 to 90 degrees")
     return ra, dec

@@ -5,8 +5,7 @@ import fnmatch
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 import pandas as pd
@@ -18,6 +17,7 @@ from survey_scorer.locations import filesystem
 _FITS = (".fits", ".fit", ".fts")
 _VOTABLE = (".vot", ".votable", ".xml")
 _PARQUET = (".parquet", ".pq")
+_COMPRESSED = re.compile(r"\.(?:gz|bz2|xz|zip)$", re.IGNORECASE)
 _SPREADSHEET = (".xls", ".xlsx", ".ods", ".numbers")
 #: The suffixes that show a file to be a table. Those of FITS, and `.tbl`, may be a spectrum's.
 TABLE_SUFFIXES = (
@@ -47,7 +47,7 @@ def fetch(path: str) -> bytes:
 
 
 def as_utf8(content: bytes, path: str) -> bytes:
-    """UTF-8 text, checked, with no byte-order mark and with every line ending in a line feed."""
+    """Check that text is UTF-8, drop any byte-order mark and NULs, and end lines in line feeds."""
     content = content.removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -62,66 +62,78 @@ def as_utf8(content: bytes, path: str) -> bytes:
 
 def read_self_describing(content: bytes, path: str) -> pd.DataFrame | None:
     """Read a format that declares its columns, or return None if the file is in no such format."""
-    name = PurePosixPath(path).name.removesuffix(".gz")
-    suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
+    name = _COMPRESSED.sub("", PurePosixPath(path).name)
+    kind = _format(content, path, name)
+    readme = _readme_of(path, name) if kind is None and name.lower().endswith(".dat") else None
+    kind = "CDS" if readme else kind
+    if kind is None:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _read_as(kind, content, path, name, readme)
+    except UsageError:
+        raise
+    except Exception as error:  # Each library has its own exceptions for a damaged file.
+        raise UsageError(f"cannot read {path} as {kind}: {error}") from None
+
+
+def _format(content: bytes, path: str, name: str) -> str | None:
+    """The format that a file's `name` or its first bytes show, or None if they show none."""
+    suffix = PurePosixPath(name.lower()).suffix
     opening = content[:_OPENING_BYTES].removeprefix(codecs.BOM_UTF8).replace(b"\r", b"")
     if suffix in _SPREADSHEET:
         raise UsageError(f"{path} is a spreadsheet; save it as CSV (UTF-8)")
-    if name.lower() in ("readme", "readme.txt") and _CDS_DESCRIPTION.search(opening):
-        raise UsageError(f"{path} only describes tables; give one of the .dat files that it lists")
-
     if suffix in _PARQUET:
-        with _reading_as("Parquet", path):
-            return _read_parquet(content)
-    readme = _readme_of(path, name) if suffix == ".dat" else None
+        return "Parquet"
     if suffix in _FITS or opening.startswith(b"SIMPLE  ="):
-        kind = "FITS"
-    elif suffix in _VOTABLE or opening.startswith((b"<?xml", b"<VOTABLE")):
-        kind = "VOTable"
-    elif suffix == ".ecsv":
-        kind = "ECSV"
-    elif _IPAC.match(opening):
-        kind = "IPAC"
-    elif _CDS_DESCRIPTION.search(b"\n" + opening):
-        kind, readme = "MRT", None
-    elif readme:
-        kind = "CDS"
-    else:
+        return "FITS"
+    if suffix in _VOTABLE or opening.startswith((b"<?xml", b"<VOTABLE")):
+        return "VOTable"
+    # Gaia's bulk files are ECSV named `.csv`, but hold `null` for numbers, which astropy refuses.
+    if suffix == ".ecsv" or (opening.startswith(b"# %ECSV") and suffix != ".csv"):
+        return "ECSV"
+    if _IPAC.match(opening):
+        return "IPAC"
+    if not _CDS_DESCRIPTION.search(b"\n" + opening):
         return None
+    if name.lower().startswith("readme"):
+        raise UsageError(f"{path} only describes tables; give one of the .dat files that it lists")
+    return "MRT"
+
+
+def _read_as(
+    kind: str, content: bytes, path: str, name: str, readme: list[str] | None
+) -> pd.DataFrame:
+    """Hand the content to the library that reads its `kind` of format."""
+    if kind == "Parquet":
+        return _read_parquet(content)
 
     from survey_scorer.tables import astropy_formats  # astropy is slow to import
 
-    with _reading_as(kind, path):
-        if kind == "FITS":
-            return astropy_formats.read_fits(content)
-        if kind == "VOTable":
-            return astropy_formats.read_votable(content)
-        lines = as_utf8(content, path).decode().split("\n")
-        if kind == "ECSV":
-            return astropy_formats.read_ecsv(lines)
-        if kind == "IPAC":
-            return astropy_formats.read_ipac(lines, path)
-        return astropy_formats.read_cds(lines, name, readme)
-
-
-@contextmanager
-def _reading_as(kind: str, path: str) -> Iterator[None]:
-    """Silence a library's warnings, and turn its failure on a damaged file into a message."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except UsageError:
-        raise
-    except Exception as error:  # Each library has its own exceptions.
-        raise UsageError(f"cannot read {path} as {kind}: {error}") from None
+    if kind == "FITS":
+        return astropy_formats.read_fits(content)
+    if kind == "VOTable":
+        return astropy_formats.read_votable(content)
+    lines = as_utf8(content, path).decode().split("\n")
+    if kind == "ECSV":
+        return astropy_formats.read_ecsv(lines)
+    if kind == "IPAC":
+        return astropy_formats.read_ipac(lines, path)
+    return astropy_formats.read_cds(lines, name, readme)
 
 
 def _read_parquet(content: bytes) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
+    file = pq.ParquetFile(io.BytesIO(content))
+    metadata = file.schema_arrow.metadata
+    if metadata and all(key.startswith((b"table_meta_yaml", b"table::")) for key in metadata):
+        # astropy wrote it, and only astropy knows its units and which of its values are masked.
+        from survey_scorer.tables import astropy_formats
+
+        return astropy_formats.read_parquet(content)
     # Without `Int64`, identifiers would become floats wherever one of them is missing.
-    whole = {pa.int64(): pd.Int64Dtype()}
-    table = pq.ParquetFile(io.BytesIO(content)).read().to_pandas(types_mapper=whole.get)
+    table = file.read().to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     table = table.reset_index(drop=table.index.name is None)
     return table.set_axis(pd.RangeIndex(1, len(table) + 1))
 

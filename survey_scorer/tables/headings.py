@@ -33,7 +33,7 @@ def with_aliases(names: list[str], aliases: Mapping[str, str]) -> list[str]:
 
 
 def distinct_names(headings: Sequence[str], path: str, *, is_catalogue: bool) -> list[str]:
-    """A different name for each heading, and an empty one for a heading that has no word.
+    """Give each heading a name of its own, or an empty one if it has no letter or digit.
 
     Headings that cannot be told apart are refused, unless the table `is_catalogue`. Its user did
     not choose them, so they are numbered instead.
@@ -51,8 +51,9 @@ def distinct_names(headings: Sequence[str], path: str, *, is_catalogue: bool) ->
             continue
         first, *others = sorted(shared, key=lambda place: _precedence(headings[place]))
         for number, place in enumerate(others, start=2):
-            if _is_lower_case_twin(headings[place], headings[first]):
-                names[place] = f"{name}_lower" if number == 2 else f"{name}_lower_{number - 1}"
+            is_twin = _is_lower_case_twin(headings[place], headings[first])
+            if is_twin and f"{name}_lower" not in names:
+                names[place] = f"{name}_lower"
             elif is_catalogue:
                 names[place] = f"{name}_{number}"
                 logger.warning(
@@ -84,9 +85,10 @@ def _is_lower_case_twin(heading: str, other: str) -> bool:
 
 
 def _capitalised(heading: str) -> str:
+    """The heading with its lone letters as capitals."""
     return _LONE_LETTER.sub(lambda letter: letter[0].upper(), heading)
 
 
 def _precedence(heading: str) -> tuple[int, str]:
-    """Sorts first the heading that keeps a shared name: `Vmag`, before `vmag` and `VMAG`."""
+    """A sort key by which `Vmag` comes before `vmag` and `VMAG`, and so keeps their name."""
     return sum(map(str.isupper, _capitalised(heading))), heading

@@ -1,5 +1,6 @@
 """Reading a table: from a file in any format to a DataFrame with our names and types."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from survey_scorer.errors import UsageError
 from survey_scorer.tables import values
 from survey_scorer.tables.coordinates import position_columns
 from survey_scorer.tables.delimited import read_delimited
@@ -20,6 +22,7 @@ from survey_scorer.tables.headings import (
     with_aliases,
 )
 
+_ROW_OF_NUMBERS = re.compile(r"[-+.\d\s,;:|eE]*\d[\s,;|]*")
 _PANDAS_TYPES = {pa.string(): pd.StringDtype(), pa.int64(): pd.Int64Dtype()}
 
 
@@ -107,8 +110,12 @@ def _read_plain(
 
     content = as_utf8(content, path)
     header = find_header(content, path, is_known)
-    if required and not header.is_known:
-        raise missing_columns(path, required, aliases, f"it begins {header.text.strip()[:100]!r}")
+    if not header.is_known:
+        found = f"it begins {header.text.strip()[:100]!r}"
+        if required:
+            raise missing_columns(path, required, aliases, found)
+        if _ROW_OF_NUMBERS.fullmatch(header.text):
+            raise UsageError(f"{path} needs a header with the usual names of its columns; {found}")
     is_text = [name in text for name in names_of(header.headings)]
     return read_delimited(content, path, header, is_text)
 
@@ -134,17 +141,21 @@ def _with_types(
         is_empty &= cells[name].is_null().to_numpy()
         read = None
         if name in untyped:
-            read = values.as_numbers(
-                cells[name], decimal_comma=decimal_comma, has_unit=name in units
-            )
+            has_unit = name in units
+            read = values.as_numbers(cells[name], decimal_comma=decimal_comma, has_unit=has_unit)
         if read is None:
             read = cells[name] if name == "path" else values.with_plain_spaces(cells[name])
-        dtype = _PANDAS_TYPES.get(read.type)
-        typed[name] = dtype.__from_arrow__(read) if dtype else read.to_numpy()
+        typed[name] = _from_arrow(read)
     table = pd.DataFrame(typed, rows)
     table = table[~is_empty].copy() if is_empty.any() else table
     table.attrs["decimal_comma"] = decimal_comma
     return table
+
+
+def _from_arrow(cells: pa.ChunkedArray) -> pd.api.extensions.ExtensionArray | np.ndarray:
+    """Convert floats to NumPy, and text and integers to the types that can hold a missing value."""
+    dtype = _PANDAS_TYPES.get(cells.type)
+    return dtype.__from_arrow__(cells) if dtype else cells.to_numpy()
 
 
 def _holds_text(column: pd.Series) -> bool:

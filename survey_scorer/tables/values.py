@@ -17,8 +17,11 @@ TRUTHS = {
     **dict.fromkeys(("y", "yes", "t", "true", "1", "1.0"), True),
     **dict.fromkeys(("n", "no", "f", "false", "0", "0.0"), False),
 }
-#: A number in small letters, with a decimal point or a decimal comma.
+#: A number in lower case, with a decimal point or a decimal comma.
 NUMBER = r"[+-]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
+#: How papers and web pages print a minus.
+MINUS_SIGNS = ("\N{MINUS SIGN}", "\N{EN DASH}")
+#: The ways to write that a number is missing.
 _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "~", "...")
 #: How many cells are tried first, so that a column of text is not parsed to its end.
 _FIRST_CELLS = 100
@@ -33,8 +36,7 @@ def numbers(table: pd.DataFrame, column: str) -> pd.Series:
     other_mark = _other_mark(table.attrs.get("decimal_comma", False))
     advice = f"the `{other_mark}` may mark decimals or thousands; use a decimal point throughout"
     refuse_rows(table, column, _rows(table, _may_be_thousands(cells, other_mark)), advice)
-    floats = pc.replace_substring(cells, ",", ".").cast(pa.float64())
-    return pd.Series(floats.to_numpy(), table.index, name=column)
+    return pd.Series(_floats(cells).to_numpy(), table.index, name=column)
 
 
 def optional_numbers(table: pd.DataFrame, column: str | None) -> pd.Series:
@@ -77,8 +79,10 @@ def as_cells(column: pd.Series) -> pa.ChunkedArray:
 
 
 def without_blanks(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Cells that should be numbers, in small letters, with null for `n/a`, `--` and the like."""
-    cells = pc.replace_substring(pc.utf8_lower(cells), "\N{MINUS SIGN}", "-")
+    """Tidy cells that should be numbers: lower case, plain minus signs, and null for `n/a`."""
+    cells = pc.utf8_lower(cells)
+    for sign in MINUS_SIGNS:
+        cells = _replace(cells, sign, "-")
     return pc.if_else(pc.is_in(cells, pa.array(_NO_NUMBER)), None, cells)
 
 
@@ -102,33 +106,51 @@ def as_numbers(
     """
     floats = None if decimal_comma else _cast(cells, pa.float64())
     if floats is None:
-        if not _are_numbers(cells[:_FIRST_CELLS]):
+        tidied = _with_plain_numbers(cells, decimal_comma)
+        if tidied is None:
             return None
-        written, cells = cells, without_blanks(cells)
-        if cells.null_count == len(cells) > written.null_count:  # such as a column of minus signs
-            return None
-        if _any(_not_numbers(cells)) or _any(_may_be_thousands(cells, _other_mark(decimal_comma))):
-            return None
-        floats = pc.replace_substring(cells, ",", ".").cast(pa.float64())
+        cells, floats = tidied, _floats(tidied)
 
     # Regular expressions are slow, so only the cells that are whole numbers meet them.
-    is_whole = pc.equal(pc.floor(floats), floats)
-    whole = cells.filter(is_whole)
-    if len(whole) and not has_unit and _any(pc.match_substring_regex(whole, r"^[+-]?0[0-9]+$")):
+    whole = cells.filter(pc.equal(pc.floor(floats), floats))
+    if not has_unit and _any_match(whole, r"^[+-]?0[0-9]+$"):
         return None
     is_missing = pc.is_null(floats, nan_is_null=True)
-    if len(whole) + pc.sum(is_missing, min_count=0).as_py() < len(cells):
-        return floats
-    # An integer would lose the sign of `-0`, which the degrees of a declination need.
-    if _holds(whole, "-0") or not _all(pc.ascii_is_decimal(pc.ascii_ltrim(whole, "-"))):
-        return floats
-    return _cast(pc.if_else(is_missing, None, cells), pa.int64())
+    all_are_whole = len(whole) + pc.sum(is_missing, min_count=0).as_py() == len(cells)
+    if all_are_whole and _are_integers(whole):
+        return _cast(pc.if_else(is_missing, None, cells), pa.int64())
+    return None if not has_unit and _any_match(whole, r"^[+-]?[0-9]{16,}$") else floats
 
 
 def with_plain_spaces(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """The cells without the no-break spaces that text copied from a web page has."""
-    no_break = "\N{NO-BREAK SPACE}"
-    return pc.replace_substring(cells, no_break, " ") if _holds(cells, no_break) else cells
+    return _replace(cells, "\N{NO-BREAK SPACE}", " ")
+
+
+def _with_plain_numbers(cells: pa.ChunkedArray, decimal_comma: bool) -> pa.ChunkedArray | None:
+    """The cells from `without_blanks`, or None unless each is then missing or clearly a number."""
+    if not _are_numbers(cells[:_FIRST_CELLS]):
+        return None
+    tidied = without_blanks(cells)
+    has_only_marks = tidied.null_count == len(cells) > cells.null_count  # such as minus signs
+    if has_only_marks or _any(_not_numbers(tidied)):
+        return None
+    return None if _any(_may_be_thousands(tidied, _other_mark(decimal_comma))) else tidied
+
+
+def _floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Convert cells that match `NUMBER`."""
+    return _replace(cells, ",", ".").cast(pa.float64())
+
+
+def _are_integers(cells: pa.ChunkedArray) -> bool:
+    """Whether all are written as integers. `-0` is not, since a declination needs its sign."""
+    are_digits = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))
+    return not _holds(cells, "-0") and pc.all(are_digits, min_count=0).as_py()
+
+
+def _replace(cells: pa.ChunkedArray, old: str, new: str) -> pa.ChunkedArray:
+    return pc.replace_substring(cells, old, new) if _holds(cells, old) else cells
 
 
 def _holds(cells: pa.ChunkedArray, text: str) -> bool:
@@ -143,7 +165,7 @@ def _holds(cells: pa.ChunkedArray, text: str) -> bool:
 def _cast(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
     """The cells as that kind of number, or None if any is not plainly one."""
     with suppress(pa.ArrowInvalid):
-        cells[:_FIRST_CELLS].cast(kind)
+        cells[:_FIRST_CELLS].cast(kind)  # Arrow is slow to fail on a long column of text.
         return cells.cast(kind)
     return None
 
@@ -162,6 +184,7 @@ def _other_mark(decimal_comma: bool) -> str:
 
 
 def _may_be_thousands(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    """Which cells have the `mark` where it could separate thousands, as in `5,772`."""
     return pc.match_substring_regex(cells, f"^[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$")
 
 
@@ -169,9 +192,10 @@ def _any(flags: pa.ChunkedArray) -> bool:
     return pc.any(flags, min_count=0).as_py()
 
 
-def _all(flags: pa.ChunkedArray) -> bool:
-    return pc.all(flags, min_count=0).as_py()
+def _any_match(cells: pa.ChunkedArray, pattern: str) -> bool:
+    return len(cells) > 0 and _any(pc.match_substring_regex(cells, pattern))
 
 
 def _rows(table: pd.DataFrame, flags: pa.ChunkedArray) -> pd.Series:
+    """A flag for each row of the table, in the form that `refuse_rows` takes."""
     return pd.Series(flags.fill_null(False).to_numpy(), table.index)

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from survey_scorer.errors import UsageError
-from tests.tables.saving import read
+from survey_scorer.stars.star_tables import read_stars
+from tests.tables.saving import read, save
 
 #: More rows than any parser reads at a time. pandas 2 begins a chunk on the row after them.
 MANY = 2**18 - 1
@@ -99,6 +100,25 @@ def test_rows_that_are_all_too_long_do_not_displace_the_header(tmp_path):
 def test_a_row_that_has_a_headings_word_is_not_the_header(tmp_path):
     table = read(tmp_path, "_RAJ2000,_DEJ2000,type\n1,2,galaxy\n3,4,star\n")
     assert table["type"].tolist() == ["galaxy", "star"]
+
+
+@pytest.mark.parametrize(
+    "text", ["HD 10700\nHD 4628\n", "Stern,V\nHD 10700,3.5\nHD 1,4\n", "Stern;V\nStar 1;3.5\n"]
+)
+def test_a_stars_name_is_not_split_into_a_header(tmp_path, text):
+    with pytest.raises(UsageError, match="needs a column of names"):
+        read_stars(save(tmp_path, text))
+
+
+@pytest.mark.parametrize("row", ["2455000.9  -1.2  1.0", "26.017,-15.9", "1.5e+01;2"])
+def test_a_table_of_numbers_with_no_header_is_told_so(tmp_path, row):
+    with pytest.raises(UsageError, match="needs a header"):
+        read(tmp_path, f"{row}\n{row}\n")
+
+
+def test_a_row_that_begins_with_a_spreadsheets_error_is_no_comment(tmp_path):
+    table = read(tmp_path, "vmag,star\n#N/A,A\n#TODO! check\n#DIV/0!,B\n  #12,C\n")
+    assert table["star"].tolist() == ["A", "B", "C"]
 
 
 def test_a_row_above_the_header_is_left_out_with_a_warning(tmp_path, caplog):

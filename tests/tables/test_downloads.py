@@ -119,8 +119,9 @@ def test_a_bad_number_in_a_download_is_named_by_its_line(tmp_path, content, line
         numbers(read(tmp_path, content.replace("3.50", "3.5O")), "vmag")
 
 
-def test_viziers_row_of_units_is_known_whatever_the_units(tmp_path):
-    table = read(tmp_path, "#\n#Column\tName\t(A4)\nName;Teff\n;K\n----;----\nHD 1;5772\n")
+@pytest.mark.parametrize("comment", ["#Column\tName\t(A4)", "#   VizieR Astronomical Server"])
+def test_viziers_row_of_units_is_known_whatever_the_units(tmp_path, comment):
+    table = read(tmp_path, f"#\n{comment}\nName;Teff\n;K\n----;----\nHD 1;5772\n")
     assert (table["teff"].tolist(), table.attrs["units"]) == ([5772], {"teff": "K"})
 
 

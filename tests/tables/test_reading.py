@@ -1,3 +1,4 @@
+import bz2
 import csv
 import gzip
 import io
@@ -9,12 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from astropy.table import Table
+from astropy.coordinates import SkyCoord
+from astropy.table import MaskedColumn, Table
+from astropy.time import Time
 from hypothesis import given
 from hypothesis import strategies as st
 
 from survey_scorer.errors import UsageError
-from survey_scorer.tables import booleans, numbers, read_table
+from survey_scorer.tables import booleans, numbers, positions, read_table
 from tests.tables.saving import read, save
 
 CLEAN = "path,star,host,feh\na.fits,HD 10700,N,-0.52\nb é.fits,µ Ara,Y,0.3\nc.fits,007,,\n"
@@ -45,6 +48,8 @@ VARIANTS = {
     "separators beyond the header": CLEAN.replace("0.3", "0.3,, ,"),
     "space before a quote": CLEAN.replace(",HD 10700", ',  "HD 10700"'),
     "comment under a commented header": "# " + CLEAN.replace("feh", "feh\n# by hand"),
+    "en dash": CLEAN.replace("-", "\N{EN DASH}"),
+    "indented comments": "  # path of each star\n" + CLEAN.replace("c.fits", "  # a, b\nc.fits"),
     "n/a": CLEAN.replace("007,,", "007,,n/a"),
 }
 
@@ -179,6 +184,8 @@ def test_a_fits_table_whose_text_is_not_utf8_is_refused(tmp_path):
         ["-007", "1"],
         ["12345678901234567890123", "1"],
         ["9223372036854775808", "1"],
+        ["3946945413106333697", "2.45238E+18"],
+        ["+3946945413106333697", "1.5"],
         ["0x1A", "12"],
         ["2026-01-02", "2026-01-03"],
         ["true", "false"],
@@ -223,6 +230,38 @@ def test_a_typed_format_keeps_its_text_its_integers_and_its_decimals(tmp_path, s
     assert table["version"].tolist() == ["3.10", "3.5"]
     assert table["gaia"].tolist() == [3946945413106333697, pd.NA]
     assert table["vmag"].tolist() == [3.49, 5.1]
+
+
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [("parquet", "t.parquet"), ("fits", "t.fits"), ("ascii.ecsv", "t.ecsv"), ("ascii.ecsv", "t")],
+)
+def test_astropys_masks_units_and_coordinates_are_understood(tmp_path, form, name):
+    columns = {
+        "vmag": MaskedColumn([3.5, 0], mask=[False, True], unit="mag"),
+        "coord": SkyCoord([22.5, 300], [-0.5, 20], unit="deg").galactic,
+        "fluxes": np.ones((2, 3)),
+    }
+    Table(columns).write(tmp_path / name, format=form)
+    table = read_table(tmp_path / name)
+    assert list(table) == ["vmag", "ra", "dec"]
+    np.testing.assert_array_equal(table["vmag"], [3.5, np.nan])
+    np.testing.assert_allclose(positions(table), [[22.5, 300], [-0.5, 20]])
+    assert table.attrs["units"]["vmag"] == "mag"
+
+
+def test_astropys_times_are_dates_and_ragged_arrays_are_left_out(tmp_path):
+    ragged = np.array([np.arange(2), np.arange(3)], dtype=object)
+    table = Table({"bjd": Time([59000, 59000.5], format="mjd"), "orders": ragged})
+    table.write(tmp_path / "t.ecsv")
+    dates = [pd.Timestamp("2020-05-31"), pd.Timestamp("2020-05-31 12:00")]
+    assert read_table(tmp_path / "t.ecsv").to_dict("list") == {"bjd": dates}
+
+
+def test_a_format_is_known_inside_any_compression(tmp_path):
+    pd.DataFrame({"version": ["3.10"]}).to_parquet(tmp_path / "t")
+    path = save(tmp_path, bz2.compress((tmp_path / "t").read_bytes()), "t.parquet.bz2")
+    assert read_table(path)["version"].tolist() == ["3.10"]
 
 
 @pytest.mark.parametrize(
