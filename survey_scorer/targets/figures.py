@@ -143,7 +143,7 @@ def _draw_effects(axes: Axes, explanation: "Explanation") -> None:
     """Draw every window's effect in grey, and the features' in colour with the first numbered."""
     grid, windows = explanation.manifest.preprocessing.grid, explanation.windows
     middle = grid.edges[windows["start"]] / 2 + grid.edges[windows["stop"]] / 2
-    # A block that was hidden whole is drawn with the mean effect of its windows.
+    # A block that was replaced whole is drawn with the mean effect of its windows.
     pixels = windows["stop"] - windows["start"]
     share = np.minimum(pixels[windows["resolved"]].max() / pixels, 1)
     axes.vlines(middle, 0, windows["effect"] * share, color=FAINT, linewidth=0.8)

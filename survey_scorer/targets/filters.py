@@ -72,9 +72,12 @@ class Filters(Settings):
         needed = self.site, self.first_night, self.last_night
         has_limits = {"max_airmass", "min_hours"} & self.model_fields_set
         if (any(needed) or has_limits) and not all(needed):
-            raise ValueError("observability needs a site, a first night and a last night")
+            raise ValueError(
+                "observability needs a site and two dates: give --site, --from and --to together "
+                "(in Python, site, first_night and last_night)"
+            )
         if self.min_dec is not None and self.max_dec is not None and self.min_dec > self.max_dec:
-            raise ValueError("the least declination is above the greatest")
+            raise ValueError("--min-dec is above --max-dec")
         if self.keep_undecided and not self.planet_column:
             raise ValueError("--keep-undecided goes with --not-known-host or --not-known-giant")
         return self
@@ -83,7 +86,7 @@ class Filters(Settings):
     def of(cls, filters: dict[str, object]) -> Self:
         """Check the filters in some keyword arguments. One that is None counts as not given."""
         given = {name: value for name, value in filters.items() if value is not None}
-        return cls.parse(given, origin="the selection")
+        return cls.parse(given, origin="the filters")
 
     @property
     def planet_column(self) -> str | None:

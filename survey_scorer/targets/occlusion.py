@@ -1,4 +1,4 @@
-"""Finds which wavelengths move a score, by hiding each in turn and running the model again."""
+"""Finds which wavelengths move a score, by replacing each in turn and running the model again."""
 
 import logging
 from collections.abc import Sequence
@@ -33,8 +33,8 @@ def blend_twin(scorer: Scorer, flux: Flux, others: Flux) -> Flux:
     """Make the blend of `others` that is most like `flux` but scores as they do: the star's *twin*.
 
     `others` is (spectra, pixels). The twin is a better baseline than the continuum, which is far
-    from any spectrum that the model has seen: hiding a deep line with that moves the output whether
-    or not the line tells stars apart.
+    from any spectrum that the model has seen: replacing a deep line by that moves the output
+    whether or not the line tells stars apart.
     """
     others = _with_gaps_of(flux, others)
     mean = others.mean(axis=0)
@@ -53,12 +53,12 @@ def occlude(scorer: Scorer, flux: Flux, baseline: Flux) -> pd.DataFrame:
     """Measure what each window of a spectrum adds to the model's output.
 
     A window's effect is the output, less the output with that window taken from `baseline`. If
-    windows of one line each are too many, they are hidden in blocks, and then singly within the
+    windows of one line each are too many, they are replaced in blocks, and then singly within the
     blocks that mattered most.
 
     It returns a row for each window, and together they cover the voters' bins. The columns are
     `start` and `stop` (pixels), `effect` (in `effect_unit`) and `resolved`, which is false for a
-    block that was only hidden whole.
+    block that was only replaced whole.
     """
     preprocessing = scorer.manifest.preprocessing
     fwhm = REFERENCE_WAVELENGTH / preprocessing.resolving_power
@@ -101,15 +101,15 @@ def _split(ranges: Sequence[slice], width: int) -> list[slice]:
 
 def _effects(scorer: Scorer, flux: Flux, baseline: Flux, windows: Sequence[slice]) -> pd.DataFrame:
     """The `start`, `stop` and `effect` of each window."""
-    logger.info(f"Hiding {len(windows):,} ranges of wavelength in turn")
+    logger.info(f"Measuring the effect of {len(windows):,} ranges of wavelength")
     with_all = _raw_score(scorer, flux[None])[0]
     without = []
     for first in range(0, len(windows), _RUNS_AT_ONCE):
         batch = windows[first : first + _RUNS_AT_ONCE]
-        hidden = np.tile(flux, (len(batch), 1))
-        for row, window in zip(hidden, batch, strict=True):
+        changed = np.tile(flux, (len(batch), 1))
+        for row, window in zip(changed, batch, strict=True):
             row[window] = baseline[window]
-        without.append(_raw_score(scorer, hidden))
+        without.append(_raw_score(scorer, changed))
     edges = [(window.start, window.stop) for window in windows]
     table = pd.DataFrame(edges, columns=["start", "stop"])
     return table.assign(effect=with_all - np.concatenate(without))

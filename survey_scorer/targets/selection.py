@@ -106,9 +106,17 @@ def select(file: CandidatesFile, filters: Filters, most_rows: int | None = None)
         _require_planets(file)
     join = Join(file, filters.join) if filters.join else None
     stars = _read_tested_columns(file, filters, join)
+    if filters.max_vmag is not None and len(stars) and stars["vmag"].isna().all():
+        logger.warning(
+            "No star has a V magnitude, so none passes --max-vmag. "
+            "Give `vmag` in a table, with --join or with `run --stars`."
+        )
     is_unranked = stars["rank"].isna()
     if is_unranked.any() and not filters.unranked:
-        logger.info(f"Left out {is_unranked.sum():,} unranked, whose spectra are all flagged")
+        logger.info(
+            f"Left out {counted(int(is_unranked.sum()), 'unranked star')}, whose spectra are all "
+            "flagged; --unranked lists such stars"
+        )
         stars = stars[~is_unranked]
 
     # The site costs the most, so it is tested last, and only on the stars that are left.
@@ -161,7 +169,7 @@ def _require_planets(file: CandidatesFile) -> None:
     if is_unmatched and remembered_planets(file.output) is None:
         raise UsageError(
             f"the last run in {file.output} had no table of planets, so no star is known to "
-            "be a host or not; run it again with --planets TABLE, which scores nothing anew"
+            "be a host or not; run it again with --planets TABLE, which reads no spectrum again"
         )
 
 

@@ -59,6 +59,8 @@ def describe_velocities(star: StarRow) -> str:
     """Say in a few sentences what a star's velocities did to its probability of a giant."""
     if pd.isna(star["searched"]) or pd.isna(star["n_velocities"]) or not star["n_velocities"]:
         return "It has no usable velocities, so its probability of a giant is its score."
+    if star["n_velocities"] == 1:
+        return "It has a velocity from only one night, so its probability of a giant is its score."
     score, p_giant = format_cell("score", star["score"]), format_cell("p_giant", star["p_giant"])
     if score == p_giant:
         change = f"leave its probability of a giant at {score}"

@@ -182,6 +182,16 @@ def test_a_joined_table_gives_positions_and_magnitudes_under_the_usual_headings(
     assert numbers_of(join(out, tmp_path, "star,Ti,V\nHD 3,0.1,0.2", max_vmag=1)) == []
 
 
+def test_a_limit_on_magnitudes_that_no_star_has_says_where_to_get_them(out, tmp_path, caplog):
+    select_candidates(out, max_vmag=1)
+    assert "No star has a V magnitude" not in caplog.text
+    bare = publish(tmp_path / "bare", [spectrum("HD 1", 0.2)])
+    assert numbers_of(join(bare, tmp_path, "star,vmag\nHD 1,5", max_vmag=9)) == [1]
+    assert "No star has a V magnitude" not in caplog.text
+    assert select_candidates(bare, max_vmag=9).empty
+    assert "No star has a V magnitude" in caplog.text
+
+
 def test_the_expected_number_says_how_many_stars_count_as_never_searched(out):
     expectation = expect_new_giants(select_candidates(out))
     assert "no velocities for 4 of the 6" in str(expectation)

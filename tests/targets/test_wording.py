@@ -19,6 +19,7 @@ WEIGHED = {"score": 0.2, "n_velocities": 12, "rv_rms_ms": 3.0, "searched": 0.85,
         ({"p_giant": 0.2001}, "leave its probability of a giant at 0.200"),
         ({"p_giant": 0.1, "p_companion": 0.9}, "brown dwarf orbits it with a probability of 0.90"),
         ({"p_giant": 0.2, "searched": None, "p_companion": None}, "no usable velocities"),
+        ({"p_giant": 0.2, "n_velocities": 1, "searched": 0.0}, "from only one night"),
     ],
 )
 def test_the_verdict_says_what_the_velocities_did(changes, words):
