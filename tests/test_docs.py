@@ -1,5 +1,6 @@
 """The commands, snippets and links of the README, the manual and the commands' help."""
 
+import inspect
 import re
 import shlex
 import shutil
@@ -8,11 +9,13 @@ from pathlib import Path
 import pytest
 import typer
 
+import survey_scorer
 from survey_scorer.archives.eso.selection import ProductQuery
 from survey_scorer.cli import app
 from survey_scorer.runs.pipeline import run
 from survey_scorer.runs.settings import RunSettings
 from survey_scorer.simulation import Population, simulate
+from survey_scorer.targets.filters import Filters
 from survey_scorer.training.recipe import Recipe
 from tests.manual import ROOT, Command, Shown, follow, steps_in
 
@@ -47,7 +50,7 @@ def results(client, tmp_path_factory):
 def readers_folder(results, tmp_path, monkeypatch):
     """A working directory with the files that the manual takes a reader to have."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "110")
+    monkeypatch.setenv("COLUMNS", "80")
     for folder in ROOT / "examples", ROOT / "training":
         shutil.copytree(folder, folder.name)
     shutil.copytree(results, "results")
@@ -130,6 +133,18 @@ def test_the_modules_that_the_manual_names_exist():
     named = set(re.findall(r"`((?:[a-z_]+/)+[a-z_]*(?:\.py))`", text))
     folders = ROOT, ROOT / "survey_scorer"
     assert {name for name in named if not any((f / name).exists() for f in folders)} == set()
+
+
+def test_the_functions_that_the_manual_lists_have_the_parameters_that_it_gives():
+    rows = re.findall(r"^\| `.*?\|", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    calls = dict(re.findall(r"`(\w+)\((.*?)\)`", "\n".join(rows)))
+    assert {"run", "select_candidates", "train"} <= calls.keys()
+    del calls["train"]  # importing it would load TensorFlow
+    for name, given in calls.items():
+        parameters = set(inspect.signature(getattr(survey_scorer, name)).parameters)
+        if "filters" in parameters:
+            parameters.update(Filters.model_fields)
+        assert set(re.findall(r"\w+", given)) <= parameters, name
 
 
 @pytest.mark.parametrize("printed", ["HD 1 0.25", "HD 2 0.123", "HD 1"])

@@ -22,7 +22,7 @@ SURVEY = steps_in((ROOT / "docs/tutorial-survey.md").read_text())
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "110")
+    monkeypatch.setenv("COLUMNS", "80")
 
 
 def write_plate(path, fibres):
@@ -42,7 +42,9 @@ def test_a_harps_archive_becomes_a_list_that_begins_with_an_unknown_host():
     assert len(targets) == 5
     assert truth.loc[targets["star"][0], "planet_msini_mjup"] == pytest.approx(5.7, abs=0.05)
     assert targets["star"][0] in Path("proposal.html").read_text()
-    assert survey_scorer.read_candidates("harps")["rank"].isna().sum() == 7
+    stars = survey_scorer.read_candidates("harps")
+    assert stars["rank"].isna().sum() == 7
+    assert truth.loc[stars["star"][3], "instrument"] == "FEROS"
 
 
 def test_a_survey_gives_its_best_thousand_stars():
