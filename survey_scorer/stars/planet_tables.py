@@ -111,9 +111,9 @@ def _planets(table: pd.DataFrame, giant_mass: tuple[float, float]) -> list[Plane
     measured = (mass > 0) & ~upper_limit & ~estimated
     if not is_nasa:
         measured &= ~(too_small & (mass >= low))  # exoplanet.eu leaves many limits unmarked.
-    too_light = (upper_limit & (mass < low)) | (
-        estimated & (mass * _ESTIMATE_FACTOR < low) & ~large
-    )
+    limit_is_light = upper_limit & (mass < low)
+    estimate_is_light = estimated & (mass * _ESTIMATE_FACTOR < low) & ~large
+    is_decided = measured | too_small | limit_is_light | estimate_is_light
     giant = (measured & mass.between(low, high)).astype(object)
     disputed = _text(table, "planet_status") == "controversial"
     if "pl_controv_flag" in table:
@@ -122,7 +122,7 @@ def _planets(table: pd.DataFrame, giant_mass: tuple[float, float]) -> list[Plane
     fields = {
         "name": table["planet"].map(html.unescape),
         "period_days": period.astype(object).where(period > 0, None),
-        "giant": giant.where(measured | too_small | too_light, None),
+        "giant": giant.where(is_decided, None),
         "upper_limit": upper_limit,
         "large": large,
         "massive": measured & (mass > GIANT_MASS[1]),
@@ -135,11 +135,11 @@ def _planets(table: pd.DataFrame, giant_mass: tuple[float, float]) -> list[Plane
 
 def _radii(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """Each radius in Jupiter radii, and whether it is only a lower limit."""
-    radius = optional_numbers(table, "radius").fillna(
-        optional_numbers(table, "pl_rade") / _EARTH_RADII
-    )
-    flags = optional_numbers(table, "pl_radjlim"), optional_numbers(table, "pl_radelim")
-    return radius, (flags[0] == -1) | (flags[1] == -1)
+    from_earths = optional_numbers(table, "pl_rade") / _EARTH_RADII
+    radius = optional_numbers(table, "radius").fillna(from_earths)
+    is_lower_limit = optional_numbers(table, "pl_radjlim") == -1
+    is_lower_limit |= optional_numbers(table, "pl_radelim") == -1
+    return radius, is_lower_limit
 
 
 def _nasa_masses(table: pd.DataFrame) -> _Masses:
@@ -218,5 +218,5 @@ def _keys_of_host(star: str, aliases: list[str], planet_names: str) -> list[str]
 
 
 def _text(table: pd.DataFrame, column: str) -> pd.Series:
-    """A column in small letters, and empty where it is missing."""
+    """A column in lower case, and empty where it is missing."""
     return table.reindex(columns=[column])[column].astype("string").fillna("").str.lower()

@@ -50,6 +50,8 @@ _POSSIBLE_LOG_RHK = (-7.0, -3.0)
 _SAME_MAGNITUDE = 0.1
 #: How SIMBAD, pandas, spreadsheets and people fill a cell that has no name.
 _NO_NAME = r"~|-+|=+|nan|0+(?:\.0)?|n\.[ad]\.?|#N/A|#[A-Z]+[!?]"
+#: How SIMBAD lists a proper name, such as `NAME Helvetios`.
+_PROPER_NAME = re.compile(r"NAME ([A-Z][a-z][A-Za-z' ]+)")
 
 
 def read_stars(paths: str | Path | Sequence[str | Path]) -> pd.DataFrame:
@@ -160,7 +162,7 @@ def _written_names(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _identify(cells: list[str]) -> tuple[str | None, list[str], str | None]:
-    """From a row of `_written_names`: its first name, the keys of all, and its proper name."""
+    """Find a star's first name, the keys of all its names, and its proper name in a row's cells."""
     listed = []
     for cell in filter(None, cells):
         listed += [" ".join(name.split()) for name in cell.split("|")]
@@ -172,5 +174,5 @@ def _identify(cells: list[str]) -> tuple[str | None, list[str], str | None]:
         if not is_of_the_system and (found := names.star_keys(name)):
             first_name = first_name or name
             keys += found
-    proper = (name for name in listed if re.fullmatch(r"NAME [A-Z][a-z][A-Za-z' ]+", name))
-    return first_name, list(dict.fromkeys(keys)), next(proper, "").removeprefix("NAME ") or None
+    proper = next(filter(None, map(_PROPER_NAME.fullmatch, listed)), None)
+    return first_name, list(dict.fromkeys(keys)), proper[1] if proper else None

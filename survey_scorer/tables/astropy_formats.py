@@ -29,8 +29,8 @@ def read_fits(content: bytes) -> pd.DataFrame:
         hdu = next((hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)), None)
         if hdu is None:
             raise ValueError("it holds no table")
-        is_ascii = isinstance(hdu, fits.TableHDU)
-        return _from_table(_with_blanks_masked(hdu) if is_ascii else Table.read(hdu))
+        read = _read_ascii_hdu if isinstance(hdu, fits.TableHDU) else _read_binary_hdu
+        return _from_table(read(hdu))
 
 
 def read_votable(content: bytes) -> pd.DataFrame:
@@ -96,7 +96,18 @@ def _read_fixed_width(reader: astropy_ascii.BaseReader, lines: dict[int, str]) -
     return _indexed_by_line(table, lines)
 
 
-def _with_blanks_masked(hdu: fits.TableHDU) -> Table:
+def _read_binary_hdu(hdu: fits.BinTableHDU) -> Table:
+    """Read a binary table. `Table.read` takes a null among true and false for false."""
+    logical = [column.name for column in hdu.columns if column.format in ("L", "1L")]
+    nulls = {name: np.asarray(hdu.data)[name] == 0 for name in logical}
+    table = Table.read(hdu)
+    for name, is_null in nulls.items():
+        if is_null.any():
+            table[name] = MaskedColumn(table[name], mask=is_null)
+    return table
+
+
+def _read_ascii_hdu(hdu: fits.TableHDU) -> Table:
     """Read an ASCII table. `Table.read` takes a blank integer for 0, and fails on a TNULL."""
     written, table = np.asarray(hdu.data), Table()
     for column in hdu.columns:

@@ -21,7 +21,7 @@ _COMPRESSED = re.compile(r"\.(?:gz|bz2|xz|zip)$", re.IGNORECASE)
 _SPREADSHEET = (".xls", ".xlsx", ".ods", ".numbers")
 #: The suffixes that show a file to be a table. Those of FITS, and `.tbl`, may be a spectrum's.
 TABLE_SUFFIXES = (
-    *(".csv", ".tsv", ".txt", ".tab", ".dat", ".ecsv", ".ipac", ".mrt"),
+    *(".csv", ".tsv", ".txt", ".tab", ".dat", ".rdb", ".ecsv", ".ipac", ".mrt"),
     *_VOTABLE,
     *_PARQUET,
 )

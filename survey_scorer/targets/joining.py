@@ -74,7 +74,7 @@ class Join:
             )
         self._joined = _join(candidates, table, identities, found, catalogue.output)
         self.added = [name for name in self._joined if name not in catalogue.column_names]
-        """The names of the columns that it adds."""
+        """The names of the columns that the table adds to the catalogue."""
 
     def apply(self, stars: pd.DataFrame, added: Iterable[str]) -> pd.DataFrame:
         """Give `stars` the joined columns named in `added`, and amend those that they have.

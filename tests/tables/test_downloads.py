@@ -14,7 +14,7 @@ from survey_scorer.errors import UsageError
 from survey_scorer.stars.planet_tables import GIANT_MASS, read_planet_rows
 from survey_scorer.stars.star_tables import read_stars
 from survey_scorer.stars.velocities.tables import read_velocities
-from survey_scorer.tables import numbers, positions, read_table
+from survey_scorer.tables import booleans, numbers, positions, read_table
 from tests.tables.saving import read, save
 
 RULE = "-" * 80
@@ -172,6 +172,14 @@ def test_a_blank_in_an_ascii_fits_table_is_missing_and_not_zero(tmp_path):
     assert table["hd"].tolist() == [5, pd.NA, pd.NA]
 
 
+def test_a_null_among_true_and_false_in_fits_is_missing_and_not_false(tmp_path):
+    content = io.BytesIO()
+    Table({"star": ["A", "B", "C"], "host": [True, False, False]}).write(content, format="fits")
+    as_topcat_saves_it = content.getvalue().replace(b"ATBFCF", b"ATB\0CF")
+    table = read(tmp_path, as_topcat_saves_it, name="labels.fits")
+    assert booleans(table, "host").tolist() == [True, pd.NA, False]
+
+
 @pytest.mark.parametrize("form", ["votable", "fits"])
 def test_a_query_result_is_known_without_a_suffix(tmp_path, form):
     Table({"source_id": [3946945413106333697]}).write(tmp_path / "result", format=form)
@@ -193,8 +201,15 @@ def test_a_journals_velocities_are_read_in_their_declared_units(tmp_path):
     assert row[["mjd", "rv_ms", "rv_error_ms"]].tolist() == [55000.25, 1500, 2]
 
 
-def test_an_ipac_table_is_a_manifest_with_its_positions(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("files.tbl", "|path  |RAJ2000|DEJ2000|\n a.fits 22.5    -0.5\n"),
+        ("files.rdb", "path\tra\tdec\nS\tN\tN\na.fits\t22.5\t-0.5\n"),
+    ],
+)
+def test_an_ipac_or_rdb_table_is_a_manifest_with_its_positions(tmp_path, name, content):
     save(tmp_path, "", "a.fits")
-    manifest = save(tmp_path, "|path  |RAJ2000|DEJ2000|\n a.fits 22.5    -0.5\n", "files.tbl")
+    manifest = save(tmp_path, content, name)
     (file,) = list_sources([str(manifest)]).files
     assert (file.source, file.ra, file.dec) == (str(tmp_path / "a.fits"), 22.5, -0.5)
