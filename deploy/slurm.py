@@ -59,9 +59,12 @@ def have_ended(job_ids: set[str]) -> bool:
 async def run_on(jobs: Jobs, arguments: list[str]) -> int:
     """Submits the jobs one by one, because `SLURMCluster` allows only one kind."""
     scheduler = Scheduler(
-        protocol="tls", interface=dask.config.get("jobqueue.slurm.interface"), port=0,
-        dashboard=False, dashboard_address=LOOPBACK,
-    )  # fmt: skip
+        protocol="tls",
+        interface=dask.config.get("jobqueue.slurm.interface"),
+        port=0,
+        dashboard=False,
+        dashboard_address=LOOPBACK,
+    )
     async with scheduler, contextlib.AsyncExitStack() as submitted:
         job_ids = set()
         for name, options in jobs.items():

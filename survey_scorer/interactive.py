@@ -288,7 +288,8 @@ def _to_stored(spectrum: Spectrum) -> StoredSpectrum:
     power = spectrum.meta.get("resolving_power")
     # A frequency or an energy can only mean a wavelength in vacuum.
     in_vacuum = spectrum.meta.get("medium") == "vacuum" or not is_length
-    if not in_vacuum and (even := as_even(np.ascontiguousarray(values))):
+    even = None if in_vacuum else as_even(np.ascontiguousarray(values))
+    if even:
         return to_stored(Exposure(even, flux, power))
     wavelength, flux = make_rising(values, flux)
     if in_vacuum:

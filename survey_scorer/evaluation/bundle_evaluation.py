@@ -218,12 +218,14 @@ def _left_out_lines(metrics: dict[str, Any]) -> list[str]:
     """Say how many stars were left out, for having been trained on or for their flags."""
     verb = "Left out" if metrics["split"] == "star" else "Included"
     lines = [f"{verb} {counted(metrics['training_stars'], 'star')} that the model was trained on."]
-    if unplaced := metrics["unplaced_training_stars"]:
+    unplaced = metrics["unplaced_training_stars"]
+    if unplaced:
         lines.append(
             f"The model has no position for {unplaced:,} of its training stars. If the table has "
             "one of them under another name, or under none, it counts as a new star."
         )
-    if stars := metrics["unranked_stars"]:
+    stars = metrics["unranked_stars"]
+    if stars:
         lines.append(
             f"Left out {counted(stars, 'star')} ({counted(metrics['unranked_hosts'], 'host')}) "
             "with only flagged spectra, which take no rank in a run."
@@ -239,8 +241,8 @@ def _parameter_lines(metrics: dict[str, Any]) -> list[str]:
             "To compare the model with [Fe/H] alone, give the table a column `feh`, with values "
             "for both hosts and other stars."
         )
-    elif estimated := metrics["estimated_feh_spectra"]:
-        spectra = counted(estimated, "spectrum", "spectra")
+    elif metrics["estimated_feh_spectra"]:
+        spectra = counted(metrics["estimated_feh_spectra"], "spectrum", "spectra")
         lines.append(f"For {spectra} the table's [Fe/H] is a model's estimate.")
     for name, error in metrics["parameters"].items():
         title, unit = _PARAMETER_TITLES[name]

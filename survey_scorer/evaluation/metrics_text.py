@@ -58,7 +58,8 @@ def summary_lines(metrics: Mapping[str, Any]) -> list[str]:
     for name, title in MEASURES.items():
         if name in test:
             lines.append(f"  {title:<24}{with_interval(test, name)}")
-    if cells := test.get("confusion_stars"):
+    cells = test.get("confusion_stars")
+    if cells:
         hosts = cells["true_positive"] + cells["false_negative"]
         others = cells["false_positive"] + cells["true_negative"]
         lines.append(
@@ -94,9 +95,11 @@ def cross_validation_lines(metrics: Mapping[str, Any]) -> list[str]:
 def warning_lines(metrics: Mapping[str, Any]) -> list[str]:
     """Give a line for each reason to distrust the test's results."""
     test, lines = metrics["test"], []
-    if seen := test.get("share_of_seen_stars"):
+    seen = test.get("share_of_seen_stars")
+    if seen:
         line = f"{seen:.0%} of the test spectra are of stars that the model was trained on"
-        if lookup := test["controls"].get("name_lookup"):
+        lookup = test["controls"].get("name_lookup")
+        if lookup:
             line += f", and looking up the name alone gives a ROC AUC of {lookup['roc_auc']:.3f}"
         lines.append(f"{line}. These figures say little about a star never seen before.")
     lowest_auc = test["intervals"]["roc_auc"][0]

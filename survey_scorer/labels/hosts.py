@@ -99,7 +99,8 @@ def _change_notes(changed: pd.DataFrame) -> list[str]:
     """List the stars whose given label was overturned."""
     notes = []
     for title, host in (("Now hosts of a giant", True), ("No longer hosts of a giant", False)):
-        if stars := changed.loc[changed["host"] == host, "star"].tolist():
+        stars = changed.loc[changed["host"] == host, "star"].tolist()
+        if stars:
             notes.append(f"{title} ({len(stars):,}): {'; '.join(stars)}.")
     return notes or ["The planet table changes no label."]
 
@@ -115,6 +116,7 @@ def _doubt_notes(stars: pd.DataFrame, match: pd.DataFrame) -> list[str]:
         doubted = stars[match[doubt]]
         if len(doubted):
             notes.append(f"{title} ({len(doubted):,}): {abridge(doubted['star'], 5)}.")
-        if hosts := doubted.loc[doubted["host"], "star"].tolist():
+        hosts = doubted.loc[doubted["host"], "star"].tolist()
+        if hosts:
             notes.append(f"Of those, these keep their label of host: {abridge(hosts, 50)}.")
     return notes

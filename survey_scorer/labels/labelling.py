@@ -91,7 +91,8 @@ def make_labels(
 
     if sample.rows["host"].nunique() == 1:
         notes.append("These labels are of one class only, so nothing can be trained on them.")
-    if models := sample.rows[FEH_FROM].dropna().unique().tolist():
+    models = sample.rows[FEH_FROM].dropna().unique().tolist()
+    if models:
         notes.append(
             f"`feh` is the estimate of {abridge(models)}. To compare that model with [Fe/H] "
             "alone, replace the column with published values."

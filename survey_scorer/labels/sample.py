@@ -103,11 +103,13 @@ class Sample:
             aliases = map(all_names, merged["star"], merged["names"])
             lines.append(f"Stars under several names ({len(merged):,}): {abridge(aliases)}.")
         lines += _dropped_lines(self.dropped["reason"])
-        if doubtful := stars["star"][stars["doubtful"]].dropna().tolist():
+        doubtful = stars["star"][stars["doubtful"]].dropna().tolist()
+        if doubtful:
             lines.append(
                 f"Check these stars, whose names or positions disagree: {abridge(doubtful)}."
             )
-        if unplaced := stars["ra"].isna().sum():
+        unplaced = stars["ra"].isna().sum()
+        if unplaced:
             lines.append(
                 f"Stars with no position: {unplaced:,}. If one of them is listed under two "
                 "unrelated names, or under none, it counts as several stars."

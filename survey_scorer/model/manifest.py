@@ -161,7 +161,8 @@ class Manifest(Settings):
             raise ValueError(f"voters must be bins from 0 to {self.preprocessing.bins - 1}")
         if isinstance(self.score, OccurrenceLaw) and "feh" not in self.parameters:
             raise ValueError("the occurrence law needs `feh` among the parameters")
-        if unknown := set(self.parameter_limits) - set(self.parameters):
+        unknown = set(self.parameter_limits) - set(self.parameters)
+        if unknown:
             raise ValueError(f"limits on {sorted(unknown)}, which the model does not give")
         return self
 
@@ -175,7 +176,8 @@ class Manifest(Settings):
             caveats.append("Its weights are untrained: its scores mean nothing.")
         if not self.has_skill:
             caveats.append("No voter responded in training: this model has no skill.")
-        if short := self.shortfall:
+        short = self.shortfall
+        if short:
             caveats.append(
                 f"This model ranked {short.stars:,} held-out stars measurably worse than [Fe/H] "
                 f"alone (ROC AUC {short.roc_auc:.2f} against {short.feh_roc_auc:.2f}), so the "

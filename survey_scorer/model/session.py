@@ -211,7 +211,8 @@ def _cuda_session(graph: bytes, options: "ort.SessionOptions") -> "ort.Inference
 def _explain(report: str) -> CudaError:
     """Turn what ONNX Runtime said into an error that names the cause and what mends it."""
     needs = installed_needs()
-    if needs and (unmet := needs.unmet_by(ask_driver())):
+    unmet = needs.unmet_by(ask_driver()) if needs else []
+    if unmet:
         return CudaError(f"CUDA does not load: {' '.join(unmet)}")
     if _mentions(report, (*OUT_OF_MEMORY, BUSY)):
         cause = "another process holds the GPU, or its memory. Check `nvidia-smi`."

@@ -76,7 +76,8 @@ class ArrayFiles:
 
     def read(self, name: str) -> tuple[NDArray, Grid]:
         """Read an array's flux, of shape (spectra, pixels), and its grid."""
-        if found := self._read_without_zarr(name):
+        found = self._read_without_zarr(name)
+        if found:
             return found
         array = self._open(name)
         return np.asarray(array[:]), _grid_of(array)

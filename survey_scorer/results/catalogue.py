@@ -209,7 +209,8 @@ def stored_spectra(
         loaded[source, row.member] = spectrum
     by_name = {}
     for source, member in names:
-        if spectrum := loaded.get((source, member or 0)):
+        spectrum = loaded.get((source, member or 0))
+        if spectrum:
             by_name[source, member] = spectrum
     return by_name
 

@@ -113,7 +113,8 @@ def _compact(output: Output, store: Store, lock: Lock) -> None:
         repack(ledger, store, arrays_to_repack(ledger, store))
         ledger.merge(thoroughly=True)
         ledger.remove_old_parts()
-        if kept := sorted(set(ledger.head.unaccounted).intersection(store.names())):
+        kept = sorted(set(ledger.head.unaccounted).intersection(store.names()))
+        if kept:
             logger.info(
                 "Kept %d arrays, such as %s, with spectra that the rebuilt ledger does not know",
                 len(kept),

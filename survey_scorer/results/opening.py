@@ -37,7 +37,8 @@ def read_ledger(output: Output) -> Ledger:
 
     Raises `IncompleteLedgerError` if part of it is lost.
     """
-    if head := _current_head(output):
+    head = _current_head(output)
+    if head:
         return Ledger(output, head)
     flat, places = _whole_flat_ledger(output)
     pages = list(to_ledger_rows(flat, places, _published_model(output)))
@@ -60,7 +61,8 @@ def open_writer(output: Output, lock: Lock) -> LedgerWriter:
         )
     output.remove_drafts_of_tables()  # those of a killed run may have filled the disk
     store.create()
-    if head := _current_head(output):
+    head = _current_head(output)
+    if head:
         ledger = LedgerWriter(output, head, lock)
     elif migration.part_names(output) or store.names() or _has_scores(output):
         flat, places = _whole_flat_ledger(output)

@@ -105,7 +105,8 @@ class RunRecord(BaseModel):
                 f"{counted(self.damaged, 'file is', 'files are')} now damaged or unreadable. "
                 "What was stored earlier is kept."
             )
-        if failed := self.counts.get("failed"):
+        failed = self.counts.get("failed")
+        if failed:
             alarms.append(
                 f"{counted(failed, 'spectrum', 'spectra')} failed. The next run tries again."
             )

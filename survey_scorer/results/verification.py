@@ -127,7 +127,8 @@ def _check_tables(ledger: Ledger, result: Verification) -> Bundle | None:
     Returns the bundle that gave their scores, or None if it or they cannot be read.
     """
     output = ledger.output
-    if missing := [name for name in (SCORES, CANDIDATES) if not output.exists(name)]:
+    missing = [name for name in (SCORES, CANDIDATES) if not output.exists(name)]
+    if missing:
         result.problems.append(f"{output} has no {missing[0]}")
         return None
     try:

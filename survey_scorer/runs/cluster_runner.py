@@ -131,7 +131,8 @@ class ClusterRunner:
         while self._fill(batches):
             recorder.most_in_flight = max(recorder.most_in_flight, len(self._in_flight))
             with contextlib.suppress(queue.Empty):
-                if future := self._events.get(timeout=POLL_SECONDS):
+                future = self._events.get(timeout=POLL_SECONDS)
+                if future:
                     self._collect(future, batches, recorder)
                 else:
                     self._recall_stalled(batches)

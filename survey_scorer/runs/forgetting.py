@@ -126,10 +126,12 @@ def _rows_named(pages: ScorePages, stars: Callable[[], StarRows], name: str) -> 
         parts = [page.filter(condition) for page in pages(_COLUMNS)]
         return pa.concat_tables([SCORES_SCHEMA.empty_table().select(_COLUMNS), *parts]).to_pandas()
 
-    if len(rows := where(pc.field("source") == name)):
+    rows = where(pc.field("source") == name)
+    if len(rows):
         return rows
     source = archive_of(name).canonical(name)
-    if len(rows := where(pc.field("source") == source)):
+    rows = where(pc.field("source") == source)
+    if len(rows):
         return rows
     try:
         return stars().rows(name)[_COLUMNS]

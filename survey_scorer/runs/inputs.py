@@ -141,7 +141,8 @@ def _ingest(
     listing = load_listing(ledger, files)
     changes = compare_listing(ledger, listing)
     follow_unread(ledger, changes, context.fetcher)
-    if plan := make_plan(ledger, changes, None):
+    plan = make_plan(ledger, changes, None)
+    if plan:
         carry_out(plan, context, ledger, workers, device=None, progress=progress)
     apply_replacements(ledger, None)
     table = ledger.query(

@@ -38,7 +38,8 @@ def serve(pipe: Connection) -> None:
 
 def _end_with_client() -> None:
     """End this process when the client ends. A killed client cannot see to that itself."""
-    if client := multiprocessing.parent_process():
+    client = multiprocessing.parent_process()
+    if client:
         client.join()
         os._exit(1)
 

@@ -57,7 +57,8 @@ class Watchdog(contextlib.AbstractContextManager):
                 self._heard[address] = worker["last_seen"], now
             elif now - heard > self._timeout:
                 stuck[address] = self._client.processing([address])[address]
-            if overdue := worker["metrics"].get(self._context_name):
+            overdue = worker["metrics"].get(self._context_name)
+            if overdue:
                 stuck[address] = overdue
         return stuck
 

@@ -55,7 +55,8 @@ def simulate(
         If a file cannot be written.
     """
     folder = Path(folder)
-    if present := [name for name in _OUTPUTS if (folder / name).exists()]:
+    present = [name for name in _OUTPUTS if (folder / name).exists()]
+    if present:
         raise UsageError(f"{folder / present[0]} exists already; remove it or name a new folder")
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,8 @@ def image_axis(header: Header, pixels: int) -> Axis:
             "no wavelengths", f"the axis is logarithmic, but CRVAL1 is {start}"
         )
     is_linear = not cards_are_logs and not is_standard_log
-    if is_linear and (even := even_axis(start, step, pixels, reference)):
+    even = even_axis(start, step, pixels, reference) if is_linear else None
+    if even:
         return even
     with np.errstate(all="ignore"):
         offsets = (np.arange(pixels, dtype=np.float64) - reference) * step

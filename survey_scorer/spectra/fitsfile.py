@@ -29,7 +29,8 @@ class FitsFile:
         return iter(self.hdus)
 
     def __getitem__(self, key: int | str) -> Hdu:
-        if (hdu := self.get(key)) is None:
+        hdu = self.get(key)
+        if hdu is None:
             raise UnusableSpectrumError("no spectrum", f"the file has no extension {key}")
         return hdu
 

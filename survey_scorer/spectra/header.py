@@ -66,7 +66,8 @@ class Header:
 
     def number(self, keyword: str) -> float | None:
         """A card's value as a finite number, even if it is in quotes, or else None."""
-        if (text := self.text(keyword)) is None:
+        text = self.text(keyword)
+        if text is None:
             return None
         try:
             value = float(text.upper().replace("D", "E"))

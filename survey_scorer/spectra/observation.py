@@ -63,12 +63,15 @@ def read_observation(header: Header) -> Observation:
 
 def read_resolving_power(header: Header) -> float | None:
     """The resolving power at 5500 A that a header states or its instrument has, or else None."""
-    if (stated := header.number("SPEC_RES")) and stated > 0:
+    stated = header.number("SPEC_RES")
+    if stated and stated > 0:
         return stated
-    if header.text("TPLLIB") and (fwhm := header.number("FWHM")):  # a template library, in A
+    fwhm = header.number("FWHM") if header.text("TPLLIB") else None  # a template library, in A
+    if fwhm:
         return REFERENCE_WAVELENGTH / fwhm
     instrument = header.upper("INSTRUME")
-    if instrument in ("HARPS", "ESPRESSO") and (mode := header.upper("ESO INS MODE")):
+    mode = header.upper("ESO INS MODE") if instrument in ("HARPS", "ESPRESSO") else None
+    if mode:
         return RESOLVING_POWER.get(mode) or RESOLVING_POWER[instrument]
     return RESOLVING_POWER.get(instrument)
 

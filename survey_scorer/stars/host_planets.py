@@ -101,7 +101,8 @@ def _under_one_host_name(planets: list[str]) -> list[str]:
     """
     star_of, letter_of = {}, {}
     for name in planets:
-        if found := _LETTERED.fullmatch(name):
+        found = _LETTERED.fullmatch(name)
+        if found:
             star_of[name], letter_of[name] = found.groups()
     if not star_of:
         return sorted(planets)

@@ -171,7 +171,8 @@ def _identify(cells: list[str]) -> tuple[str | None, list[str], str | None]:
     for place, name in enumerate(listed):
         # SIMBAD begins the name of a whole multiple system with two asterisks.
         is_of_the_system = place > 0 and name.startswith("**")
-        if not is_of_the_system and (found := names.star_keys(name)):
+        found = () if is_of_the_system else names.star_keys(name)
+        if found:
             first_name = first_name or name
             keys += found
     proper = next(filter(None, map(_PROPER_NAME.fullmatch, listed)), None)

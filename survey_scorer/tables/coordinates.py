@@ -93,7 +93,8 @@ def positions(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
 
 def _warn_of_unread_positions(table: pd.DataFrame) -> None:
     pattern = r"(?:r_?a|dec)(?:h?$|h?_|j2000|b?1950|deg)"
-    if unread := [name for name in table if re.match(pattern, name)]:
+    unread = [name for name in table if re.match(pattern, name)]
+    if unread:
         logger.warning(
             f"{table.attrs.get('path', 'the table')} has `{unread[0]}`, but its positions were not "
             "read. Give them for J2000 in two columns, `ra` and `dec`, in degrees or as "
@@ -151,7 +152,8 @@ def _sexagesimal_degrees(cells: pa.ChunkedArray, *, in_hours: bool) -> np.ndarra
     degrees = np.copysign(np.abs(whole) + minutes / 60 + seconds / 3600, whole)
     degrees *= 15 if in_hours else 1
 
-    if len(unusual := np.flatnonzero(np.isnan(degrees))):
+    unusual = np.flatnonzero(np.isnan(degrees))
+    if len(unusual):
         from astropy.coordinates import Angle  # slow to import
 
         with warnings.catch_warnings(action="ignore"):

@@ -142,7 +142,8 @@ def _open_quote(path: str, line: int) -> UsageError:
 
 def _refuse_surplus(surplus: pd.DataFrame, path: str, header: HeaderLine) -> None:
     """Refuse a row that has a value in the `surplus` columns, beyond those of the header."""
-    if rows := _filled_rows(surplus.dropna(how="all")):
+    rows = _filled_rows(surplus.dropna(how="all"))
+    if rows:
         line, width = min(rows), len(header.headings)
         raise UsageError(
             f"{path}, row {line}: {width + max(rows[line]) + 1} values for {width} columns; "
@@ -196,7 +197,8 @@ def _filled_rows(rows: pd.DataFrame) -> dict[int, dict[int, str]]:
     """The cells that are not empty, by their line and then by the place of their column."""
     filled = {}
     for line, row in zip(rows.index, rows.to_numpy(object, na_value=""), strict=True):
-        if cells := {place: cell.strip() for place, cell in enumerate(row) if cell.strip()}:
+        cells = {place: cell.strip() for place, cell in enumerate(row) if cell.strip()}
+        if cells:
             filled[line] = cells
     return filled
 

@@ -72,7 +72,8 @@ def read_table(
 
     headings, declared = [str(name) for name in written.columns], written.attrs.pop("units", {})
     names = with_aliases(distinct_names(headings, path, is_catalogue=bool(declared)), aliases)
-    if missing := [name for name in required if name not in names]:
+    missing = [name for name in required if name not in names]
+    if missing:
         raise missing_columns(path, missing, aliases, f"it has {', '.join(filter(None, names))}")
     columns, units = {}, {}
     for name, (heading, column) in zip(names, written.items(), strict=True):

@@ -65,7 +65,8 @@ class Join:
         )
         candidates = catalogue.rows(near)
         found = find_stars(candidates, identities)
-        if n_matched := (found["match"] >= 0).sum():
+        n_matched = (found["match"] >= 0).sum()
+        if n_matched:
             logger.info(f"{n_matched:,} of {len(catalogue):,} stars are in {path}")
         elif len(catalogue):
             logger.warning(

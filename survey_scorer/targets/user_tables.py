@@ -97,7 +97,8 @@ class UserTables:
                 fault = str(error)
                 self.faults.append(f"A table of {kind} was not used: {fault}")
         problem = fault or f"{location} is gone"
-        if not (copy := copy_of(output, location)):
+        copy = copy_of(output, location)
+        if not copy:
             logger.warning("%s, and the folder has no copy; give --%s again", problem, kind)
             return
         try:

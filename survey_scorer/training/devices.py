@@ -43,7 +43,8 @@ def claim_gpus_for_workers(*, warn: bool) -> int:
     """
     import tensorflow as tf
 
-    if gpus := len(tensorflow_gpus()):
+    gpus = len(tensorflow_gpus())
+    if gpus:
         with contextlib.suppress(RuntimeError):  # the caller's program has opened them already
             tf.config.set_visible_devices([], "GPU")
     elif warn and (shown := count_gpus()):
@@ -96,7 +97,8 @@ class Devices:
         found = ", and ".join(f"{view} on {_workers(count)}" for view, count in views.items())
         chosen = f"{_workers(self.trainers)} with a GPU" if self.with_gpu else "every worker"
         logger.info(f"TensorFlow sees {found}. Training on {chosen}.")
-        if blind := len(self.marked) - len(self.with_gpu):
+        blind = len(self.marked) - len(self.with_gpu)
+        if blind:
             logger.warning(
                 f"TensorFlow sees no GPU on {_workers(blind)} started with the resource {GPU}; "
                 + _ADVICE

@@ -66,7 +66,8 @@ class Gatherer:
     def fill_in_feh(self, sample: Sample) -> Sample:
         """Give the sample with the starter's [Fe/H] for the stars that have none."""
         rows = sample.rows
-        if FEH_FROM in rows and (models := rows[FEH_FROM].dropna().unique().tolist()):
+        models = rows[FEH_FROM].dropna().unique().tolist() if FEH_FROM in rows else []
+        if models:
             self._note(f"The table's [Fe/H] is the estimate of {', '.join(models)}.")
         lacking = lacks_feh(rows)
         if not lacking.any():

@@ -76,7 +76,8 @@ def find_shortfall(metrics: Mapping[str, Any]) -> Shortfall | None:
 def _feh_controls(metrics: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     """Yield the measures of [Fe/H] alone in each test, in the form that `measure_part` gives."""
     for part in ("test", "out_of_fold"):
-        if control := metrics.get(part, {}).get("controls", {}).get("feh"):
+        control = metrics.get(part, {}).get("controls", {}).get("feh")
+        if control:
             yield control
     folded = metrics.get("cross_validation", {})
     if "feh_roc_auc" in folded:

@@ -42,7 +42,8 @@ class BinTasks:
         folder.mkdir(parents=True, exist_ok=True)
         paths = [folder / f"{index:02d}.npz" for index in range(len(arguments))]
         wanted = {i: each for i, each in enumerate(arguments) if not paths[i].exists()}
-        if kept := len(paths) - len(wanted):
+        kept = len(paths) - len(wanted)
+        if kept:
             logger.info("%d of %d %s are trained already", kept, len(paths), stage)
         placement = Devices.of(self.client).placement if wanted else {}
         for index, fitted in self.each(stage, train, wanted, **placement):

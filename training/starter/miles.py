@@ -98,8 +98,10 @@ def is_fgk_dwarf(stars: pd.DataFrame) -> pd.Series:
 
 def _usual_name(name: str) -> str:
     """Respell a name as is usual: `HD075732` as HD 75732, and `BD+002058A` as BD+00 2058 A."""
-    if found := re.fullmatch(r"HD ?0*(\d+)([A-C]?)", name):
+    found = re.fullmatch(r"HD ?0*(\d+)([A-C]?)", name)
+    if found:
         return f"HD {found[1]} {found[2]}".strip()
-    if found := re.fullmatch(r"([BC]D[+-]\d\d)0*(\d+)([A-C]?)", name):
+    found = re.fullmatch(r"([BC]D[+-]\d\d)0*(\d+)([A-C]?)", name)
+    if found:
         return " ".join(found.groups()).strip()
     return name

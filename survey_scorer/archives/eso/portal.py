@@ -155,7 +155,8 @@ class Portal:
             with self._connection.get(url, headers=headers, stream=True) as response:
                 if response.status_code == HTTPStatus.UNAUTHORIZED:
                     continue
-                if refusal := _REFUSALS.get(response.status_code):
+                refusal = _REFUSALS.get(response.status_code)
+                if refusal:
                     raise refusal(f"HTTP {response.status_code}", f"from {self._access.file_url}")
                 response.raise_for_status()
                 end_is_marked = response.raw.chunked or "Content-Length" in response.headers

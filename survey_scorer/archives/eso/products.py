@@ -24,7 +24,8 @@ _EXAMPLE = "ADP.2014-09-17T11:21:36.277"
 
 def archive_id(text: str) -> str:
     """Give ESO's spelling of an id, from any spelling of it or from the name of its file."""
-    if match := _ID.fullmatch(text.strip().removesuffix(".fits")):
+    match = _ID.fullmatch(text.strip().removesuffix(".fits"))
+    if match:
         return _SPELLING.format(*match.groups())
     raise UsageError(f"{text!r} is not an ESO archive id such as {_EXAMPLE}")
 
@@ -63,7 +64,8 @@ def read_ids(path: Path) -> list[str]:
     for number, line in enumerate(lines, 1):
         if not line.strip(" \t,;") or line.lstrip().startswith("#"):
             continue
-        if match := _ID.search(line):
+        match = _ID.search(line)
+        if match:
             ids.append(_SPELLING.format(*match.groups()))
         elif not may_be_heading or re.search(r"ADP[._]\d", line):  # a mistyped id is no heading
             raise UsageError(f"{path}, row {number}: no ESO archive id such as {_EXAMPLE}")

@@ -93,7 +93,8 @@ class ProductQuery(Settings):
         """
         values = _split_keys(source)
         keys = ", ".join(cls.model_fields)
-        if unknown := values.keys() - cls.model_fields.keys():
+        unknown = values.keys() - cls.model_fields.keys()
+        if unknown:
             raise UsageError(f"{source}: unknown key {min(unknown)}; the keys are {keys}")
         if not values:
             raise UsageError(f"{source} selects nothing; write eso:instrument=HARPS, or use {keys}")

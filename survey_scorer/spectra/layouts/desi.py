@@ -75,7 +75,8 @@ def _join_arms(
     for arm, axis in axes.items():
         flux, ivar = (file[f"{arm}_{name}"].image(rows) for name in ("FLUX", "IVAR"))
         good = (ivar > 0) & np.isfinite(flux) & np.isfinite(ivar)
-        if mask := file.get(f"{arm}_MASK"):
+        mask = file.get(f"{arm}_MASK")
+        if mask:
             good &= mask.image(rows) == 0
         first = int(np.searchsorted(joined, axis[0]))
         pixels = slice(first, first + axis.size)
@@ -110,7 +111,8 @@ def _observations(file: FitsFile) -> Iterator[Observation | None]:
     wanted = np.ones(target.size, dtype=bool)
     if "objtype" in fibermap.columns:
         wanted &= fibermap.column("objtype") == "TGT"
-    if status := fibermap.find_column("coadd_fiberstatus", "fiberstatus"):
+    status = fibermap.find_column("coadd_fiberstatus", "fiberstatus")
+    if status:
         dead_bits = fibermap.column(status).astype(np.int64) & _DEAD
         wanted &= dead_bits == 0
     starts, classes = _starts(file), _classes(fibermap)
@@ -135,7 +137,8 @@ def _observations(file: FitsFile) -> Iterator[Observation | None]:
 def _starts(file: FitsFile) -> list[float]:
     """The date of each row's first exposure, or 0. Early coadds give it only in EXP_FIBERMAP."""
     fibermap = file["FIBERMAP"]
-    if name := fibermap.find_column("mjd", "min_mjd", "first_mjd"):
+    name = fibermap.find_column("mjd", "min_mjd", "first_mjd")
+    if name:
         return fibermap.column(name).astype(float).tolist()
     first = dict(reversed(_dated_targets(file)))  # a target's earliest date is put in last
     return [first.get(target, 0.0) for target in fibermap.column("targetid").tolist()]
@@ -144,7 +147,8 @@ def _starts(file: FitsFile) -> list[float]:
 def _coadded(file: FitsFile, starts: list[float]) -> list[bool]:
     """Whether each row sums several nights, or several exposures of unknown nights."""
     fibermap = file["FIBERMAP"]
-    if name := fibermap.find_column("coadd_numnight", "num_night"):
+    name = fibermap.find_column("coadd_numnight", "num_night")
+    if name:
         return (fibermap.column(name) > 1).tolist()
     # A fibre map that has dates is of single exposures.
     last = {} if "mjd" in fibermap.columns else dict(_dated_targets(file))

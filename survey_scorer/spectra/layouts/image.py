@@ -74,7 +74,8 @@ def _no_spectrum(file: FitsFile) -> UnusableSpectrumError:
     if file.header.text("PRODCATG") == "SCIENCE.SPECTRUM" and len(file.hdus) == 1:
         return UnusableSpectrumError("cut short", "it ends before the table that it announces")
     filled = [hdu for hdu in file if not hdu.is_empty]
-    if columns := ", ".join(name.upper() for hdu in filled for name in hdu.columns):
+    columns = ", ".join(name.upper() for hdu in filled for name in hdu.columns)
+    if columns:
         found = f"no WAVE and FLUX among the columns {columns[:200]}"
     elif filled:
         found = f"no flux, but only {', '.join(hdu.name or 'errors' for hdu in filled)[:200]}"

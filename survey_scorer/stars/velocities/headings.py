@@ -104,7 +104,8 @@ def find_velocity(columns: Iterable[str]) -> VelocityColumn | None:
     """The column of velocities, or None if there is none."""
     columns = set(columns)
     for quantity in VELOCITIES:
-        if name := _with_any_unit(quantity, columns):
+        name = _with_any_unit(quantity, columns)
+        if name:
             return VelocityColumn(name, quantity)
     return None
 
@@ -114,7 +115,8 @@ def find_error(columns: Iterable[str], quantity: str) -> str | None:
     columns = set(columns)
     errors = [form.format(velocity) for velocity, form in product((quantity, "rv"), _ERROR_FORMS)]
     for error in (*errors, *_BARE_ERRORS):
-        if name := _with_any_unit(error, columns):
+        name = _with_any_unit(error, columns)
+        if name:
             return name
     # The unit may also come in the middle, as in `rv_kms_err`.
     errors = [form.format(f"{quantity}_{unit}") for form, unit in product(_ERROR_FORMS, UNITS)]

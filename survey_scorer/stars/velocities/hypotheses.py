@@ -100,7 +100,8 @@ def _cases(nights: StarNights, jitter_ms: float, jitter_priors: Floats) -> tuple
     by_noise = np.array([without_giant, with_giant]).transpose(2, 0, 1, 3)
     cases = _log(by_noise.sum(axis=3)) + log_unit
 
-    if slope := _slope_ms_day(nights, jitter_ms):
+    slope = _slope_ms_day(nights, jitter_ms)
+    if slope:
         on_trend = _cases_on_trend(nights, jitter_ms, slope, jitter_priors, signal_priors)
         cases = np.maximum(cases, on_trend)
     noise_weight = by_noise[0].sum(axis=(0, 1))

@@ -48,11 +48,13 @@ def as_velocities(frame: pd.DataFrame) -> pd.DataFrame:
     named = any(name is not None and name not in frame for name in frame.index.names)
     table = frame.reset_index(drop=not named)
     table = table.set_axis([column_name(str(name)) for name in table], axis=1)
-    if twice := [name for name in table.columns[table.columns.duplicated()] if name]:
+    twice = [name for name in table.columns[table.columns.duplicated()] if name]
+    if twice:
         raise UsageError(f"the velocities have two columns called `{twice[0]}`; rename one")
     table.attrs["path"] = "the table of velocities"
     others = [other for other, ours in ALIASES.items() if ours == "star"]
-    if not (star := headings.first_of(["star", *others, *headings.STARS], table)):
+    star = headings.first_of(["star", *others, *headings.STARS], table)
+    if not star:
         raise _no_column(table, "`star`")
     return _standardise(table.rename(columns={star: "star"}), UNKNOWN)
 
@@ -173,7 +175,8 @@ def _flagged(table: pd.DataFrame, velocity: headings.VelocityColumn) -> pd.Serie
 def _instruments(table: pd.DataFrame, default: str) -> pd.Series:
     """Each row's instrument, with any reduction or mode in brackets."""
     label = pd.Series(default, table.index, dtype="string")
-    if column := headings.first_of(headings.INSTRUMENTS, table):
+    column = headings.first_of(headings.INSTRUMENTS, table)
+    if column:
         label = table[column].astype("string").str.strip().replace("", None).fillna(default)
     for column in headings.REDUCTIONS:
         if column in table:

@@ -138,7 +138,8 @@ def _control_list(metrics: Mapping[str, Any]) -> str:
     for name, meaning in _CONTROLS.items():
         if name in used:
             items.append(f"- *{_escaped(control_title(name))}* {meaning}")
-            if name == "feh" and (estimated := metrics.get("starter_feh_spectra")):
+            estimated = metrics.get("starter_feh_spectra")
+            if name == "feh" and estimated:
                 items[-1] += f" For {estimated:,} spectra that is the starter model's estimate."
     return "\n".join(items)
 

@@ -139,7 +139,8 @@ def autoencoder(design: Autoencoder, pixels: int) -> keras.Model:
         bypass = layers.UpSampling1D(2)(Projection(filters, 1, kernel_regularizer=penalty)(x))
         x = layers.Add()([layers.ReLU()(batch_normalised(main)), bypass])
         # Halving rounded an odd length up, so doubling it again gives a pixel too many.
-        if excess := x.shape[1] - math.ceil(pixels / 2**block):
+        excess = x.shape[1] - math.ceil(pixels / 2**block)
+        if excess:
             x = layers.Cropping1D((0, excess))(x)
     # The output starts at the continuum, since below zero the logarithmic loss has no gradient.
     x = Projection(1, 1, kernel_initializer="zeros", bias_initializer="ones")(x)
