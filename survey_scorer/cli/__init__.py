@@ -46,7 +46,7 @@ COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         train.train,
         evaluate.evaluate,
     ),
-    "Looking after a folder of results": (
+    "Looking after an output folder": (
         status.status,
         diff.diff,
         forget.forget,

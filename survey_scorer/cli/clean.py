@@ -6,7 +6,7 @@ from survey_scorer.text import counted
 
 
 def clean(folder: RunFolder) -> None:
-    """Free disk space in a folder of results. The scores and ranks stay as they are.
+    """Free disk space in an output folder. The scores and ranks stay as they are.
 
     It deletes replaced spectra, copies of earlier models and the leftovers of killed runs.
 

@@ -24,7 +24,7 @@ def diff(
         str | None,
         Argument(
             metavar="[OTHER]",
-            help="What to compare with: another folder of results, or a copy of a "
+            help="What to compare with: another output folder, or a copy of a "
             "candidates.parquet. By default, the last ranking in DIR that was different.",
         ),
     ] = None,

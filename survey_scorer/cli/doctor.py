@@ -46,7 +46,7 @@ def doctor(
             f"It takes {worker.cpu_workers_per_gpu} CPU workers to keep this GPU busy.",
         ]
         if worker.model_is_small and not worker.why_no_gpu:
-            lines.append("This model is quicker on CPUs, so only --device cuda gives it the GPU.")
+            lines.append("This model is small, so a run gives it the GPU only with --device cuda.")
         for line in lines:
             print_line(f"  {line}")
         for fault in worker.faults:

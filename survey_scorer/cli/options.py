@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 RunFolder = Annotated[
-    str, Argument(metavar="DIR", help="The folder of results that `run --out` wrote.")
+    str, Argument(metavar="DIR", help="The output folder that `run --out` wrote.")
 ]
 Workers = Annotated[
     int | None,

@@ -32,7 +32,7 @@ def run(
         ),
     ] = None,
     out: Annotated[
-        str | None, Option(metavar="DIR", help="The folder for the results, or an s3:// URL.")
+        str | None, Option(metavar="DIR", help="The output folder, or an s3:// URL.")
     ] = None,
     model: Annotated[
         str | None,

@@ -22,7 +22,7 @@ def verify(
         bool, Option("--mark", help="Mark the damaged spectra, so that the next run redoes them.")
     ] = False,
 ) -> None:
-    """Check a folder of results for damage. The exit status is 1 if there is any.
+    """Check an output folder for damage. The exit status is 1 if there is any.
 
     It reads every stored spectrum, checks the tables, and scores a sample of the spectra again.
 

@@ -61,7 +61,7 @@ def carry_out(
     """
     if workers.may_be_one_process() and is_small(plan):
         if device == "auto":
-            device = "cpu"  # which finishes a small plan before CUDA has started
+            device = "cpu"  # a small plan would not repay the time that a GPU takes to start
         with Recorder(ledger, context.model_id, len(plan), progress) as recorder:
             _run_in_side_process(plan, context, recorder, workers, device)
         return recorder

@@ -39,3 +39,6 @@ def test_only_a_marked_worker_opens_the_gpu_and_compares_it_with_the_cpu(depth_m
     assert (examine(load_bundle(depth_model), marked=False).provider, attempts) == (CPU, [])
     found = examine(load_bundle(depth_model), marked=True)
     assert (found.provider, found.gpu_difference, found.faults) == (CUDA, 0, [])
+    assert not found.model_is_small
+    monkeypatch.setattr("survey_scorer.model.session.SMALLEST_GRAPH_FOR_GPU", 10**7)
+    assert examine(load_bundle(depth_model), marked=False).model_is_small
