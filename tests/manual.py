@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+#: Stands in for the table that the manual has its reader download as `pscomppars.csv`.
+PLANETS = "pl_name,hostname,ra,dec,pl_bmassj,pl_bmassjlim\nb,HD 217014,344.37,20.77,0.46,0\n"
 STEP = re.compile(
     r"^```python\n(?P<python>(?s:.*?))^```"
     r"|^```text\n(?P<shown>(?s:.*?))^```"

@@ -17,7 +17,7 @@ from survey_scorer.runs.settings import RunSettings
 from survey_scorer.simulation import Population, simulate
 from survey_scorer.targets.filters import Filters
 from survey_scorer.training.recipe import Recipe
-from tests.manual import ROOT, Command, Shown, follow, steps_in
+from tests.manual import PLANETS, ROOT, Command, Shown, follow, steps_in
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = typer.main.get_command(app).commands
@@ -55,9 +55,7 @@ def readers_folder(results, tmp_path, monkeypatch):
         shutil.copytree(folder, folder.name)
     shutil.copytree(results, "results")
     Path("magnitudes.csv").write_text("star,vmag\nHD 10700,3.5\nHD 217014,5.5\n")
-    Path("pscomppars.csv").write_text(
-        "pl_name,hostname,ra,dec,pl_bmassj,pl_bmassjlim\nb,HD 217014,344.37,20.77,0.46,0\n"
-    )
+    Path("pscomppars.csv").write_text(PLANETS)
 
 
 def write_stars_to_train_on():

@@ -13,7 +13,7 @@ from specutils.utils.wcs_utils import air_to_vac
 
 import survey_scorer
 from tests import survey_files
-from tests.manual import ROOT, Shown, follow, steps_in
+from tests.manual import PLANETS, ROOT, Shown, follow, steps_in
 
 HARPS = steps_in((ROOT / "docs/tutorial-harps.md").read_text())
 SURVEY = steps_in((ROOT / "docs/tutorial-survey.md").read_text())
@@ -50,9 +50,7 @@ def test_a_harps_archive_becomes_a_list_that_begins_with_an_unknown_host():
 def test_a_survey_gives_its_best_thousand_stars():
     Path("spectra").mkdir()
     write_plate("spectra/spPlate-1234-55000.fits", fibres=1100)
-    Path("pscomppars.csv").write_text(
-        "pl_name,hostname,ra,dec,pl_bmassj,pl_bmassjlim\nb,HD 217014,344.37,20.77,0.46,0\n"
-    )
+    Path("pscomppars.csv").write_text(PLANETS)
     follow(step for step in SURVEY if not isinstance(step, Shown))
     assert pd.read_csv("best.csv")["rank"].tolist() == list(range(1, 1001))
 

@@ -125,8 +125,8 @@ def _changed_stars(
 ) -> pd.DataFrame:
     """The candidates that are new or have moved, given each one's row in `old`, or -1."""
     # A first table of planets, or the loss of the last, is no news of any one star.
-    has_planets = candidates.columns(["known_host"])["known_host"].notna().any()
-    compare_hosts = bool(has_planets and old["known_host"].notna().any())
+    any_decided = candidates.columns(["known_host"])["known_host"].notna().any()
+    compare_hosts = bool(any_decided and old["known_host"].notna().any())
     parts = []
     for page in candidates.pages(["star", *old.columns]):
         before = old.reindex(match[page.index]).set_axis(page.index)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from survey_scorer.columns import from_table
+from survey_scorer.results.arrays import ArrayInfo
 from survey_scorer.results.ledger import Ledger
 from survey_scorer.results.rebuilding import places_of
 from survey_scorer.results.rows import SpectrumRow
@@ -129,7 +130,8 @@ def arrays_to_repack(ledger: Ledger, store: Store) -> list[str]:
             continue
         if used < info.rows:
             chosen.add(name)
-        if used * info.row_bytes <= ARRAY_BYTES // 2 and not _would_grow(store, name, used):
+        is_small = used * info.row_bytes <= ARRAY_BYTES // 2
+        if is_small and not _would_grow(store, name, info, used):
             small[info.grid, info.dtype].append(name)
     for alike in small.values():
         if len(alike) > 1:
@@ -148,7 +150,8 @@ def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
         return
     used = rows_in_use(ledger)
     _remove(ledger, store, arrays - used.keys())
-    arrays = {name for name in arrays & used.keys() if not _would_grow(store, name, used[name])}
+    arrays &= used.keys()
+    arrays -= {name for name in arrays if _would_grow(store, name, store.info(name), used[name])}
     if not arrays:
         return
     needed = ledger.select(
@@ -173,12 +176,11 @@ def repack(ledger: LedgerWriter, store: Store, arrays: Collection[str]) -> None:
         _move(ledger, store, new)
 
 
-def _would_grow(store: Store, name: str, used: int) -> bool:
+def _would_grow(store: Store, name: str, info: ArrayInfo | None, used: int) -> bool:
     """Tell whether `used` rows of an array would take more room in a new one than it takes now.
 
     That can be so for the arrays of version 0.1.0, which are compressed.
     """
-    info = store.info(name)
     return info is not None and used * info.row_bytes > store.size(name)
 
 

@@ -181,8 +181,10 @@ class Hdu:
         if scale != 1 or zero:
             values = values.astype(np.float64) * scale + zero
         # Identifiers of 64 bits would lose digits as floats, so a column with no null stays whole.
-        if null is not None and (stored == null).any():
-            values = np.where(stored == null, np.nan, values)
+        if null is not None:
+            missing = stored == null
+            if missing.any():
+                values = np.where(missing, np.nan, values)
         return values
 
     @cached_property

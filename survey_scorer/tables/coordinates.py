@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Collection
 from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,8 @@ from survey_scorer.tables.values import (
 )
 
 logger = logging.getLogger(__name__)
+
+Angles = TypeVar("Angles", pd.Series, np.ndarray)
 
 #: What may follow an angle's name, as in `RAJ2000` or `Dec (deg)`.
 _FRAME_OR_UNIT = r"_?(?:j?2000|icrs|deg|degs|degrees)|_d"
@@ -113,9 +116,14 @@ def _split_simbads_column(table: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def _add_parts(table: pd.DataFrame, columns: tuple[str, str, str]) -> pd.Series:
-    """Whole hours or degrees plus minutes and any seconds, with the sign of the first."""
+    """An angle from its columns of whole hours or degrees, minutes and any seconds."""
     whole, minutes, seconds = (optional_numbers(table, column) for column in columns)
-    return np.copysign(whole.abs() + minutes / 60 + seconds.fillna(0) / 3600, whole)
+    return _from_sexagesimal(whole, minutes, seconds.fillna(0))
+
+
+def _from_sexagesimal(whole: Angles, minutes: Angles, seconds: Angles) -> Angles:
+    """Add minutes and seconds to whole hours or degrees, whose sign they take even from `-0`."""
+    return np.copysign(np.abs(whole) + minutes / 60 + seconds / 3600, whole)
 
 
 def _degrees(table: pd.DataFrame, column: str, *, is_ra: bool) -> pd.Series:
@@ -149,7 +157,7 @@ def _sexagesimal_degrees(cells: pa.ChunkedArray, *, in_hours: bool) -> np.ndarra
     whole, minutes, seconds = (
         pc.struct_field(parts, [place]).cast(pa.float64()).to_numpy() for place in range(3)
     )
-    degrees = np.copysign(np.abs(whole) + minutes / 60 + seconds / 3600, whole)
+    degrees = _from_sexagesimal(whole, minutes, seconds)
     degrees *= 15 if in_hours else 1
 
     unusual = np.flatnonzero(np.isnan(degrees))

@@ -4,17 +4,7 @@ import pytest
 
 from survey_scorer.errors import UsageError
 from survey_scorer.labels.reading import read_labels
-
-PAPER = """Filename,Target,Jupiter Host,Facility
-ADP_2014_09_17T11_21_36.277,HD23456,N,HARPS
-ADP_2014_10_02T10_00_41.887,HD179949,Y,HARPS
-ADP_2016_09_22T12_25_20.615,HD179949,Y,FEROS
-"""
-
-
-def save(folder, text):
-    (folder / "labels.csv").write_text(text, encoding="utf-8")
-    return folder / "labels.csv"
+from tests.labels.label_tables import PAPER, save
 
 
 def test_paths_are_relative_to_the_table_and_parameters_are_optional(tmp_path):

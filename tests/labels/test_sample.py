@@ -5,17 +5,7 @@ import pytest
 from survey_scorer.labels.reading import read_labels, read_spectrum_list
 from survey_scorer.labels.sample import make_sample
 from survey_scorer.stars.names import star_keys
-
-PAPER = """Filename,Target,Jupiter Host,Facility
-ADP_2014_09_17T11_21_36.277,HD23456,N,HARPS
-ADP_2014_10_02T10_00_41.887,HD179949,Y,HARPS
-ADP_2016_09_22T12_25_20.615,HD179949,Y,FEROS
-"""
-
-
-def save(folder, text):
-    (folder / "labels.csv").write_text(text, encoding="utf-8")
-    return folder / "labels.csv"
+from tests.labels.label_tables import PAPER, save
 
 
 def sample_of(folder, *rows, **inputs):
